@@ -1,0 +1,1 @@
+//! Internal to stridefuse: machine code for Lanes.

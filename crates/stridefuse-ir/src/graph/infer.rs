@@ -1,0 +1,277 @@
+//! The dtype and shape rules of every op.
+
+use super::check_name;
+use crate::op::{Domain, ReduceOp};
+use crate::rope::Rotation;
+use crate::{
+    Axis, Bindings, DType, Dim, Error, ErrorKind, Extents, List, Op, Result, Shape, element_count,
+};
+use smallvec::smallvec;
+use std::fmt::Display;
+
+const ONE: Dim = Dim::Fixed(1);
+
+/// What the rules know of an operand.
+#[derive(Clone, Copy)]
+pub(super) struct Type<'a> {
+    pub dtype: DType,
+    pub shape: &'a [Dim],
+}
+
+pub(super) fn check_domain(domain: Domain, dtype: DType) -> Result<()> {
+    let expected = match domain {
+        _ if domain.contains(dtype) => return Ok(()),
+        Domain::Floats => "a float dtype",
+        Domain::Integers => "an integer dtype",
+        Domain::Bits => "an integer dtype or bool",
+        Domain::Numbers | Domain::Any => "a float or integer dtype",
+    };
+    Err(Error::new(ErrorKind::DType, expected, dtype).with_help("convert it with `cast`"))
+}
+
+pub(super) fn check_same_dtype(a: DType, b: DType) -> Result<()> {
+    if a == b {
+        return Ok(());
+    }
+    let error = Error::new(ErrorKind::DType, "operands of one dtype", format_args!("{a} and {b}"));
+    Err(error.with_help("convert one with `cast`"))
+}
+
+/// The dtype of the result.
+pub(super) fn dtype(op: &Op, operands: &[Type]) -> Result<DType> {
+    let data = match op {
+        Op::Input(dtype, _) | Op::Constant(dtype, _) | Op::Cast(dtype) => return Ok(*dtype),
+        Op::Iota(dtype, _) => return check_domain(op.domain(), *dtype).map(|()| *dtype),
+        Op::Select if operands[0].dtype != DType::Bool => {
+            let error = Error::new(ErrorKind::DType, "a bool condition", operands[0].dtype);
+            return Err(error.with_help("compare it, or convert it with `cast`"));
+        }
+        Op::Select => &operands[1..],
+        Op::Gather | Op::RopeAt(_) => {
+            check_domain(Domain::Integers, operands[1].dtype)?;
+            &operands[..1]
+        }
+        Op::Rope(_) if operands[1].dtype == operands[0].dtype.carrier() => {
+            check_same_dtype(operands[1].dtype, operands[2].dtype)?;
+            &operands[..1]
+        }
+        _ => operands,
+    };
+    let dtype = data[0].dtype;
+    data.iter().try_for_each(|operand| check_same_dtype(dtype, operand.dtype))?;
+    check_domain(op.domain(), dtype)?;
+    Ok(if op.is_predicate() { DType::Bool } else { dtype })
+}
+
+/// The shape of the result. With `bindings`, every dimension of it is a number.
+pub(super) fn shape(op: &Op, operands: &[Type], bindings: Option<&Bindings>) -> Result<Shape> {
+    let bind = |dims: &[Dim]| -> Result<Shape> {
+        let Some(bindings) = bindings else {
+            dims.iter().flat_map(Dim::names).try_for_each(|name| check_name(name))?;
+            return Ok(dims.into());
+        };
+        dims.iter().map(|dim| dim.bind(bindings)).collect()
+    };
+    let x = operands.first().map_or(&[][..], |operand| operand.shape);
+    let with = |axis: usize, dim: Dim| {
+        let mut shape = Shape::from(x);
+        shape[axis] = dim;
+        shape
+    };
+    let shape = match op {
+        Op::Input(_, shape)
+            if shape.iter().any(|dim| dim.fixed().is_none() && dim.name().is_none()) =>
+        {
+            return Err(misfit("a number or a name for each dimension", List(shape)));
+        }
+        Op::Input(_, shape) => bind(shape)?,
+        Op::Constant(..) => smallvec![],
+        Op::Unary(_) | Op::LeakyRelu(_) | Op::Cast(_) => x.into(),
+        Op::Binary(_) | Op::Select | Op::Fma | Op::Clamp => operands[1..]
+            .iter()
+            .try_fold(x.into(), |all: Shape, next| broadcast(&all, next.shape))?,
+        Op::Reshape(target) => reshape(x, bind(target)?)?,
+        Op::Permute(axes) => permute(x, axes)?,
+        Op::Flip(axis) | Op::Softmax(axis) => axis.check(x.len()).map(|_| x.into())?,
+        Op::Broadcast(target) => {
+            let target = bind(known(target)?)?;
+            check_broadcast("an operand", x, &target)?;
+            target
+        }
+        Op::Slice(slice) => {
+            let axis = slice.axis.check(x.len())?;
+            let whole =
+                slice.start.is_none() && slice.stop.is_none() && slice.step.unsigned_abs() == 1;
+            match x[axis].fixed() {
+                _ if slice.step == 0 => {
+                    return Err(Error::new(ErrorKind::Graph, "a `step` other than 0", 0));
+                }
+                Some(size) => with(axis, Dim::Fixed(slice.resolve(size).1)),
+                None if whole => x.into(),
+                None => with(axis, Dim::Unknown),
+            }
+        }
+        Op::Concat(axis) => concat(operands, axis.check(x.len())?)?,
+        Op::Iota(_, length) => bind(known(std::slice::from_ref(length))?)?,
+        Op::Gather if x.is_empty() => {
+            return Err(misfit("a table with at least one axis", "a scalar"));
+        }
+        Op::Gather => operands[1].shape.iter().chain(&x[1..]).cloned().collect(),
+        Op::Reduce(reduce, axis) => {
+            let axis = axis.check(x.len())?;
+            if matches!(reduce, ReduceOp::Amax | ReduceOp::Amin) && x[axis] == Dim::Fixed(0) {
+                return Err(misfit(format_args!("at least one element on axis {axis}"), List(x)));
+            }
+            with(axis, ONE)
+        }
+        Op::RmsNorm(_) | Op::LayerNorm(_) => {
+            split_channels(x)?;
+            for (role, operand) in ["a weight", "a bias"].into_iter().zip(&operands[1..]) {
+                check_broadcast(role, operand.shape, x)?;
+            }
+            x.into()
+        }
+        Op::Rope(rotation) => {
+            let (channels, rows) = split_channels(x)?;
+            let (cos, sin) = (operands[1].shape, operands[2].shape);
+            if cos.len() != sin.len() || cos.iter().zip(sin).any(|(a, b)| a.differs_from(b)) {
+                let found = format!("{} and {}", List(cos), List(sin));
+                return Err(misfit("cos and sin tables of one shape", found));
+            }
+            let Some((pairs, table_rows)) = cos.split_last() else {
+                return Err(misfit(
+                    "tables whose last axis has one entry for each pair",
+                    "scalars",
+                ));
+            };
+            check_rotated(rotation, pairs.fixed().map(|pairs| 2 * pairs), channels).map_err(|error| {
+                error.with_help("the tables' last axis has one entry for each pair, so `dim` is twice its size")
+            })?;
+            check_broadcast("tables whose other axes have a shape", table_rows, rows)?;
+            x.into()
+        }
+        Op::RopeAt(rope) => {
+            let (channels, rows) = split_channels(x)?;
+            let dim = rope.rotated(channels.fixed());
+            rope.check(dim)?;
+            check_rotated(&rope.rotation, dim, channels)?;
+            let mut positions = operands[1].shape;
+            if let Some((_, sections)) = &rope.sections {
+                if positions
+                    .first()
+                    .is_none_or(|streams| streams.differs_from(&Dim::Fixed(sections.len())))
+                {
+                    let expected =
+                        format!("positions whose first axis has {} streams", sections.len());
+                    return Err(misfit(expected, List(positions)));
+                }
+                positions = &positions[1..];
+            }
+            check_broadcast("positions", positions, rows)?;
+            x.into()
+        }
+    };
+    element_count(&shape.iter().map(|dim| dim.fixed().unwrap_or(1)).collect::<Extents>())?;
+    Ok(shape)
+}
+
+fn misfit(expected: impl Display, found: impl Display) -> Error {
+    Error::new(ErrorKind::Shape, expected, found)
+}
+
+fn known(dims: &[Dim]) -> Result<&[Dim]> {
+    if dims.contains(&Dim::Unknown) {
+        return Err(misfit("sizes that are numbers or names", List(dims)));
+    }
+    Ok(dims)
+}
+
+fn split_channels(x: &[Dim]) -> Result<(&Dim, &[Dim])> {
+    x.split_last().ok_or_else(|| misfit("an operand with at least one axis", "a scalar"))
+}
+
+fn check_rotated(rotation: &Rotation, dim: Option<usize>, channels: &Dim) -> Result<()> {
+    match (dim, channels.fixed()) {
+        (Some(dim), Some(channels)) if rotation.start.saturating_add(dim) > channels => {
+            Err(misfit(
+                format_args!("`start` + `dim` of at most the last axis's {channels} channels"),
+                format_args!("start={} and dim={dim}", rotation.start),
+            ))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Checks that `from` broadcasts to `to` and leaves it as it is.
+pub(super) fn check_broadcast(role: &str, from: &[Dim], to: &[Dim]) -> Result<()> {
+    let clash = |(a, b): (&Dim, &Dim)| *a != ONE && a.differs_from(b);
+    if from.len() > to.len() || from.iter().rev().zip(to.iter().rev()).any(clash) {
+        return Err(misfit(format_args!("{role} that can broadcast to {}", List(to)), List(from)));
+    }
+    Ok(())
+}
+
+fn broadcast(a: &[Dim], b: &[Dim]) -> Result<Shape> {
+    let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
+    let mut shape = Shape::from(long);
+    for (joint, other) in shape.iter_mut().rev().zip(short.iter().rev()) {
+        if *other == ONE || other == joint {
+            continue;
+        }
+        *joint = match (&*joint, other) {
+            (Dim::Fixed(1), _) => other.clone(),
+            _ if joint.differs_from(other) => {
+                let found = format!("{} and {}", List(a), List(b));
+                return Err(misfit("shapes that broadcast together", found));
+            }
+            (Dim::Fixed(size), _) | (_, Dim::Fixed(size)) => Dim::Fixed(*size),
+            _ => Dim::Unknown,
+        };
+    }
+    Ok(shape)
+}
+
+fn reshape(x: &[Dim], mut target: Shape) -> Result<Shape> {
+    let product = |dims: &mut dyn Iterator<Item = &Dim>| dims.fold(ONE, |all, dim| all.times(dim));
+    let count = product(&mut x.iter());
+    let given = product(&mut target.iter().filter(|dim| **dim != Dim::Unknown));
+    let refuse = |target: &Shape| {
+        let found = List(target).to_string().replace('?', "-1");
+        misfit(format_args!("a shape with the {count} elements of {}", List(x)), found)
+    };
+    let mut free = (0..target.len()).filter(|&axis| target[axis] == Dim::Unknown);
+    match (free.next(), free.next()) {
+        (None, _) if count.differs_from(&given) => return Err(refuse(&target)),
+        (None, _) => {}
+        (Some(_), Some(_)) => return Err(misfit("at most one -1 in the shape", "several")),
+        (Some(axis), None) => match count.over(&given) {
+            Some(size) => target[axis] = size,
+            None if count.fixed().is_some() && given.fixed().is_some() => {
+                return Err(refuse(&target));
+            }
+            None => {}
+        },
+    }
+    Ok(target)
+}
+
+fn permute(x: &[Dim], axes: &[Axis]) -> Result<Shape> {
+    let order = axes.iter().map(|axis| axis.check(x.len())).collect::<Result<Extents>>()?;
+    if order.len() != x.len() || (0..x.len()).any(|axis| !order.contains(&axis)) {
+        return Err(misfit(format_args!("each of the {} axes once", x.len()), List(&order)));
+    }
+    Ok(order.iter().map(|&axis| x[axis].clone()).collect())
+}
+
+fn concat(operands: &[Type], axis: usize) -> Result<Shape> {
+    let mut shape = Shape::from(operands[0].shape);
+    for next in &operands[1..] {
+        let clash = |other: usize| other != axis && shape[other].differs_from(&next.shape[other]);
+        if next.shape.len() != shape.len() || (0..shape.len()).any(clash) {
+            let found = format!("{} and {}", List(operands[0].shape), List(next.shape));
+            return Err(misfit(format_args!("shapes that differ only on axis {axis}"), found));
+        }
+        shape[axis] = shape[axis].plus(&next.shape[axis]);
+    }
+    Ok(shape)
+}

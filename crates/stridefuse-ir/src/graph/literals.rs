@@ -1,0 +1,57 @@
+//! Gives literals their dtype.
+
+use super::{Graph, Operand, Operands};
+use crate::op::Domain;
+use crate::{DType, Literal, Op, Origin, Result};
+
+/// The dtype of the literal at `position` among the `operands` of `op`.
+pub fn literal_dtype(graph: &Graph, op: &Op, operands: &[Operand], position: usize) -> DType {
+    let data = match (op, position) {
+        (Op::Select, 0) => return DType::Bool,
+        (Op::Gather | Op::RopeAt(_), 1) => return DType::I64,
+        (Op::Select, _) => &operands[1..],
+        (Op::Gather | Op::RopeAt(_), _) => &operands[..1],
+        _ => operands,
+    };
+    let beside = data.iter().find_map(|operand| match operand {
+        Operand::Node(id) => Some(graph[*id].dtype),
+        Operand::Literal(_) => None,
+    });
+    if let Some(dtype) = beside {
+        return dtype;
+    }
+    let all = |test: fn(&Literal) -> bool| {
+        data.iter().all(|operand| matches!(operand, Operand::Literal(literal) if test(literal)))
+    };
+    let integers = all(|literal| matches!(literal, Literal::Int(_)));
+    match op {
+        _ if all(|literal| matches!(literal, Literal::Bool(_))) => DType::Bool,
+        // The widest type, so that the cast is the only rounding.
+        Op::Cast(_) if all(|literal| matches!(literal, Literal::Int(value) if *value >= 0)) => {
+            DType::U64
+        }
+        Op::Cast(_) if integers => DType::I64,
+        Op::Cast(_) => DType::F64,
+        _ if integers && op.domain() != Domain::Floats => DType::I32,
+        _ => DType::F32,
+    }
+}
+
+impl Graph {
+    /// The operands as nodes, with a constant for each literal.
+    pub(super) fn type_literals(
+        &mut self,
+        op: &Op,
+        operands: &[Operand],
+        origin: Origin,
+    ) -> Result<Operands> {
+        let typed = operands.iter().enumerate().map(|(position, operand)| match *operand {
+            Operand::Node(id) => Ok(id),
+            Operand::Literal(literal) => {
+                let dtype = literal_dtype(self, op, operands, position);
+                self.add(Op::Constant(dtype, literal.bits(dtype)?), &[], None, origin)
+            }
+        });
+        typed.collect()
+    }
+}

@@ -1,0 +1,296 @@
+//! The graph: nodes in dependency order, with outputs and stores as its roots.
+//!
+//! Invariants, which [`Graph::add`] and its siblings establish:
+//! 1. A node's operands come before it.
+//! 2. A node's dtype and shape are those that `infer` gives.
+//! 3. No two nodes other than inputs have the same op and operands.
+//! 4. Inputs and outputs have distinct names, but an input may be output under its own.
+
+mod infer;
+mod literals;
+mod store;
+
+pub use literals::literal_dtype;
+pub use store::{Place, Store};
+
+use crate::{
+    Bindings, DType, Error, ErrorKind, Extents, Literal, Op, Origin, Result, Shape, limits,
+};
+use infer::Type;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use std::ops::Index;
+use std::sync::Arc;
+
+/// A node's place in its graph.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct NodeId(u32);
+
+impl NodeId {
+    /// The position in [`Graph::nodes`].
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// The operands of a node.
+pub type Operands = SmallVec<[NodeId; 3]>;
+
+/// One value of a graph.
+#[derive(Clone, Debug)]
+pub struct Node {
+    /// What it computes.
+    pub op: Op,
+    /// What it computes from.
+    pub operands: Operands,
+    /// Its dtype.
+    pub dtype: DType,
+    /// Its shape, as far as that is known before a call.
+    pub shape: Shape,
+    /// The author's name for it. Inputs always have one. Other nodes' names may repeat.
+    pub name: Option<Arc<str>>,
+    /// Where it was written.
+    pub origin: Origin,
+}
+
+/// An operand as written.
+#[derive(Clone, Copy, Debug)]
+pub enum Operand {
+    /// A node of the same graph.
+    Node(NodeId),
+    /// A number, which becomes a constant node.
+    Literal(Literal),
+}
+
+/// A value that calls return.
+#[derive(Clone, Debug)]
+pub struct Output {
+    /// Its name.
+    pub name: Arc<str>,
+    /// Its value.
+    pub node: NodeId,
+}
+
+/// A checked graph.
+#[derive(Clone, Debug, Default)]
+pub struct Graph {
+    nodes: Vec<Node>,
+    inputs: Vec<NodeId>,
+    outputs: Vec<Output>,
+    stores: Vec<Store>,
+    known: FxHashMap<(Op, Operands), NodeId>,
+    /// The value behind each input's and output's name, and whether it is an output.
+    interface: FxHashMap<Arc<str>, (NodeId, bool)>,
+}
+
+impl Index<NodeId> for Graph {
+    type Output = Node;
+
+    fn index(&self, id: NodeId) -> &Node {
+        &self.nodes[id.index()]
+    }
+}
+
+/// Whether `name` can name a value or a dimension in the text form.
+pub fn check_name(name: &str) -> Result<()> {
+    let mut characters = name.chars();
+    let well_formed = characters.next().is_some_and(|first| first.is_alphabetic() || first == '_')
+        && characters.all(|next| next.is_alphanumeric() || next == '_' || next == '.');
+    if well_formed && !matches!(name, "inf" | "nan" | "true" | "false") {
+        return Ok(());
+    }
+    let expected = "a name of letters, digits, `_` and `.` that does not read as a literal";
+    Err(Error::new(ErrorKind::Graph, expected, format_args!("`{name}`")))
+}
+
+fn describe(op: &Op, name: Option<&str>) -> String {
+    match (op, name) {
+        (Op::Input(..), Some(name)) => format!("input `{name}`"),
+        (_, Some(name)) => format!("`{name}` ({})", op.name()),
+        (_, None) => format!("`{}`", op.name()),
+    }
+}
+
+fn repeated_name(name: &str) -> Error {
+    let expected = "a name that no other input or output has";
+    Error::new(ErrorKind::Graph, expected, format_args!("`{name}` again"))
+}
+
+impl Graph {
+    /// Every node, operands first.
+    pub fn nodes(&self) -> impl DoubleEndedIterator<Item = (NodeId, &Node)> + ExactSizeIterator {
+        self.nodes.iter().enumerate().map(|(index, node)| (NodeId(index as u32), node))
+    }
+
+    /// Every input, in the order declared. Those that a store writes to are among them.
+    pub fn inputs(&self) -> &[NodeId] {
+        &self.inputs
+    }
+
+    /// Every output, in the order declared.
+    pub fn outputs(&self) -> &[Output] {
+        &self.outputs
+    }
+
+    /// Every store. Where two write one element, the later one wins.
+    pub fn stores(&self) -> &[Store] {
+        &self.stores
+    }
+
+    /// Adds a node, or finds the one that computes the same.
+    pub fn add(
+        &mut self,
+        op: Op,
+        operands: &[Operand],
+        name: Option<&str>,
+        origin: Origin,
+    ) -> Result<NodeId> {
+        self.try_add(&op, operands, name, origin)
+            .map_err(|error| error.about(describe(&op, name)).at(origin))
+    }
+
+    fn try_add(
+        &mut self,
+        op: &Op,
+        operands: &[Operand],
+        name: Option<&str>,
+        origin: Origin,
+    ) -> Result<NodeId> {
+        if op.arity().map_or(operands.is_empty(), |arity| arity != operands.len()) {
+            let arity = op.arity().map_or("1 or more".into(), |arity| arity.to_string());
+            return Err(Error::new(
+                ErrorKind::Graph,
+                format_args!("{arity} operand(s)"),
+                operands.len(),
+            ));
+        }
+        let is_input = matches!(op, Op::Input(..));
+        if is_input || name.is_some() {
+            check_name(name.unwrap_or_default())?;
+        }
+        let key = (op.clone(), self.type_literals(op, operands, origin)?);
+        if let Some(&id) = self.known.get(&key) {
+            if let Some(name) = name {
+                self.nodes[id.index()].name.get_or_insert_with(|| name.into());
+            }
+            return Ok(id);
+        }
+        if self.nodes.len() >= limits::NODES {
+            return Err(Error::new(
+                ErrorKind::Limit,
+                format_args!("at most {} nodes", limits::NODES),
+                "more",
+            ));
+        }
+        let types: SmallVec<[Type; 3]> = key.1.iter().map(|&id| self.type_of(id)).collect();
+        let dtype = infer::dtype(op, &types)?;
+        let shape = infer::shape(op, &types, None)?;
+        drop(types);
+
+        let (id, name) = (NodeId(self.nodes.len() as u32), name.map(Arc::<str>::from));
+        let operands = key.1.clone();
+        match &name {
+            Some(name) if is_input && self.interface.contains_key(name) => {
+                return Err(repeated_name(name));
+            }
+            Some(name) if is_input => {
+                self.interface.insert(name.clone(), (id, false));
+                self.inputs.push(id);
+            }
+            _ => drop(self.known.insert(key, id)),
+        }
+        self.nodes.push(Node { op: op.clone(), operands, dtype, shape, name, origin });
+        Ok(id)
+    }
+
+    fn type_of(&self, id: NodeId) -> Type<'_> {
+        Type { dtype: self[id].dtype, shape: &self[id].shape }
+    }
+
+    /// Names a node that is not an input, for printing and for errors.
+    pub fn set_name(&mut self, id: NodeId, name: &str) -> Result<()> {
+        check_name(name)?;
+        if !matches!(self[id].op, Op::Input(..)) {
+            self.nodes[id.index()].name = Some(name.into());
+        }
+        Ok(())
+    }
+
+    /// Makes `node` an output.
+    pub fn add_output(&mut self, name: &str, node: NodeId) -> Result<()> {
+        check_name(name)?;
+        if self.interface.get(name).is_some_and(|&(other, is_output)| is_output || other != node) {
+            return Err(repeated_name(name));
+        }
+        let name: Arc<str> = name.into();
+        self.interface.insert(name.clone(), (node, true));
+        self.nodes[node.index()].name.get_or_insert_with(|| name.clone());
+        self.outputs.push(Output { name, node });
+        Ok(())
+    }
+
+    /// Says of `error` that it is about the node `id`.
+    pub fn blame(&self, id: NodeId, error: Error) -> Error {
+        error.about(describe(&self[id].op, self[id].name.as_deref())).at(self[id].origin)
+    }
+
+    /// The graph without the nodes that no output or store needs. Inputs stay.
+    pub fn pruned(&self) -> Self {
+        let mut live = vec![false; self.nodes.len()];
+        let roots = self
+            .outputs
+            .iter()
+            .map(|output| output.node)
+            .chain(self.stores.iter().flat_map(Store::operands));
+        roots.chain(self.inputs.iter().copied()).for_each(|id| live[id.index()] = true);
+        for (id, node) in self.nodes().rev() {
+            if live[id.index()] {
+                node.operands.iter().for_each(|operand| live[operand.index()] = true);
+            }
+        }
+
+        let mut pruned = Self::default();
+        let mut moved = Vec::with_capacity(live.len());
+        for (id, node) in self.nodes() {
+            let new = NodeId(pruned.nodes.len() as u32);
+            moved.push(new);
+            if live[id.index()] {
+                let operands: Operands = node.operands.iter().map(|id| moved[id.index()]).collect();
+                if !matches!(node.op, Op::Input(..)) {
+                    pruned.known.insert((node.op.clone(), operands.clone()), new);
+                }
+                pruned.nodes.push(Node { operands, ..node.clone() });
+            }
+        }
+        let moved = |id: NodeId| moved[id.index()];
+        pruned.inputs = self.inputs.iter().copied().map(moved).collect();
+        pruned.outputs = self
+            .outputs
+            .iter()
+            .map(|old| Output { node: moved(old.node), ..old.clone() })
+            .collect();
+        pruned.stores = self.stores.iter().map(|store| store.map(moved)).collect();
+        pruned.interface = self.interface.clone();
+        pruned.interface.values_mut().for_each(|(id, _)| *id = moved(*id));
+        pruned
+    }
+
+    /// The shape of every node in a call with these `bindings`. This is where a misfit that
+    /// depends on a named dimension is found.
+    pub fn resolve(&self, bindings: &Bindings) -> Result<Vec<Extents>> {
+        let mut shapes: Vec<Shape> = Vec::with_capacity(self.nodes.len());
+        for (id, node) in self.nodes() {
+            let bound = |id: &NodeId| Type { dtype: self[*id].dtype, shape: &shapes[id.index()] };
+            let types: SmallVec<[Type; 3]> = node.operands.iter().map(bound).collect();
+            let shape = infer::shape(&node.op, &types, Some(bindings));
+            drop(types);
+            shapes.push(shape.map_err(|error| self.blame(id, error))?);
+        }
+        for store in &self.stores {
+            self.check_store(store, |id| &shapes[id.index()])?;
+        }
+        let numbers =
+            |shape: &Shape| shape.iter().map(|dim| dim.fixed().expect("all is bound")).collect();
+        Ok(shapes.iter().map(numbers).collect())
+    }
+}

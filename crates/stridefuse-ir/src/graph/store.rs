@@ -1,0 +1,146 @@
+//! Writes into the caller's inputs.
+
+use super::infer::{check_broadcast, check_domain, check_same_dtype};
+use super::{Graph, NodeId};
+use crate::op::Domain;
+use crate::{Axis, Dim, Error, ErrorKind, List, Op, Origin, Result, Shape};
+
+/// Which part of its target a [`Store`] writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// All of it. The value broadcasts.
+    Whole,
+    /// As many indices of the axis as the value has, from an offset that a one-element integer
+    /// node gives.
+    Offset(Axis, NodeId),
+    /// The indices of the axis that an integer node of rank 1 lists, none of them twice.
+    Rows(Axis, NodeId),
+}
+
+/// A write. It takes effect after every read of the call.
+#[derive(Clone, Copy, Debug)]
+pub struct Store {
+    /// An input, or a chain of `slice`, `permute`, `flip` and `reshape` over one.
+    pub target: NodeId,
+    /// What is written.
+    pub value: NodeId,
+    /// Where in the target.
+    pub place: Place,
+    /// Where the store was written.
+    pub origin: Origin,
+}
+
+impl Store {
+    /// The axis and the node of the offset or the rows.
+    pub fn index(&self) -> Option<(Axis, NodeId)> {
+        match self.place {
+            Place::Whole => None,
+            Place::Offset(axis, node) | Place::Rows(axis, node) => Some((axis, node)),
+        }
+    }
+
+    /// The nodes that the store refers to.
+    pub fn operands(&self) -> impl Iterator<Item = NodeId> + use<> {
+        [self.target, self.value].into_iter().chain(self.index().map(|(_, node)| node))
+    }
+
+    pub(super) fn map(&self, moved: impl Fn(NodeId) -> NodeId) -> Self {
+        let place = match self.place {
+            Place::Whole => Place::Whole,
+            Place::Offset(axis, node) => Place::Offset(axis, moved(node)),
+            Place::Rows(axis, node) => Place::Rows(axis, moved(node)),
+        };
+        Self { target: moved(self.target), value: moved(self.value), place, origin: self.origin }
+    }
+}
+
+impl Graph {
+    /// Adds a store.
+    pub fn add_store(&mut self, store: Store) -> Result<()> {
+        self.check_store(&store, |id| &self[id].shape)?;
+        self.stores.push(store);
+        Ok(())
+    }
+
+    /// The node under the views of a store's `target`. For a store of the graph it is an input.
+    pub fn viewed(&self, mut target: NodeId) -> NodeId {
+        while matches!(
+            self[target].op,
+            Op::Slice(_) | Op::Permute(_) | Op::Flip(_) | Op::Reshape(_)
+        ) {
+            target = self[target].operands[0];
+        }
+        target
+    }
+
+    /// The inputs that stores write to, in the order declared.
+    pub fn updated_inputs(&self) -> Vec<NodeId> {
+        let mut updated: Vec<_> =
+            self.stores.iter().map(|store| self.viewed(store.target)).collect();
+        updated.sort();
+        updated.dedup();
+        updated
+    }
+
+    /// Says of `error` that it is about `store`.
+    pub fn blame_store(&self, store: &Store, error: Error) -> Error {
+        let base = &self[self.viewed(store.target)];
+        let name = base.name.as_deref().unwrap_or(base.op.name());
+        error.about(format_args!("the store to `{name}`")).at(store.origin)
+    }
+
+    pub(super) fn check_store<'a>(
+        &self,
+        store: &Store,
+        shape: impl Fn(NodeId) -> &'a Shape,
+    ) -> Result<()> {
+        self.check_store_dtypes(store)
+            .and_then(|()| check_store_shapes(store, shape))
+            .map_err(|error| self.blame_store(store, error))
+    }
+
+    fn check_store_dtypes(&self, store: &Store) -> Result<()> {
+        let base = &self[self.viewed(store.target)].op;
+        if !matches!(base, Op::Input(..)) {
+            let expected =
+                "an input, or a `slice`, `permute`, `flip` or `reshape` of one, as the target";
+            return Err(Error::new(ErrorKind::Graph, expected, format_args!("`{}`", base.name())));
+        }
+        check_same_dtype(self[store.target].dtype, self[store.value].dtype)?;
+        store.index().map_or(Ok(()), |(_, index)| check_domain(Domain::Integers, self[index].dtype))
+    }
+}
+
+fn check_store_shapes<'a>(store: &Store, shape: impl Fn(NodeId) -> &'a Shape) -> Result<()> {
+    let (mut region, value) = (shape(store.target).clone(), shape(store.value));
+    let refuse = |expected: &str, found: &Shape| {
+        Err(Error::new(ErrorKind::Shape, expected, format_args!("shape {}", List(found))))
+    };
+    match store.place {
+        Place::Whole => {}
+        Place::Offset(axis, offset) => {
+            let axis = axis.check(region.len())?;
+            if shape(offset).iter().any(|dim| dim.differs_from(&Dim::Fixed(1))) {
+                return refuse("one number as the offset", shape(offset));
+            }
+            if value.len() != region.len() {
+                return refuse(
+                    &format!("a value of rank {}, like the target", region.len()),
+                    value,
+                );
+            }
+            if let (Some(length), Some(room)) = (value[axis].fixed(), region[axis].fixed())
+                && length > room
+            {
+                return refuse(&format!("a value that fits in {}", List(&region)), value);
+            }
+            region[axis] = value[axis].clone();
+        }
+        Place::Rows(axis, rows) => {
+            let axis = axis.check(region.len())?;
+            let [count] = &shape(rows)[..] else { return refuse("rows of rank 1", shape(rows)) };
+            region[axis] = count.clone();
+        }
+    }
+    check_broadcast("a value", value, &region)
+}

@@ -1,0 +1,24 @@
+//! What a stridefuse graph is and means: dtypes, shapes, layouts, the graph, its text form and
+//! the interpreter.
+//!
+//! **Internal.** This crate has no stable API. Depend on `stridefuse`.
+
+#![forbid(unsafe_code)]
+
+mod dtype;
+mod error;
+pub mod graph;
+pub mod layout;
+pub mod limits;
+mod literal;
+pub mod op;
+pub mod rope;
+mod shape;
+
+pub use dtype::DType;
+pub use error::{Error, ErrorKind, Origin, Result};
+pub use graph::{Graph, Node, NodeId, Operand};
+pub use layout::Layout;
+pub use literal::{Literal, Real};
+pub use op::Op;
+pub use shape::{Axis, Bindings, Dim, Extents, List, Shape, element_count};

@@ -1,0 +1,13 @@
+//! The sizes past which input is refused. Each is far above what models use.
+
+/// Axes of one tensor.
+pub const RANK: usize = 32;
+/// Nodes of one graph.
+pub const NODES: usize = 1_000_000;
+/// Elements of one value, leaving axes of size 0 aside. Byte offsets then fit an `i64` with room
+/// for the sums that planning forms.
+pub const ELEMENTS: usize = 1 << 56;
+/// Bytes of one `.sf` file.
+pub const TEXT_BYTES: usize = 64 << 20;
+/// Channels that one `rope_at` rotates.
+pub const ROTARY_CHANNELS: usize = 1 << 20;

@@ -1,0 +1,1 @@
+//! A tensor-op compiler with a JIT.
