@@ -25,6 +25,12 @@
 //! the first to the last element that an access has in the row. Addresses have only the element's
 //! alignment. Within a row, no element is loaded after an earlier iteration has stored it.
 
+mod builder;
+mod print;
+mod verify;
+
+pub use builder::{Builder, Float, Int, Lane, Mask, Splat};
+
 use smallvec::SmallVec;
 
 /// The bytes of accumulators that a [`Fold`] has on every machine.

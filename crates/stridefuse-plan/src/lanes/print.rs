@@ -1,0 +1,125 @@
+//! Lanes as text.
+
+use super::{Binary, Class, Inst, Leaf, Value, Width};
+use std::fmt::{self, Debug, Display};
+
+impl Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "v{}", self.0)
+    }
+}
+
+impl Display for Class {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Unit => "unit",
+            Self::Reversed => "reversed",
+            Self::Splat => "splat",
+            Self::EveryOther => "every other",
+            Self::Paired => "paired",
+            Self::Strided => "strided",
+        })
+    }
+}
+
+fn mnemonic(op: impl Debug) -> String {
+    format!("{op:?}").to_lowercase()
+}
+
+impl Leaf {
+    /// An operand. A constant stands in place, as a float where `float` says it is read as one.
+    fn operand(&self, value: Value, float: bool) -> String {
+        match self.insts[value.index()] {
+            (Inst::Const(bits), Width::W32) if float => {
+                format!("{:?}", f32::from_bits(bits as u32))
+            }
+            (Inst::Const(bits), Width::W64) if float => format!("{:?}", f64::from_bits(bits)),
+            (Inst::Const(bits @ 0..256), _) => bits.to_string(),
+            (Inst::Const(bits), _) => format!("{bits:#x}"),
+            _ => value.to_string(),
+        }
+    }
+
+    fn place(&self, access: usize, part: u8, offset: Option<Value>) -> String {
+        let part = if self.accesses[access].class == Class::Paired {
+            format!(".{part}")
+        } else {
+            String::new()
+        };
+        let offset =
+            offset.map_or(String::new(), |offset| format!(" + {}", self.operand(offset, false)));
+        format!("[a{access}{part}{offset}]")
+    }
+
+    fn expression(&self, inst: Inst, width: Width) -> String {
+        use Binary::{FAdd, FDiv, FEq, FLe, FLt, FMax, FMin, FMul, FNe, FSub};
+        let (name, float) = match inst {
+            Inst::Const(_) => ("const".into(), false),
+            Inst::Load { access, part, offset } => {
+                return format!("load {}", self.place(access, part, offset));
+            }
+            Inst::Address(access) => return format!("address.{} a{access}", width.bits()),
+            Inst::Shift(shift, a, count) => {
+                return format!(
+                    "shift{}.{} {}, {count}",
+                    mnemonic(shift),
+                    width.bits(),
+                    self.operand(a, false)
+                );
+            }
+            Inst::Unary(op, _) => (mnemonic(op), false),
+            Inst::Binary(op, ..) => (
+                mnemonic(op),
+                matches!(op, FAdd | FSub | FMul | FDiv | FMin | FMax | FEq | FNe | FLt | FLe),
+            ),
+            Inst::Fma(signs, ..) => (format!("f{}", mnemonic(signs)), true),
+            Inst::Select(..) => ("select".into(), false),
+            Inst::Rare(..) => ("rare".into(), false),
+        };
+        let operands: Vec<_> =
+            inst.operands().iter().map(|&operand| self.operand(operand, float)).collect();
+        format!("{name}.{} {}", width.bits(), operands.join(", "))
+    }
+}
+
+impl Display for Leaf {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (index, access) in self.accesses.iter().enumerate() {
+            writeln!(f, "a{index}: {} {}", mnemonic(access.element), access.class)?;
+        }
+        let invariant = self.row_invariants();
+        for (heading, hoisted) in [("each row:", true), ("each element:", false)] {
+            let listed = |&index: &usize| {
+                invariant[index] == hoisted && !matches!(self.insts[index].0, Inst::Const(_))
+            };
+            let mut indices = (0..self.insts.len()).filter(listed).peekable();
+            if indices.peek().is_some() || !hoisted {
+                writeln!(f, "{heading}")?;
+            }
+            for index in indices {
+                let (inst, width) = self.insts[index];
+                writeln!(f, "  v{index} = {}", self.expression(inst, width))?;
+            }
+        }
+        for store in &self.stores {
+            for (part, value) in (0..).zip([Some(store.value), store.second].into_iter().flatten())
+            {
+                writeln!(
+                    f,
+                    "  store {}, {}",
+                    self.place(store.access, part, store.offset),
+                    self.operand(value, false)
+                )?;
+            }
+        }
+        self.fold.iter().try_for_each(|fold| {
+            writeln!(
+                f,
+                "  fold {} [a{}], {}",
+                mnemonic(fold.op),
+                fold.access,
+                self.operand(fold.value, false)
+            )
+        })
+    }
+}

@@ -1,0 +1,132 @@
+//! Keeps a leaf well formed.
+//!
+//! [`Leaf::verify`] checks that:
+//! 1. Operands come before their users, with the widths that the instruction takes.
+//! 2. Each load, store and fold names an access whose element and class allow it.
+//! 3. A leaf has stores or a fold, and not both.
+
+use super::{Binary, Class, Element, Inst, Leaf, Unary, Value, Width};
+
+impl Unary {
+    /// The widths of the operand and the result, unless the op keeps either width.
+    pub const fn widths(self) -> Option<(Width, Width)> {
+        match self {
+            Self::Sqrt | Self::Nearest | Self::Floor | Self::Ceil | Self::Trunc => None,
+            Self::IntToFloat | Self::FloatToInt | Self::RoundToHalf => {
+                Some((Width::W32, Width::W32))
+            }
+            Self::Promote | Self::SignExtend | Self::ZeroExtend => Some((Width::W32, Width::W64)),
+            Self::Demote | Self::Narrow => Some((Width::W64, Width::W32)),
+        }
+    }
+}
+
+impl Inst {
+    fn operands_mut(&mut self) -> impl Iterator<Item = &mut Value> {
+        let operands = match self {
+            Self::Const(_) | Self::Address(_) => [None, None, None],
+            Self::Load { offset, .. } => [offset.as_mut(), None, None],
+            Self::Unary(_, a) | Self::Shift(_, a, _) => [Some(a), None, None],
+            Self::Binary(_, a, b) => [Some(a), Some(b), None],
+            Self::Fma(_, a, b, c) | Self::Select(a, b, c) | Self::Rare(a, b, c) => {
+                [Some(a), Some(b), Some(c)]
+            }
+        };
+        operands.into_iter().flatten()
+    }
+}
+
+impl Leaf {
+    fn roots_mut(&mut self) -> impl Iterator<Item = &mut Value> {
+        let stored = self.stores.iter_mut().flat_map(|store| {
+            [Some(&mut store.value), store.second.as_mut(), store.offset.as_mut()]
+                .into_iter()
+                .flatten()
+        });
+        stored.chain(self.fold.as_mut().map(|fold| &mut fold.value))
+    }
+
+    /// Drops the instructions that no store or fold needs.
+    pub fn prune(&mut self) {
+        let mut live = vec![false; self.insts.len()];
+        self.roots_mut().for_each(|root| live[root.index()] = true);
+        for (index, (inst, _)) in self.insts.iter().enumerate().rev() {
+            if live[index] {
+                inst.operands().iter().for_each(|operand| live[operand.index()] = true);
+            }
+        }
+        let mut moved: Vec<Value> = Vec::with_capacity(live.len());
+        for ((mut inst, width), live) in std::mem::take(&mut self.insts).into_iter().zip(live) {
+            moved.push(Value(self.insts.len() as u32));
+            if live {
+                inst.operands_mut().for_each(|operand| *operand = moved[operand.index()]);
+                self.insts.push((inst, width));
+            }
+        }
+        self.roots_mut().for_each(|root| *root = moved[root.index()]);
+    }
+
+    /// Says which of the module's invariants the leaf breaks, if any.
+    pub fn verify(&self) -> Result<(), String> {
+        let width_before = |end: usize, value: Value| {
+            self.insts[..end].get(value.index()).map(|&(_, width)| width)
+        };
+        for (index, &(inst, width)) in self.insts.iter().enumerate() {
+            let is = |value: Value, width: Width| width_before(index, value) == Some(width);
+            let uniform = inst.operands().iter().all(|&operand| is(operand, width));
+            let sound = match inst {
+                Inst::Const(bits) => width == Width::W64 || bits >> 32 == 0,
+                Inst::Load { access, part, offset } => {
+                    self.accesses.get(access).is_some_and(|access| {
+                        let paired = access.class == Class::Paired;
+                        access.element.width() == width
+                            && part <= u8::from(paired)
+                            && offset.is_none_or(|offset| is(offset, Width::W64) && !paired)
+                    })
+                }
+                Inst::Address(access) => self.accesses.get(access).is_some_and(|access| {
+                    access.element == Element::U8
+                        && matches!(access.class, Class::Unit | Class::Splat | Class::Strided)
+                }),
+                Inst::Unary(op, a) => {
+                    op.widths().map_or(uniform, |(from, to)| is(a, from) && width == to)
+                }
+                Inst::Binary(op, ..) => uniform && (op != Binary::UDiv || width == Width::W64),
+                Inst::Shift(_, _, count) => uniform && u32::from(count) < width.bits(),
+                Inst::Fma(..) | Inst::Select(..) | Inst::Rare(..) => uniform,
+            };
+            if !sound {
+                return Err(format!("v{index} is malformed: {inst:?}"));
+            }
+        }
+
+        let is = |value: Value, width: Width| width_before(self.insts.len(), value) == Some(width);
+        for store in &self.stores {
+            let sound = self.accesses.get(store.access).is_some_and(|access| {
+                let paired = access.class == Class::Paired;
+                !matches!(access.class, Class::Splat | Class::EveryOther)
+                    && store.second.is_some() == paired
+                    && store
+                        .second
+                        .into_iter()
+                        .chain([store.value])
+                        .all(|value| is(value, access.element.width()))
+                    && store.offset.is_none_or(|offset| is(offset, Width::W64) && !paired)
+            });
+            if !sound {
+                return Err(format!("a store is malformed: {store:?}"));
+            }
+        }
+        let sound = self.fold.is_none_or(|fold| {
+            self.accesses.get(fold.access).is_some_and(|access| {
+                access.class == Class::Splat
+                    && access.element.size() >= 4
+                    && is(fold.value, access.element.width())
+            })
+        });
+        if !sound || self.fold.is_some() != self.stores.is_empty() {
+            return Err(format!("the fold is malformed: {:?}", self.fold));
+        }
+        Ok(())
+    }
+}
