@@ -52,7 +52,7 @@ pub struct Float<'b>(Int<'b>);
 pub struct Mask<'b>(Int<'b>);
 
 /// What the three handle types share.
-pub trait Lane<'b>: Copy {
+pub trait Lane<'b>: Splat<Self> {
     /// The same lanes as plain bits.
     fn bits(self) -> Int<'b>;
     /// The same lanes as this type.
