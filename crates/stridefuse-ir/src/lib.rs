@@ -14,6 +14,7 @@ mod literal;
 pub mod op;
 pub mod rope;
 mod shape;
+pub mod text;
 
 pub use dtype::DType;
 pub use error::{Error, ErrorKind, Origin, Result};

@@ -11,3 +11,5 @@ pub const ELEMENTS: usize = 1 << 56;
 pub const TEXT_BYTES: usize = 64 << 20;
 /// Channels that one `rope_at` rotates.
 pub const ROTARY_CHANNELS: usize = 1 << 20;
+/// Items of one list in the text form, such as the operands of a `concat`.
+pub const LIST_ITEMS: usize = 1 << 20;

@@ -37,9 +37,24 @@ pub(super) fn check_same_dtype(a: DType, b: DType) -> Result<()> {
     Err(error.with_help("convert one with `cast`"))
 }
 
+fn are_carrier_bits(dtype: DType, bits: u64) -> bool {
+    match dtype.integer_range() {
+        _ if dtype.size() == 8 => true,
+        Some((low, high)) => (low..=high).contains(&(bits as i64).into()),
+        None => bits <= u32::MAX.into(),
+    }
+}
+
 /// The dtype of the result.
 pub(super) fn dtype(op: &Op, operands: &[Type]) -> Result<DType> {
     let data = match op {
+        Op::Constant(dtype, bits) if !are_carrier_bits(*dtype, *bits) => {
+            let expected = format!("the bits of one {}", dtype.carrier());
+            return Err(Error::new(ErrorKind::DType, expected, format_args!("{bits:#x}")));
+        }
+        Op::LeakyRelu(real) | Op::RmsNorm(real) | Op::LayerNorm(real) if real.0.is_nan() => {
+            return Err(Error::new(ErrorKind::Graph, "an attribute that is a number", "nan"));
+        }
         Op::Input(dtype, _) | Op::Constant(dtype, _) | Op::Cast(dtype) => return Ok(*dtype),
         Op::Iota(dtype, _) => return check_domain(op.domain(), *dtype).map(|()| *dtype),
         Op::Select if operands[0].dtype != DType::Bool => {

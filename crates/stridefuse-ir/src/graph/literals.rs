@@ -11,6 +11,8 @@ pub fn literal_dtype(graph: &Graph, op: &Op, operands: &[Operand], position: usi
         (Op::Gather | Op::RopeAt(_), 1) => return DType::I64,
         (Op::Select, _) => &operands[1..],
         (Op::Gather | Op::RopeAt(_), _) => &operands[..1],
+        // It refuses scalars anyway, and a search of all its operands would be quadratic.
+        (Op::Concat(_), _) => &operands[..1],
         _ => operands,
     };
     let beside = data.iter().find_map(|operand| match operand {

@@ -1,0 +1,135 @@
+//! From an op's name and attributes to the [`Op`].
+
+use super::arguments::Arguments;
+use super::cursor::Cursor;
+use super::default;
+use crate::op::{BinaryOp, ReduceOp, Slice, UnaryOp};
+use crate::rope::{Angles, Frequencies, Pairing, Rope, Rotation, SectionOrder};
+use crate::{Axis, Dim, Error, Op, Operand, Real, Result};
+use std::sync::Arc;
+
+type Reader = fn(&mut Arguments) -> Result<Op>;
+
+/// Every op that is not unary, binary or a reduction.
+const OTHERS: &[(&str, Reader)] = &[
+    ("constant", constant),
+    ("select", |_| Ok(Op::Select)),
+    ("fma", |_| Ok(Op::Fma)),
+    ("clamp", |_| Ok(Op::Clamp)),
+    ("leaky_relu", |given| real(given, "slope", default::SLOPE).map(Op::LeakyRelu)),
+    ("cast", |given| given.required("to", Cursor::dtype).map(Op::Cast)),
+    ("reshape", reshape),
+    ("permute", |given| given.required("axes", |axes| axes.list(Cursor::axis)).map(Op::Permute)),
+    ("flip", |given| given.required("axis", Cursor::axis).map(Op::Flip)),
+    ("broadcast", |given| given.required("shape", Cursor::shape).map(Op::Broadcast)),
+    ("slice", slice),
+    ("concat", |given| axis(given).map(Op::Concat)),
+    ("iota", iota),
+    ("gather", |_| Ok(Op::Gather)),
+    ("softmax", |given| axis(given).map(Op::Softmax)),
+    ("rms_norm", |given| real(given, "eps", default::EPS).map(Op::RmsNorm)),
+    ("layer_norm", |given| real(given, "eps", default::EPS).map(Op::LayerNorm)),
+    ("rope", |given| rotation(given).map(Op::Rope)),
+    ("rope_at", rope_at),
+];
+
+/// The op whose name is at `name`.
+pub(super) fn read(name: Cursor, given: &mut Arguments) -> Result<Op> {
+    let word = name.peek();
+    if let Some(op) = UnaryOp::from_name(word) {
+        Ok(Op::Unary(op))
+    } else if let Some(op) = BinaryOp::from_name(word) {
+        Ok(Op::Binary(op))
+    } else if let Some(op) = ReduceOp::from_name(word) {
+        Ok(Op::Reduce(op, axis(given)?))
+    } else {
+        let (_, reader) =
+            OTHERS.iter().find(|(other, _)| *other == word).ok_or_else(|| unknown(name))?;
+        reader(given)
+    }
+}
+
+fn unknown(name: Cursor) -> Error {
+    let error = name.unexpected("an op");
+    let word = name.peek().chars().take(32).collect::<String>().to_lowercase();
+    match word.as_str() {
+        "input" => return error.with_help("an input is written `x = input f32[2, n]`"),
+        "store" => return error.with_help("a store has no value: write `store(target, value)`"),
+        _ => {}
+    }
+    let nearest = (UnaryOp::ALL.iter().map(|op| op.name()))
+        .chain(BinaryOp::ALL.iter().map(|op| op.name()))
+        .chain(ReduceOp::ALL.iter().map(|op| op.name()))
+        .chain(OTHERS.iter().map(|(name, _)| *name))
+        .min_by_key(|known| strsim::osa_distance(&word, known));
+    error.with_help(format_args!("the nearest is `{}`", nearest.unwrap_or_default()))
+}
+
+fn axis(given: &mut Arguments) -> Result<Axis> {
+    Ok(given.optional("axis", Cursor::axis)?.unwrap_or(default::AXIS))
+}
+
+fn real(given: &mut Arguments, name: &'static str, default: Real) -> Result<Real> {
+    Ok(given.optional(name, Cursor::real)?.unwrap_or(default))
+}
+
+fn constant(given: &mut Arguments) -> Result<Op> {
+    let dtype = given.required("dtype", Cursor::dtype)?;
+    let bits = given.optional("bits", Cursor::hexadecimal)?;
+    match (&std::mem::take(&mut given.operands)[..], bits) {
+        ([Operand::Literal(literal)], None) => Ok(Op::Constant(dtype, literal.bits(dtype)?)),
+        ([], Some(bits)) => Ok(Op::Constant(dtype, bits)),
+        _ => Err(given.refuse("either one literal or `bits`", "other arguments")),
+    }
+}
+
+fn reshape(given: &mut Arguments) -> Result<Op> {
+    let size = |size: &mut Cursor| if size.eat("-1") { Ok(Dim::Unknown) } else { size.dim() };
+    Ok(Op::Reshape(given.required("shape", |shape| shape.list(size))?.into()))
+}
+
+fn slice(given: &mut Arguments) -> Result<Op> {
+    Ok(Op::Slice(Slice {
+        axis: given.required("axis", Cursor::axis)?,
+        start: given.optional("start", Cursor::integer)?,
+        stop: given.optional("stop", Cursor::integer)?,
+        step: given.optional("step", Cursor::integer)?.unwrap_or(1),
+    }))
+}
+
+fn iota(given: &mut Arguments) -> Result<Op> {
+    let length = given.required("length", Cursor::dim)?;
+    Ok(Op::Iota(given.optional("dtype", Cursor::dtype)?.unwrap_or(default::IOTA_DTYPE), length))
+}
+
+fn rotation(given: &mut Arguments) -> Result<Rotation> {
+    let pairing = given.required("pairing", |word| word.choice(Pairing::ALL)).map_err(|error| {
+        error.with_help("`half` is Llama's and GPT-NeoX's, and `interleaved` is GPT-J's")
+    })?;
+    Ok(Rotation {
+        pairing,
+        start: given.optional("start", Cursor::size)?.unwrap_or(0),
+        inverse: given.optional("inverse", |word| word.choice(&[true, false]))?.unwrap_or(false),
+    })
+}
+
+fn rope_at(given: &mut Arguments) -> Result<Op> {
+    let mut rope = Rope::new(rotation(given)?, default::BASE.0);
+    rope.dim = given.optional("dim", Cursor::size)?;
+    let base = given.optional("base", Cursor::real)?;
+    match (base, given.optional("frequencies", |list| list.list(Cursor::real))?) {
+        (Some(_), Some(_)) => return Err(given.refuse("`base` or `frequencies`", "both")),
+        (Some(base), None) => rope.frequencies = Frequencies::Base(base),
+        (None, Some(list)) => rope.frequencies = Frequencies::Given(list),
+        (None, None) => {}
+    }
+    rope.attention_factor = real(given, "attention_factor", rope.attention_factor)?;
+    rope.angles = given.optional("angles", |word| word.choice(Angles::ALL))?.unwrap_or(rope.angles);
+    let sections = given.optional("sections", |list| list.list(Cursor::size))?;
+    let order = given.optional("section_order", |word| word.choice(SectionOrder::ALL))?;
+    if sections.is_none() && order.is_some() {
+        return Err(given.refuse("`sections` beside `section_order`", "none"));
+    }
+    rope.sections = sections.map(|sizes| (order.unwrap_or(SectionOrder::Chunked), sizes));
+    Ok(Op::RopeAt(Arc::new(rope)))
+}

@@ -1,0 +1,129 @@
+//! Prints a graph as text that parses back to it.
+
+use super::default;
+use super::names::{Number, Spelling, spellings};
+use crate::graph::Place;
+use crate::rope::{Angles, Frequencies, Rope, Rotation, SectionOrder};
+use crate::{Graph, List, NodeId, Op, Real};
+use std::fmt::{self, Display};
+
+impl Display for Graph {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let spellings = spellings(self);
+        let spell = |id: NodeId| spellings[id.index()].to_string();
+        for (id, node) in self.nodes() {
+            let Spelling::Name(name) = &spellings[id.index()] else { continue };
+            if let Op::Input(dtype, shape) = &node.op {
+                writeln!(f, "{name} = input {dtype}{}", List(shape))?;
+                continue;
+            }
+            let mut call = Call(node.operands.iter().copied().map(spell).collect());
+            call.attributes(&node.op);
+            writeln!(f, "{name} = {}{call}", node.op.name())?;
+        }
+        for store in self.stores() {
+            let mut call = Call(vec![spell(store.target), spell(store.value)]);
+            if let Some((axis, index)) = store.index() {
+                call.set("axis", axis.0);
+                let name = if matches!(store.place, Place::Rows(..)) { "rows" } else { "offset" };
+                call.set(name, spell(index));
+            }
+            writeln!(f, "store{call}")?;
+        }
+        for output in self.outputs().iter().filter(|output| *output.name != spell(output.node)) {
+            writeln!(f, "{} = {}", output.name, spell(output.node))?;
+        }
+        let outputs: Vec<&str> = self.outputs().iter().map(|output| &*output.name).collect();
+        if outputs.is_empty() { Ok(()) } else { writeln!(f, "output {}", outputs.join(", ")) }
+    }
+}
+
+impl Display for Real {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let shortest = format!("{:?}", self.0);
+        f.write_str(shortest.strip_suffix(".0").unwrap_or(&shortest))
+    }
+}
+
+/// The arguments of a call, as text.
+struct Call(Vec<String>);
+
+impl Display for Call {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "({})", self.0.join(", "))
+    }
+}
+
+impl Call {
+    fn set(&mut self, name: &str, value: impl Display) {
+        self.0.push(format!("{name}={value}"));
+    }
+
+    fn set_some(&mut self, name: &str, value: Option<impl Display>) {
+        value.into_iter().for_each(|value| self.set(name, value));
+    }
+
+    fn set_unless<T: Display + PartialEq>(&mut self, name: &str, value: T, default: T) {
+        self.set_some(name, (value != default).then_some(value));
+    }
+
+    fn attributes(&mut self, op: &Op) {
+        match op {
+            Op::Input(..) | Op::Unary(_) | Op::Binary(_) => {}
+            Op::Select | Op::Fma | Op::Clamp | Op::Gather => {}
+            Op::Constant(dtype, bits) => {
+                match Number::of(op) {
+                    Some(number) => self.0.push(number.to_string()),
+                    None => self.set("bits", format_args!("{bits:#x}")),
+                }
+                self.set("dtype", dtype);
+            }
+            Op::LeakyRelu(slope) => self.set_unless("slope", *slope, default::SLOPE),
+            Op::Cast(dtype) => self.set("to", dtype),
+            Op::Reshape(shape) | Op::Broadcast(shape) => {
+                self.set("shape", List(shape).to_string().replace('?', "-1"));
+            }
+            Op::Permute(axes) => {
+                self.set("axes", List(&axes.iter().map(|axis| axis.0).collect::<Vec<_>>()));
+            }
+            Op::Flip(axis) => self.set("axis", axis.0),
+            Op::Slice(slice) => {
+                self.set("axis", slice.axis.0);
+                self.set_some("start", slice.start);
+                self.set_some("stop", slice.stop);
+                self.set_unless("step", slice.step, 1);
+            }
+            Op::Concat(axis) | Op::Reduce(_, axis) | Op::Softmax(axis) => {
+                self.set_unless("axis", axis.0, default::AXIS.0);
+            }
+            Op::Iota(dtype, length) => {
+                self.set("length", length);
+                self.set_unless("dtype", *dtype, default::IOTA_DTYPE);
+            }
+            Op::RmsNorm(eps) | Op::LayerNorm(eps) => self.set_unless("eps", *eps, default::EPS),
+            Op::Rope(rotation) => self.rotation(rotation),
+            Op::RopeAt(rope) => self.rope_at(rope),
+        }
+    }
+
+    fn rotation(&mut self, rotation: &Rotation) {
+        self.set("pairing", rotation.pairing);
+        self.set_unless("start", rotation.start, 0);
+        self.set_unless("inverse", rotation.inverse, false);
+    }
+
+    fn rope_at(&mut self, rope: &Rope) {
+        self.rotation(&rope.rotation);
+        self.set_some("dim", rope.dim);
+        self.set_unless("attention_factor", rope.attention_factor, Real(1.0));
+        self.set_unless("angles", rope.angles, Angles::Exact);
+        if let Some((order, sizes)) = &rope.sections {
+            self.set("sections", List(sizes));
+            self.set_unless("section_order", *order, SectionOrder::Chunked);
+        }
+        match &rope.frequencies {
+            Frequencies::Base(base) => self.set_unless("base", *base, default::BASE),
+            Frequencies::Given(given) => self.set("frequencies", List(given)),
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! Builds a graph from text, one statement a line.
+
+use super::arguments::Arguments;
+use super::cursor::{Cursor, quoted};
+use super::ops;
+use crate::graph::{Place, Store};
+use crate::{DType, Error, ErrorKind, Graph, NodeId, Op, Operand, Origin, Result, limits};
+use std::collections::HashMap;
+
+/// Reads the text form of a graph.
+///
+/// ```
+/// let text = "x = input f32[n]\ny = mul(x, 2.0)\noutput y\n";
+/// assert_eq!(stridefuse_ir::text::parse(text)?.to_string(), text);
+/// # Ok::<(), stridefuse_ir::Error>(())
+/// ```
+///
+/// # Errors
+/// At the first fault, with its line and column.
+pub fn parse(text: &str) -> Result<Graph> {
+    let start = Origin::Text { line: 1, column: 1 };
+    if text.len() > limits::TEXT_BYTES {
+        let expected = format!("at most {} bytes of text", limits::TEXT_BYTES);
+        return Err(Error::new(ErrorKind::Limit, expected, text.len()).at(start));
+    }
+    let mut parser = Parser::default();
+    let mut cursor = Cursor::new(1, "");
+    for (index, line) in text.strip_prefix('\u{feff}').unwrap_or(text).lines().enumerate() {
+        cursor = Cursor::new(index + 1, line);
+        if !cursor.at_end() {
+            parser.statement(&mut cursor)?;
+        }
+        if !cursor.at_end() {
+            return Err(cursor.unexpected("the end of the line"));
+        }
+    }
+    if parser.graph.outputs().is_empty() && parser.graph.stores().is_empty() {
+        let error = Error::new(ErrorKind::Graph, "an `output` or a `store`", "the end of the text");
+        return Err(error.at(cursor.origin()));
+    }
+    Ok(parser.graph)
+}
+
+#[derive(Default)]
+struct Parser<'a> {
+    graph: Graph,
+    values: HashMap<&'a str, NodeId>,
+}
+
+impl<'a> Parser<'a> {
+    fn statement(&mut self, cursor: &mut Cursor<'a>) -> Result<()> {
+        let start = *cursor;
+        let name = cursor.name()?;
+        // The `=` decides, so that a value may be named like a keyword.
+        match name {
+            _ if cursor.eat("=") => {
+                if self.values.contains_key(name) {
+                    let found = format!("{} again", quoted(name));
+                    return Err(
+                        Error::new(ErrorKind::Graph, "a new name", found).at(start.origin())
+                    );
+                }
+                let node = self.definition(name, cursor)?;
+                self.values.insert(name, node);
+                Ok(())
+            }
+            "output" => self.outputs(cursor),
+            "store" => self.store(start.origin(), cursor),
+            _ => Err(cursor.unexpected(format_args!("`=` after {}", quoted(name)))),
+        }
+    }
+
+    fn definition(&mut self, name: &str, cursor: &mut Cursor<'a>) -> Result<NodeId> {
+        let (mut head, origin) = (*cursor, cursor.origin());
+        let word = cursor.try_name().ok_or_else(|| {
+            let error = head.unexpected("`input`, an op or a name");
+            error.with_help("a number on its own is written `constant(1.5, dtype=f32)`")
+        })?;
+        if cursor.at_end() {
+            self.value(&mut head)
+        } else if cursor.eat("(") {
+            let mut given = Arguments::read(cursor, origin, |cursor| self.operand(cursor))?;
+            let op = ops::read(head, &mut given)
+                .map_err(|error| error.about(quoted(name)).at(origin))?;
+            self.graph.add(op, &given.finish()?, Some(name), origin)
+        } else if word == "input" {
+            self.graph.add(Op::Input(cursor.dtype()?, cursor.shape()?), &[], Some(name), origin)
+        } else {
+            Err(cursor.unexpected(format_args!("`(` after {}", quoted(word))))
+        }
+    }
+
+    fn outputs(&mut self, cursor: &mut Cursor<'a>) -> Result<()> {
+        loop {
+            let name = *cursor;
+            let node = self.value(cursor)?;
+            self.graph.add_output(name.peek(), node).map_err(|error| error.at(name.origin()))?;
+            if !cursor.eat(",") {
+                return Ok(());
+            }
+        }
+    }
+
+    fn store(&mut self, origin: Origin, cursor: &mut Cursor<'a>) -> Result<()> {
+        cursor.expect("(")?;
+        let mut given = Arguments::read(cursor, origin, |cursor| self.operand(cursor))?;
+        let [Operand::Node(target), value] = given.operands[..] else {
+            return Err(given.refuse("a target's name and a value", "other operands"));
+        };
+        let axis = given.optional("axis", Cursor::axis)?;
+        let offset = given.optional("offset", |cursor| self.operand(cursor))?;
+        let rows = given.optional("rows", |cursor| self.value(cursor))?;
+        given.finish()?;
+        let place = match (axis, offset, rows) {
+            (None, None, None) => Place::Whole,
+            (Some(axis), Some(offset), None) => {
+                Place::Offset(axis, self.node(offset, DType::I64, origin)?)
+            }
+            (Some(axis), None, Some(rows)) => Place::Rows(axis, rows),
+            _ => {
+                let expected = "`axis` with one of `offset` and `rows`, or none of the three";
+                return Err(Error::new(ErrorKind::Syntax, expected, "another mix").at(origin));
+            }
+        };
+        let value = self.node(value, self.graph[target].dtype, origin)?;
+        self.graph.add_store(Store { target, value, place, origin })
+    }
+
+    /// The node of an operand, where a literal has `dtype`.
+    fn node(&mut self, operand: Operand, dtype: DType, origin: Origin) -> Result<NodeId> {
+        match operand {
+            Operand::Node(node) => Ok(node),
+            Operand::Literal(literal) => {
+                let bits = literal.bits(dtype).map_err(|error| error.at(origin))?;
+                self.graph.add(Op::Constant(dtype, bits), &[], None, origin)
+            }
+        }
+    }
+
+    fn operand(&self, cursor: &mut Cursor<'a>) -> Result<Operand> {
+        match cursor.try_literal() {
+            Some(literal) => Ok(Operand::Literal(literal)),
+            None => self.value(cursor).map(Operand::Node),
+        }
+    }
+
+    fn value(&self, cursor: &mut Cursor<'a>) -> Result<NodeId> {
+        let start = *cursor;
+        let name = cursor.name()?;
+        if cursor.peek() == "(" {
+            return Err(start.unexpected("a name").with_help("give each op a line of its own"));
+        }
+        let node = self.values.get(name).copied();
+        node.ok_or_else(|| start.refuse(ErrorKind::Graph, "a name that an earlier line defines"))
+    }
+}
