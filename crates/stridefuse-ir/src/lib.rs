@@ -8,6 +8,7 @@
 mod dtype;
 mod error;
 pub mod graph;
+pub mod interp;
 pub mod layout;
 pub mod limits;
 mod literal;

@@ -1,0 +1,98 @@
+//! The oracle's value for one element of an inexact op, and how far the JIT may be from it.
+
+use super::convert::float_bits;
+use super::functions;
+use crate::op::UnaryOp as U;
+use crate::{DType, Op};
+
+/// What error bounds need to know of a carrier.
+#[derive(Clone, Copy)]
+pub(super) struct Precision {
+    /// The relative error of one rounding. For `f64` it counts the oracle's rounding as well.
+    pub unit: f64,
+    /// The least subnormal.
+    pub tiny: f64,
+    /// The greatest finite value.
+    pub max: f64,
+    /// The ULP of 1.
+    epsilon: f64,
+}
+
+impl Precision {
+    pub fn of(dtype: DType) -> Self {
+        if dtype == DType::F64 {
+            let epsilon = f64::EPSILON;
+            return Self { unit: epsilon, tiny: f64::from_bits(1), max: f64::MAX, epsilon };
+        }
+        let (epsilon, tiny) = (f64::from(f32::EPSILON), f32::from_bits(1).into());
+        Self { unit: epsilon / 2.0, tiny, max: f32::MAX.into(), epsilon }
+    }
+
+    fn ulp(self, value: f64) -> f64 {
+        let power_of_two = f64::from_bits(value.abs().min(self.max).to_bits() & (0x7ff << 52));
+        (power_of_two * self.epsilon).max(self.tiny)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Estimate {
+    /// Not yet rounded to the carrier.
+    pub value: f64,
+    /// The greatest distance from `value`. It is infinite where an evaluation in the carrier keeps
+    /// no digit, and then any result passes.
+    pub bound: f64,
+    /// Whether a step on the way may overflow, so that an infinity or NaN passes.
+    pub may_overflow: bool,
+}
+
+impl Estimate {
+    pub fn new(value: f64, bound: f64) -> Self {
+        // A bound that was computed from infinities says nothing, and such a value is exact.
+        let bound = if value.is_finite() && !bound.is_nan() { bound } else { 0.0 };
+        Self { value, bound, may_overflow: false }
+    }
+
+    pub fn unbounded(value: f64) -> Self {
+        Self { value, bound: f64::INFINITY, may_overflow: true }
+    }
+
+    /// The estimate of a transcendental function, with its documented accuracy.
+    pub fn of_function(op: &Op, dtype: DType, value: f64) -> Self {
+        let double = dtype == DType::F64;
+        let own = if double { functions::own_ulps(op) } else { 0.0 };
+        let ulps = |count: f64| (count + own) * Precision::of(dtype).ulp(value);
+        let bound = match op {
+            Op::Unary(U::GeluTanh) => (2e-5 * value.abs()).max(1e-35),
+            Op::Unary(U::Sigmoid | U::Silu | U::Softplus | U::Gelu) if double => ulps(4.0),
+            Op::Unary(U::Sigmoid | U::Silu | U::Softplus | U::Gelu) => ulps(4.0).max(1e-35),
+            _ => ulps(2.0),
+        };
+        Self::new(value, bound)
+    }
+
+    pub fn rounded(&self, dtype: DType) -> u64 {
+        float_bits(dtype, self.value)
+    }
+
+    /// How much of the bound `found` uses. Above 1 it is wrong.
+    pub fn share(&self, dtype: DType, found: f64) -> f64 {
+        let Self { value, bound, may_overflow } = *self;
+        let exactly = |agrees| if agrees { 0.0 } else { f64::INFINITY };
+        let same_sign = found.is_sign_negative() == value.is_sign_negative();
+        if bound == f64::INFINITY || may_overflow && !found.is_finite() {
+            0.0
+        } else if found.is_nan() || value.is_nan() {
+            exactly(found.is_nan() && value.is_nan())
+        } else if found == value || value.is_infinite() {
+            exactly(found == value && same_sign)
+        } else if found.is_infinite() {
+            // Infinity is the next value after the greatest finite one.
+            let precision = Precision::of(dtype);
+            let short = precision.max - value.abs() + precision.ulp(precision.max);
+            let rounds_to_it = self.rounded(dtype) == float_bits(dtype, found);
+            if rounds_to_it || !same_sign { exactly(same_sign) } else { short / bound }
+        } else {
+            (found - value).abs() / bound
+        }
+    }
+}

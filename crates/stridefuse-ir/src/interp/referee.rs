@@ -1,0 +1,91 @@
+//! Holds another implementation to the documented accuracy, one op at a time.
+//!
+//! A tolerance on a whole graph is unsound: cancellation or a `floor` turns one ULP into any error
+//! at all. So each inexact op is judged on its own operands, and the run goes on with the
+//! candidate's value. What is left is exact, and must agree bit for bit.
+
+use super::array::Array;
+use super::convert::{float, integer};
+use super::estimate::Estimate;
+use super::{coordinates, walk};
+use crate::{Bindings, DType, Error, ErrorKind, Graph, List, NodeId, Op, Result};
+
+/// Runs one op on its operands. Both they and the result have `f32` in place of `f16` and `bf16`.
+pub type Candidate<'a> = dyn FnMut(&Op, &[&Array]) -> Result<Array> + 'a;
+
+/// The node that came nearest to its bound.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Worst {
+    /// How much of the bound it used, from 0 to 1.
+    pub share: f64,
+    /// The node, unless no inexact op had an element.
+    pub node: Option<NodeId>,
+}
+
+/// Like [`run`](super::run), but `candidate` gives the value of each inexact node that has
+/// elements: transcendental functions, float `sum` and `mean`, `softmax`, the norms and `rope_at`.
+///
+/// # Errors
+/// Those of `run` and of `candidate`, and [`ErrorKind::Mismatch`] for a value outside its bound.
+pub fn run_refereed(
+    graph: &Graph,
+    bindings: &Bindings,
+    inputs: Vec<Array>,
+    candidate: &mut Candidate,
+) -> Result<(Vec<Array>, Worst)> {
+    let mut worst = Worst::default();
+    let results = walk(graph, bindings, inputs, &mut |id, operands, shape, estimates| {
+        let (op, dtype) = (&graph[id].op, graph[id].dtype.carrier());
+        let carried = operands.iter().map(|x| x.carried()).collect::<Result<Vec<_>>>()?;
+        let found = candidate(op, &carried.iter().collect::<Vec<_>>())?;
+        if found.check(dtype).is_err() || found.shape[..] != *shape {
+            let expected = format!("{dtype}{}", List(shape));
+            let found =
+                format!("{}{} with {} elements", found.dtype, List(&found.shape), found.bits.len());
+            return Err(Error::new(ErrorKind::Mismatch, expected, found));
+        }
+        for (at, estimate) in estimates.iter().enumerate() {
+            let share = estimate.share(dtype, found.float(at));
+            if share > 1.0 {
+                return Err(mismatch(op, operands, &found, at, estimate));
+            }
+            if share > worst.share || worst.node.is_none() {
+                worst = Worst { share, node: Some(id) };
+            }
+        }
+        Ok(found.bits)
+    })?;
+    Ok((results, worst))
+}
+
+fn mismatch(op: &Op, operands: &[&Array], found: &Array, at: usize, estimate: &Estimate) -> Error {
+    let describe = |x: &&Array| match op {
+        Op::Unary(_) | Op::Binary(_) => match x.spread(&found.shape) {
+            Ok(bits) => show(x.dtype, bits[at]),
+            Err(error) => error.to_string(),
+        },
+        _ => {
+            let mut first: Vec<_> =
+                x.bits.iter().take(16).map(|&bits| show(x.dtype, bits)).collect();
+            first.extend((x.bits.len() > first.len()).then(|| "...".into()));
+            format!("{}{} {}", x.dtype, List(&x.shape), List(&first))
+        }
+    };
+    let expected = format!(
+        "{:?} within {:.2e} at element {} of {}({})",
+        estimate.value,
+        estimate.bound,
+        coordinates(&found.shape, at),
+        op.name(),
+        operands.iter().map(describe).collect::<Vec<_>>().join(", "),
+    );
+    Error::new(ErrorKind::Mismatch, expected, show(found.dtype, found.bits[at]))
+}
+
+fn show(dtype: DType, bits: u64) -> String {
+    match dtype.carrier() {
+        DType::F32 => format!("{:?}", float(dtype, bits) as f32),
+        DType::F64 => format!("{:?}", float(dtype, bits)),
+        _ => integer(dtype, bits).to_string(),
+    }
+}

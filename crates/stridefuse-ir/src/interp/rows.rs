@@ -1,0 +1,173 @@
+//! Reductions, softmax and the norms, in compensated `f64`.
+//!
+//! Each bound follows the op's usual evaluation in the carrier step by step, to first order, with
+//! [`SECOND_ORDER`] for the rest.
+
+use super::array::{Array, collect, reserve};
+use super::convert::float;
+use super::estimate::{Estimate, Precision};
+use super::exact;
+use crate::Result;
+use crate::op::BinaryOp;
+
+const SECOND_ORDER: f64 = 1.01;
+
+/// For each row along `axis`, the positions of its elements.
+fn rows(
+    shape: &[usize],
+    axis: usize,
+) -> impl ExactSizeIterator<Item = impl ExactSizeIterator<Item = usize> + Clone> {
+    let (length, inner) = (shape[axis], shape[axis + 1..].iter().product::<usize>());
+    (0..shape[..axis].iter().product::<usize>() * inner)
+        .map(move |row| (0..length).map(move |k| (row / inner * length + k) * inner + row % inner))
+}
+
+/// Reduces with an exact op. Only a sum's rows can be empty.
+pub(super) fn fold(op: BinaryOp, x: &Array, axis: usize) -> Result<Vec<u64>> {
+    let join = |a, b| exact::binary(op, x.dtype, a, b);
+    collect(rows(&x.shape, axis).map(|row| row.map(|at| x.bits[at]).reduce(join).unwrap_or(0)))
+}
+
+pub(super) fn reduce(
+    reduce: fn(&[f64], Precision) -> Estimate,
+    x: &Array,
+    axis: usize,
+) -> Result<Vec<Estimate>> {
+    let mut terms = reserve(x.shape[axis])?;
+    collect(rows(&x.shape, axis).map(|row| {
+        terms.clear();
+        terms.extend(row.map(|at| x.float(at)));
+        reduce(&terms, Precision::of(x.dtype))
+    }))
+}
+
+/// `a + b`, and what its rounding lost, which is 0 unless the sum is finite.
+fn two_sum(a: f64, b: f64) -> (f64, f64) {
+    let (large, small) = if a.abs() >= b.abs() { (a, b) } else { (b, a) };
+    let sum = a + b;
+    (sum, if sum.is_finite() { small - (sum - large) } else { 0.0 })
+}
+
+/// Neumaier's compensated sum, from +0.
+fn total(terms: impl Iterator<Item = f64>) -> f64 {
+    let (sum, lost) = terms.fold((0.0, 0.0), |(sum, lost), term| {
+        let (sum, rest) = two_sum(sum, term);
+        (sum, lost + rest)
+    });
+    sum + lost
+}
+
+/// The error of the JIT's sum of `count` terms, relative to the sum of their magnitudes. Each level
+/// reduces 512 terms, of which one passes at most 32 adds in turn and a tree of 4 more.
+fn summing_error(count: usize, precision: Precision) -> f64 {
+    let Some(log) = count.saturating_sub(1).checked_ilog(512) else { return 0.0 };
+    (count - 1).min(36 * (log as usize + 1)) as f64 * precision.unit * SECOND_ORDER
+}
+
+/// The sum of `terms` over `divisor`.
+fn quotient(terms: &[f64], divisor: f64, precision: Precision) -> Estimate {
+    // Scaling by a power of two keeps the oracle's own partial sums finite.
+    let huge = terms.iter().any(|term| term.abs() > 1e280);
+    let scale = if huge { 2f64.powi(-64) } else { 1.0 };
+    let scaled = terms.iter().map(|term| term * scale);
+    let magnitude = total(scaled.clone().map(f64::abs).filter(|term| term.is_finite()));
+    let error = summing_error(terms.len(), precision) * magnitude;
+    Estimate {
+        may_overflow: terms.len() > 1 && magnitude + error > precision.max * scale,
+        ..Estimate::new(total(scaled) / divisor / scale, error / divisor / scale)
+    }
+}
+
+pub(super) fn sum(terms: &[f64], precision: Precision) -> Estimate {
+    quotient(terms, 1.0, precision)
+}
+
+pub(super) fn mean(terms: &[f64], precision: Precision) -> Estimate {
+    let mut mean = quotient(terms, terms.len() as f64, precision);
+    if mean.value.is_finite() {
+        // The count is rounded, and so may its reciprocal be.
+        mean.bound += 3.0 * precision.unit * mean.value.abs() + precision.tiny;
+    }
+    mean
+}
+
+pub(super) fn softmax(x: &Array, axis: usize) -> Result<Vec<Estimate>> {
+    let precision @ Precision { unit, tiny, .. } = Precision::of(x.dtype);
+    let mut results = collect(x.bits.iter().map(|_| Estimate::new(0.0, 0.0)))?;
+    for row in rows(&x.shape, axis) {
+        // This skips NaN, which reaches every element through the sum.
+        let max = row.clone().map(|at| x.float(at)).fold(f64::NEG_INFINITY, f64::max);
+        for at in row.clone() {
+            let (exponent, rest) = two_sum(x.float(at), -max);
+            let power = libm::exp(exponent);
+            // `exp` is off by 2 ULP, and magnifies the rounding of the exponent.
+            results[at] = Estimate::new(power + power * rest, power * (4.0 - exponent) * unit);
+        }
+        let sum = total(row.clone().map(|at| results[at].value));
+        let sum_error = total(row.clone().map(|at| results[at].bound)) / sum
+            + summing_error(row.len(), precision);
+        for at in row {
+            let Estimate { value, bound, .. } = results[at];
+            let error = (bound + value * (sum_error + 2.0 * unit)) / sum * SECOND_ORDER;
+            let masked = x.float(at) == f64::NEG_INFINITY;
+            results[at] = Estimate::new(value / sum, if masked { 0.0 } else { error + 4.0 * tiny });
+        }
+    }
+    Ok(results)
+}
+
+/// `layer_norm` if there is a bias, otherwise `rms_norm`.
+pub(super) fn norm(
+    x: &Array,
+    weight: &Array,
+    bias: Option<&Array>,
+    eps: f64,
+) -> Result<Vec<Estimate>> {
+    let precision @ Precision { unit, tiny, max, .. } = Precision::of(x.dtype);
+    let weight = weight.spread(&x.shape)?;
+    let bias = bias.map(|bias| bias.spread(&x.shape)).transpose()?;
+    let mut results = reserve(x.bits.len())?;
+    for row in rows(&x.shape, x.shape.len() - 1) {
+        let mut centred = collect(row.clone().map(|at| x.float(at)))?;
+        let finite = centred.iter().all(|value| value.is_finite());
+        let mut centre = Estimate::new(0.0, 0.0);
+        if bias.is_some() {
+            centre = mean(&centred, precision);
+            centred.iter_mut().for_each(|value| *value -= centre.value);
+            // What the rounding of the mean left behind.
+            let rest = mean(&centred, precision).value;
+            centred.iter_mut().for_each(|value| *value -= rest);
+        }
+
+        let count = row.len() as f64;
+        let squares = total(centred.iter().map(|value| value * value));
+        let variance = squares / count + eps;
+        // An error in the mean adds its square to the variance. All else is rounding.
+        let shift = centre.bound * centre.bound;
+        let rounding = summing_error(row.len(), precision) + 9.0 * unit;
+        let variance_error = rounding * (squares / count + eps.abs()) + 2.0 * tiny;
+        let overflows = (squares + count * shift + eps.abs()) * (1.0 + rounding) > max;
+        let hopeless =
+            finite && (centre.may_overflow || overflows || variance_error >= variance / 4.0);
+        let scale = 1.0 / variance.sqrt();
+        let scale_error = ((shift / 2.0 + variance_error) / variance + rounding).min(1.0);
+
+        results.extend(row.zip(centred).map(|(at, centred)| {
+            let weight = float(x.dtype, weight[at]);
+            // Adding -0 changes nothing.
+            let bias = bias.as_ref().map_or(-0.0, |bias| float(x.dtype, bias[at]));
+            let product = centred * scale * weight;
+            let value = product + bias;
+            let normal_error =
+                (centre.bound * (1.0 + scale_error) + centred.abs() * scale_error) * scale;
+            let error =
+                ((normal_error + tiny) * weight.abs() + unit * value.abs()) * SECOND_ORDER + tiny;
+            let may_overflow = weight.is_infinite() || product.abs() + bias.abs() + error > max;
+            match hopeless {
+                true => Estimate::unbounded(value),
+                false => Estimate { may_overflow, ..Estimate::new(value, error) },
+            }
+        }));
+    }
+    Ok(results)
+}
