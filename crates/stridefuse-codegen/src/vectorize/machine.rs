@@ -1,0 +1,81 @@
+//! What a back end provides: operations on single vector registers.
+
+use stridefuse_plan::lanes::{Binary, Element, Fused, Shift, Unary, Width};
+
+/// A number that the loops keep.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Scalar {
+    /// Where an access is at the start of this step.
+    Pointer(usize),
+    /// The bytes from one element of an access to the next.
+    Stride(usize),
+    /// The elements in a row.
+    Count,
+    /// The elements of this row still to do, this step included.
+    Remaining,
+}
+
+/// An access's pointer, plus `strides` times its stride, plus `bytes`, plus `offset`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Address<R> {
+    pub access: usize,
+    pub strides: usize,
+    pub bytes: i32,
+    /// A register, and which of its 64-bit lanes is meant.
+    pub offset: Option<(R, usize)>,
+}
+
+/// Operations from registers to a new register.
+pub(crate) trait Arithmetic {
+    /// A virtual register.
+    type Reg: Copy + Eq;
+
+    /// These lanes, repeated until the register is full.
+    fn constant(&mut self, width: Width, lanes: &[u64]) -> Self::Reg;
+    /// An operation that keeps the width.
+    fn unary(&mut self, op: Unary, width: Width, a: Self::Reg) -> Self::Reg;
+    /// The lower (0) or upper (1) half of the 32-bit lanes, as 64-bit lanes.
+    fn widen(&mut self, op: Unary, a: Self::Reg, half: usize) -> Self::Reg;
+    /// The 64-bit lanes of two registers, as 32-bit lanes.
+    fn narrow(&mut self, op: Unary, halves: [Self::Reg; 2]) -> Self::Reg;
+    fn binary(&mut self, op: Binary, width: Width, a: Self::Reg, b: Self::Reg) -> Self::Reg;
+    fn shift(&mut self, op: Shift, width: Width, a: Self::Reg, bits: u8) -> Self::Reg;
+    fn fma(&mut self, op: Fused, width: Width, operands: [Self::Reg; 3]) -> Self::Reg;
+    fn select(&mut self, width: Width, mask: Self::Reg, a: Self::Reg, b: Self::Reg) -> Self::Reg;
+
+    /// The lanes from last to first.
+    fn reverse(&mut self, width: Width, a: Self::Reg) -> Self::Reg;
+    /// Every other lane of each register, starting at its lane 0 or 1.
+    fn alternate(&mut self, width: Width, from: [Self::Reg; 2], starts: [u8; 2]) -> Self::Reg;
+    /// `a0 b0 a1 b1 ...`
+    fn interleave(&mut self, width: Width, a: Self::Reg, b: Self::Reg) -> [Self::Reg; 2];
+    /// A register whose first `bytes` bytes are the `bytes` that follow those in `a`.
+    fn move_down(&mut self, a: Self::Reg, bytes: usize) -> Self::Reg;
+}
+
+/// Operations on memory.
+pub(crate) trait Memory: Arithmetic {
+    /// A register of consecutive elements.
+    fn load(&mut self, element: Element, at: Address<Self::Reg>) -> Self::Reg;
+    /// One element in every lane.
+    fn load_splat(&mut self, element: Element, at: Address<Self::Reg>) -> Self::Reg;
+    /// Each lane from its own address.
+    fn load_lanes(&mut self, element: Element, at: &[Address<Self::Reg>]) -> Self::Reg;
+    /// Writes consecutive elements from one register, or from two if they are narrow integers.
+    fn store(&mut self, element: Element, at: Address<Self::Reg>, from: &[Self::Reg]);
+    /// Writes the first lanes in order, each to its own address.
+    fn store_lanes(&mut self, element: Element, at: &[Address<Self::Reg>], from: Self::Reg);
+}
+
+/// Operations on the state of the loops.
+pub(crate) trait Machine: Memory {
+    /// The number in every lane, cut to the width.
+    fn splat(&mut self, width: Width, scalar: Scalar) -> Self::Reg;
+    /// Notes that the steps of this row read the register, perhaps as an [`Address::offset`].
+    fn keep(&mut self, invariant: Self::Reg, is_offset: bool);
+    /// Abandons the step for the full variant if a lane of the mask is set.
+    fn exit_if_any(&mut self, mask: Self::Reg);
+    fn accumulators(&mut self) -> Vec<Self::Reg>;
+    /// No value may be an accumulator that comes earlier than the one that it replaces.
+    fn set_accumulators(&mut self, values: &[Self::Reg]);
+}

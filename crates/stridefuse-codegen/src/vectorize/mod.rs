@@ -1,0 +1,196 @@
+//! Turns the body of a leaf into straight-line operations on the registers of a [`Machine`].
+//!
+//! Every back end wraps the steps in the same loops:
+//!
+//! ```text
+//! row:       the invariants; the accumulators start over
+//! dispatch:
+//! unrolled:  while `unroll` vectors remain: Step::Unrolled
+//! vector:    while a vector remains: Step::Vector
+//! overlap:   if the leaf allows it and the row holds a vector: step back, and go to `vector`
+//! tail:      while an element remains: Step::Element
+//! row_end:   the fold's result; on to the next row
+//! rare:      Step::Rare, then go to `dispatch`. The two fast steps exit to here.
+//! ```
+
+mod access;
+mod fold;
+mod machine;
+mod schedule;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use stridefuse_plan::lanes::{Binary, Inst, Unary, Value, Width};
+
+pub(crate) use machine::{Address, Arithmetic, Machine, Memory, Scalar};
+pub(crate) use schedule::{RegisterFile, Schedule, Step};
+use schedule::{operands, registers_per_vector, results};
+
+/// A value over the elements of a [`Group`], in order. One register stands for all if they agree.
+type Registers<R> = SmallVec<[R; 4]>;
+
+/// The elements that advance through the body together.
+#[derive(Clone, Copy)]
+enum Group {
+    /// One element, which is in every lane.
+    Element,
+    /// `count` vectors, after the `first` that the step has done.
+    Vectors { first: usize, count: usize },
+}
+
+impl Group {
+    /// The positions within the step of the registers that hold a value.
+    fn registers(self, width: Width) -> std::ops::Range<usize> {
+        let per_vector = registers_per_vector(width);
+        match self {
+            Self::Element => 0..1,
+            Self::Vectors { first, count } => first * per_vector..(first + count) * per_vector,
+        }
+    }
+}
+
+/// Emits the parts of a row on request, and remembers which registers hold the invariants.
+pub(crate) struct Vectorizer<'a, M: Machine> {
+    schedule: &'a Schedule<'a>,
+    values: Vec<Registers<M::Reg>>,
+    /// What the group has loaded for both parts of a paired access, by access and register.
+    pairs: FxHashMap<(usize, usize), [M::Reg; 2]>,
+}
+
+impl<'a, M: Machine> Vectorizer<'a, M> {
+    pub fn new(schedule: &'a Schedule<'a>) -> Self {
+        let values = vec![Registers::new(); schedule.leaf.insts.len()];
+        Self { schedule, values, pairs: FxHashMap::default() }
+    }
+
+    /// Computes the invariants and resets the accumulators.
+    pub fn start_row(&mut self, machine: &mut M) {
+        let (schedule, leaf) = (self.schedule, self.schedule.leaf);
+        let mut is_read = vec![false; leaf.insts.len()];
+        schedule.reads(false).for_each(|v| is_read[v.index()] = true);
+        let mut is_offset = vec![false; leaf.insts.len()];
+        let load_offsets = leaf.insts.iter().map(|(inst, _)| match *inst {
+            Inst::Load { offset, .. } => offset,
+            _ => None,
+        });
+        let offsets = load_offsets.chain(leaf.stores.iter().map(|store| store.offset));
+        offsets.flatten().for_each(|v| is_offset[v.index()] = true);
+
+        for &v in &schedule.per_row {
+            self.compute(machine, v, Group::Element, false);
+            if is_read[v.index()] {
+                machine.keep(self.register(v, 0), is_offset[v.index()]);
+            }
+        }
+        self.reset_accumulators(machine);
+    }
+
+    /// Emits one pass through the body. The caller then advances the pointers.
+    pub fn step(&mut self, machine: &mut M, step: Step) {
+        let schedule = self.schedule;
+        let fast = matches!(step, Step::Unrolled | Step::Vector);
+        let (vectors, count) = match step {
+            Step::Unrolled => (schedule.unroll, schedule.interleave),
+            _ => (1, 1),
+        };
+        let mut accumulators = machine.accumulators();
+        for first in (0..vectors).step_by(count) {
+            let group = if step == Step::Element {
+                Group::Element
+            } else {
+                Group::Vectors { first, count }
+            };
+            self.body(machine, group, fast);
+            self.make_constants(machine, results(schedule.leaf));
+            for store in &schedule.leaf.stores {
+                self.store(machine, store, group);
+            }
+            self.accumulate(machine, group, &mut accumulators);
+        }
+        machine.set_accumulators(&accumulators);
+    }
+
+    fn body(&mut self, machine: &mut M, group: Group, fast: bool) {
+        let schedule = self.schedule;
+        self.pairs.clear();
+        let mut rare = None;
+        for &v in if fast { &schedule.fast } else { &schedule.full } {
+            self.compute(machine, v, group, fast);
+            if let (Inst::Rare(mask, ..), width) = schedule.leaf.insts[v.index()]
+                && fast
+            {
+                for &mask in &self.values[mask.index()] {
+                    rare =
+                        Some(rare.map_or(mask, |any| machine.binary(Binary::Or, width, any, mask)));
+                }
+            }
+        }
+        if let Some(mask) = rare {
+            machine.exit_if_any(mask);
+        }
+    }
+
+    fn compute(&mut self, machine: &mut M, value: Value, group: Group, fast: bool) {
+        let (inst, width) = self.schedule.leaf.insts[value.index()];
+        self.make_constants(machine, operands(&inst, fast));
+        let registers = group.registers(width).enumerate().map(|(i, position)| {
+            let at = |v| self.register(v, i);
+            match inst {
+                Inst::Const(_) => unreachable!("constants are made where they are read"),
+                Inst::Load { access, part, offset } => {
+                    self.load(machine, access, part, offset, group, position)
+                }
+                Inst::Address(access) => self.counter(machine, access, width, group, position),
+                Inst::Unary(op @ (Unary::Promote | Unary::SignExtend | Unary::ZeroExtend), a) => {
+                    machine.widen(op, self.register(a, i / 2), i % 2)
+                }
+                Inst::Unary(op @ (Unary::Demote | Unary::Narrow), a) => {
+                    machine.narrow(op, [self.register(a, 2 * i), self.register(a, 2 * i + 1)])
+                }
+                Inst::Unary(op, a) => machine.unary(op, width, at(a)),
+                Inst::Binary(op, a, b) => machine.binary(op, width, at(a), at(b)),
+                Inst::Shift(op, a, bits) => machine.shift(op, width, at(a), bits),
+                Inst::Fma(op, a, b, c) => machine.fma(op, width, [a, b, c].map(at)),
+                Inst::Rare(_, _, usual) if fast => at(usual),
+                Inst::Select(mask, a, b) | Inst::Rare(mask, a, b) => {
+                    machine.select(width, at(mask), at(a), at(b))
+                }
+            }
+        });
+        self.values[value.index()] = registers.collect();
+    }
+
+    /// Asks for the constants among these values anew, so that none is held for long.
+    fn make_constants(&mut self, machine: &mut M, values: impl IntoIterator<Item = Value>) {
+        for v in values {
+            if let (Inst::Const(bits), width) = self.schedule.leaf.insts[v.index()] {
+                self.values[v.index()] = smallvec::smallvec![machine.constant(width, &[bits])];
+            }
+        }
+    }
+
+    /// The register at this place in the current group.
+    fn register(&self, value: Value, index: usize) -> M::Reg {
+        match self.values[value.index()][..] {
+            [uniform] => uniform,
+            ref registers => registers[index],
+        }
+    }
+
+    fn lanes_per_register(&self, width: Width) -> usize {
+        self.schedule.lanes() / registers_per_vector(width)
+    }
+
+    /// For each lane of the register at this position, its element's place in the step.
+    fn lane_numbers(&self, machine: &mut M, width: Width, position: usize) -> M::Reg {
+        let lanes = self.lanes_per_register(width);
+        let numbers: Vec<u64> = (0..lanes).map(|lane| (position * lanes + lane) as u64).collect();
+        machine.constant(width, &numbers)
+    }
+}
+
+/// A register's bytes, with these lanes repeated until it is full.
+pub(crate) fn constant_bytes<const N: usize>(width: Width, lanes: &[u64]) -> [u8; N] {
+    let size = width.bits() as usize / 8;
+    std::array::from_fn(|i| lanes[i / size % lanes.len()].to_le_bytes()[i % size])
+}

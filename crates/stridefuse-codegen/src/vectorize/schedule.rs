@@ -1,0 +1,211 @@
+//! What is computed where, in which order, and how far the loop is unrolled.
+
+use smallvec::SmallVec;
+use stridefuse_plan::lanes::{FOLD_BYTES, Inst, Leaf, Value, Width};
+
+/// The vector registers of a machine.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct RegisterFile {
+    pub count: usize,
+    pub bytes: usize,
+}
+
+/// One kind of pass through the body.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Step {
+    /// [`Schedule::unroll`] vectors, in the fast variant.
+    Unrolled,
+    /// One vector, in the fast variant.
+    Vector,
+    /// One vector in full, after a fast step has met a rare lane.
+    Rare,
+    /// One element, in full.
+    Element,
+}
+
+/// A leaf, and the decisions about it that every back end shares.
+pub(crate) struct Schedule<'a> {
+    pub leaf: &'a Leaf,
+    pub registers: RegisterFile,
+    pub invariant: Vec<bool>,
+    /// The invariants to compute before each row. Constants are not among them.
+    pub per_row: Vec<Value>,
+    /// The other values, without those that only the costly side of a `Rare` needs.
+    pub fast: Vec<Value>,
+    /// The other values.
+    pub full: Vec<Value>,
+    /// Whether the fast variant may exit to [`Step::Rare`].
+    pub has_rare: bool,
+    /// The vectors in an unrolled step. With 1 there is no such step.
+    pub unroll: usize,
+    /// How many of those vectors advance together, an instruction at a time.
+    pub interleave: usize,
+    /// The registers that hold a fold's accumulators.
+    pub accumulators: usize,
+    /// The registers that the hottest loop leaves for constants and invariants.
+    pub spare_registers: usize,
+}
+
+/// How many vectors to interleave, given the instructions in the body, the registers that one
+/// vector needs at its peak, and the registers there are. A few spills cost less than idle units.
+fn choose_interleave(instructions: usize, pressure: usize, registers: usize) -> usize {
+    const MAX_UNROLLED_INSTRUCTIONS: usize = 640;
+    let fits = |copies: &usize| {
+        copies * instructions <= MAX_UNROLLED_INSTRUCTIONS
+            && copies * pressure <= registers + registers / 4
+    };
+    [4, 2].into_iter().find(fits).unwrap_or(1)
+}
+
+impl<'a> Schedule<'a> {
+    pub fn new(leaf: &'a Leaf, registers: RegisterFile) -> Self {
+        /// A fold's loop is unrolled over all accumulators, so that none has to move, up to this.
+        const MAX_FOLD_INSTRUCTIONS: usize = 100;
+        /// For the temporaries within one instruction's expansion.
+        const SCRATCH_REGISTERS: usize = 2;
+
+        let invariant = leaf.row_invariants();
+        let needed = live(leaf, false);
+        let fast = step_order(leaf, &invariant, &live(leaf, true), true);
+        let full = step_order(leaf, &invariant, &needed, false);
+        let per_row = values(leaf)
+            .filter(|v| needed[v.index()] && invariant[v.index()])
+            .filter(|v| !matches!(leaf.insts[v.index()].0, Inst::Const(_)))
+            .collect();
+        let has_rare = fast.iter().any(|v| matches!(leaf.insts[v.index()].0, Inst::Rare(..)));
+
+        let accumulators = leaf.fold.map_or(0, |_| FOLD_BYTES / registers.bytes);
+        let available = registers.count - accumulators;
+        let pressure = pressure(leaf, &invariant, &fast);
+        let mut interleave = choose_interleave(fast.len(), pressure, available);
+        let mut unroll = interleave;
+        if let Some(fold) = leaf.fold {
+            let vectors = accumulators / registers_per_vector(leaf.insts[fold.value.index()].1);
+            interleave = interleave.min(vectors);
+            // A side exit must come before every update, so it allows one group only.
+            let covers_all = !has_rare && fast.len() <= MAX_FOLD_INSTRUCTIONS;
+            unroll = if covers_all { vectors } else { interleave };
+        }
+        let spare_registers = available.saturating_sub(interleave * pressure + SCRATCH_REGISTERS);
+        Self {
+            leaf,
+            registers,
+            invariant,
+            per_row,
+            fast,
+            full,
+            has_rare,
+            unroll,
+            interleave,
+            accumulators,
+            spare_registers,
+        }
+    }
+
+    /// The elements in a vector: one register of 32-bit lanes, or two of 64-bit lanes.
+    pub fn lanes(&self) -> usize {
+        self.registers.bytes / 4
+    }
+
+    /// The elements that a step covers.
+    pub fn elements(&self, step: Step) -> usize {
+        match step {
+            Step::Unrolled => self.unroll * self.lanes(),
+            Step::Vector | Step::Rare => self.lanes(),
+            Step::Element => 1,
+        }
+    }
+
+    /// Whether a row may end with a vector that overlaps the one before it.
+    pub fn overlaps_tail(&self) -> bool {
+        self.leaf.idempotent && self.leaf.fold.is_none()
+    }
+
+    /// The bytes from one element of an access to the next, if its class fixes that.
+    pub fn stride(&self, access: usize) -> Option<i32> {
+        let access = self.leaf.accesses[access];
+        access.class.stride().map(|stride| stride as i32 * access.element.size() as i32)
+    }
+
+    /// The accesses, starting with those that gain most from a register.
+    pub fn accesses_by_heat(&self) -> Vec<usize> {
+        let mut accesses: Vec<usize> = (0..self.leaf.accesses.len()).collect();
+        accesses.sort_by_key(|&access| self.stride(access) == Some(0));
+        accesses
+    }
+
+    /// The values that a variant reads, once for each use.
+    pub fn reads(&self, fast: bool) -> impl Iterator<Item = Value> {
+        let order = if fast { &self.fast } else { &self.full };
+        let operands = move |v: &Value| operands(&self.leaf.insts[v.index()].0, fast);
+        order.iter().flat_map(operands).chain(results(self.leaf))
+    }
+}
+
+pub(crate) fn registers_per_vector(width: Width) -> usize {
+    width.bits() as usize / 32
+}
+
+/// What an instruction reads in the fast or the full variant.
+pub(super) fn operands(inst: &Inst, fast: bool) -> SmallVec<[Value; 3]> {
+    match *inst {
+        Inst::Rare(mask, _, usual) if fast => SmallVec::from_slice(&[mask, usual]),
+        _ => inst.operands(),
+    }
+}
+
+fn values(leaf: &Leaf) -> impl DoubleEndedIterator<Item = Value> {
+    (0..leaf.insts.len() as u32).map(Value)
+}
+
+/// What the stores and the fold read.
+pub(super) fn results(leaf: &Leaf) -> impl Iterator<Item = Value> {
+    let stored = leaf.stores.iter().flat_map(|s| [Some(s.value), s.second, s.offset]).flatten();
+    stored.chain(leaf.fold.map(|fold| fold.value))
+}
+
+fn live(leaf: &Leaf, fast: bool) -> Vec<bool> {
+    let mut live = vec![false; leaf.insts.len()];
+    results(leaf).for_each(|v| live[v.index()] = true);
+    for v in values(leaf).rev() {
+        if live[v.index()] {
+            operands(&leaf.insts[v.index()].0, fast).iter().for_each(|o| live[o.index()] = true);
+        }
+    }
+    live
+}
+
+/// The live varying values in the leaf's order, but with each load put off until its first use.
+fn step_order(leaf: &Leaf, invariant: &[bool], live: &[bool], fast: bool) -> Vec<Value> {
+    let mut waiting = vec![false; leaf.insts.len()];
+    let mut order = Vec::new();
+    for v in values(leaf).filter(|v| live[v.index()] && !invariant[v.index()]) {
+        let inst = &leaf.insts[v.index()].0;
+        let reads = operands(inst, fast);
+        if matches!(inst, Inst::Load { .. }) && reads.iter().all(|o| invariant[o.index()]) {
+            waiting[v.index()] = true;
+        } else {
+            order.extend(reads.into_iter().filter(|o| std::mem::take(&mut waiting[o.index()])));
+            order.push(v);
+        }
+    }
+    order.extend(results(leaf).filter(|v| std::mem::take(&mut waiting[v.index()])));
+    order
+}
+
+/// The most registers that one vector of the fast variant holds at once.
+fn pressure(leaf: &Leaf, invariant: &[bool], order: &[Value]) -> usize {
+    let size = |v: Value| registers_per_vector(leaf.insts[v.index()].1);
+    let mut seen = invariant.to_vec();
+    let mut newly_live =
+        |v: Value| if std::mem::replace(&mut seen[v.index()], true) { 0 } else { size(v) };
+    let mut held: usize = results(leaf).map(&mut newly_live).sum();
+    let mut peak = held;
+    for &v in order.iter().rev() {
+        held -= size(v);
+        let reads = operands(&leaf.insts[v.index()].0, true);
+        held += reads.into_iter().map(&mut newly_live).sum::<usize>();
+        peak = peak.max(held);
+    }
+    peak
+}
