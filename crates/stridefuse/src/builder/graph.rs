@@ -1,0 +1,202 @@
+//! The graph under construction.
+
+use super::operand::Term;
+use super::{Number, Shape, Size, Value};
+use crate::{DType, Element, Error, ErrorKind, Origin, Result};
+use std::cell::{OnceCell, RefCell};
+use std::fmt;
+use std::panic::Location;
+use stridefuse_ir::{self as ir, Axis, NodeId, Op};
+
+/// A computation on tensors: inputs, the ops of [`Value`], and outputs or stores.
+///
+/// Building never fails on the spot. The graph keeps its first error, with the file and line of
+/// the call that caused it, and reports it when it is checked or compiled. Equal subexpressions
+/// become one node, and nodes that nothing needs are dropped. `Display` prints the text form.
+///
+/// ```
+/// use stridefuse::Graph;
+///
+/// let graph = Graph::new();
+/// let x = graph.input::<f32>("x", ("rows", 64));
+/// let scale = graph.scalar::<f32>("scale");
+/// graph.output("y", (1.0 - x * scale).abs());
+/// graph.check()?;
+///
+/// let mask = graph.input::<bool>("mask", [64]);
+/// graph.output("z", x * mask);
+/// let error = graph.check().unwrap_err();
+/// assert_eq!(error.found(), "f32 and bool");
+/// # Ok::<(), stridefuse::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Graph {
+    pub(super) nodes: RefCell<ir::Graph>,
+    first_error: OnceCell<Error>,
+}
+
+impl Graph {
+    /// An empty graph.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The graph that `text` describes, in the form of `.sf` files.
+    ///
+    /// ```
+    /// let graph = stridefuse::Graph::parse("x = input f32[n]\ny = mul(x, 2)\noutput y")?;
+    /// # Ok::<(), stridefuse::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// At the first fault, with its line and column.
+    pub fn parse(text: &str) -> Result<Self> {
+        Ok(Self { nodes: RefCell::new(ir::text::parse(text)?), first_error: OnceCell::new() })
+    }
+
+    /// A tensor of `T`s that each call supplies. Calls pass inputs in the order declared.
+    #[track_caller]
+    pub fn input<T: Element>(&self, name: &str, shape: impl Shape) -> Value<'_> {
+        self.input_of(T::DTYPE, name, shape)
+    }
+
+    /// [`Self::input`] for a dtype that is not known until run time.
+    #[track_caller]
+    pub fn input_of(&self, dtype: DType, name: &str, shape: impl Shape) -> Value<'_> {
+        self.value(|nodes, origin| {
+            let shape =
+                shape.dims().map_err(|error| error.about(format_args!("input `{name}`")))?;
+            nodes.add(Op::Input(dtype, shape), &[], Some(name), origin)
+        })
+    }
+
+    /// An input of rank 0: a number that may change from call to call with no new code.
+    #[track_caller]
+    pub fn scalar<T: Element>(&self, name: &str) -> Value<'_> {
+        self.input::<T>(name, ())
+    }
+
+    /// A number that is part of the graph, as a value of rank 0. Ops take plain numbers too; this
+    /// is for where no operand beside the number gives it a dtype.
+    #[track_caller]
+    pub fn constant(&self, dtype: DType, number: impl Number) -> Value<'_> {
+        self.value(|nodes, origin| {
+            self.node_of(number.term(), dtype, nodes, origin).map_err(|e| e.about("`constant`"))
+        })
+    }
+
+    /// 0, 1, 2 and so on, `length` numbers in all.
+    #[track_caller]
+    pub fn iota(&self, dtype: DType, length: impl Size) -> Value<'_> {
+        let op = length.dim().map(|length| Op::Iota(dtype, length));
+        self.try_apply(op.map_err(|error| error.about("`iota`")), &[])
+    }
+
+    /// Joins `parts` along `axis`. Their other axes must agree.
+    #[track_caller]
+    pub fn concat<'g>(&'g self, parts: &[Value<'g>], axis: isize) -> Value<'g> {
+        let parts: Vec<_> = parts.iter().copied().map(Term::Value).collect();
+        self.try_apply(Ok(Op::Concat(Axis(axis))), &parts)
+    }
+
+    /// Makes `value` a result of each call. Calls pass and return outputs in the order declared.
+    #[track_caller]
+    pub fn output(&self, name: &str, value: Value<'_>) {
+        self.edit(|nodes, _| {
+            let added = self.own(value).and_then(|node| nodes.add_output(name, node));
+            added.map_err(|error| error.about(format_args!("output `{name}`")))
+        });
+    }
+
+    /// Whether the graph is well formed, as far as that can be known without the sizes of its
+    /// named dimensions.
+    ///
+    /// # Errors
+    /// The first error in building it, or that it has no output and no store.
+    pub fn check(&self) -> Result<()> {
+        if let Some(error) = self.first_error.get() {
+            return Err(error.clone());
+        }
+        let nodes = self.nodes.borrow();
+        if nodes.outputs().is_empty() && nodes.stores().is_empty() {
+            return Err(Error::new(
+                ErrorKind::Graph,
+                "a graph with an output or a store",
+                "neither",
+            ));
+        }
+        Ok(())
+    }
+
+    /// The checked graph, without the nodes that nothing needs.
+    #[allow(dead_code)]
+    pub(crate) fn finish(&self) -> Result<ir::Graph> {
+        self.check().map(|()| self.nodes.borrow().pruned())
+    }
+
+    /// Runs `change` unless the graph has failed already, and keeps its error.
+    #[track_caller]
+    pub(super) fn edit<T>(
+        &self,
+        change: impl FnOnce(&mut ir::Graph, Origin) -> Result<T>,
+    ) -> Option<T> {
+        if self.first_error.get().is_some() {
+            return None;
+        }
+        let origin = Origin::Code(Location::caller());
+        let changed = change(&mut self.nodes.borrow_mut(), origin);
+        changed.map_err(|error| self.first_error.set(error.at(origin))).ok()
+    }
+
+    #[track_caller]
+    fn value(&self, add: impl FnOnce(&mut ir::Graph, Origin) -> Result<NodeId>) -> Value<'_> {
+        Value { graph: self, node: self.edit(add) }
+    }
+
+    /// Adds a node, unless the making of its `op` has failed.
+    #[track_caller]
+    pub(super) fn try_apply(&self, op: Result<Op>, terms: &[Term<'_>]) -> Value<'_> {
+        self.value(|nodes, origin| {
+            let op = op?;
+            let operands = terms.iter().map(|term| match *term {
+                Term::Value(value) => self.own(value).map(ir::Operand::Node),
+                Term::Literal(literal) => Ok(ir::Operand::Literal(literal)),
+            });
+            let operands: Result<Vec<_>> = operands.collect();
+            let operands =
+                operands.map_err(|error| error.about(format_args!("`{}`", op.name())))?;
+            nodes.add(op, &operands, None, origin)
+        })
+    }
+
+    /// The node of a value, if the value is of this graph. Only a failed graph has values without
+    /// a node, and `edit` never runs on one.
+    pub(super) fn own(&self, value: Value<'_>) -> Result<NodeId> {
+        let node = value.node.filter(|_| std::ptr::eq(self, value.graph));
+        node.ok_or_else(|| Error::new(ErrorKind::Graph, "a value of this graph", "one of another"))
+    }
+
+    /// The node of a value, or a constant of `dtype` for a literal.
+    pub(super) fn node_of(
+        &self,
+        term: Term<'_>,
+        dtype: DType,
+        nodes: &mut ir::Graph,
+        origin: Origin,
+    ) -> Result<NodeId> {
+        match term {
+            Term::Value(value) => self.own(value),
+            Term::Literal(literal) => {
+                nodes.add(Op::Constant(dtype, literal.bits(dtype)?), &[], None, origin)
+            }
+        }
+    }
+}
+
+impl fmt::Display for Graph {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let pruned = self.nodes.borrow().pruned();
+        write!(f, "{pruned}")?;
+        self.first_error.get().map_or(Ok(()), |error| writeln!(f, "# Incomplete: {error}"))
+    }
+}

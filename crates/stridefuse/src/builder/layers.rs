@@ -1,0 +1,97 @@
+//! Ops that read more than one element for each that they give.
+
+use super::operand::Term;
+use super::{Operand, Value};
+use crate::{Rope, Rotation};
+use std::sync::Arc;
+use stridefuse_ir::op::ReduceOp;
+use stridefuse_ir::{Axis, Op, Real};
+
+macro_rules! reductions {
+    ($($method:ident $op:ident $doc:literal)*) => {$(
+        #[doc = $doc]
+        #[track_caller]
+        pub fn $method(self, axis: isize) -> Self {
+            self.apply(Op::Reduce(ReduceOp::$op, Axis(axis)), &[])
+        }
+    )*};
+}
+
+/// Reductions. The axis stays, with size 1.
+impl Value<'_> {
+    reductions! {
+        sum Sum "The sum along `axis`, in a fixed order. An empty sum is 0."
+        mean Mean "The mean along `axis`. An empty mean is NaN."
+        amax Amax "The greatest element along `axis`, which may not be empty. NaN passes on."
+        amin Amin "The least element along `axis`, which may not be empty. NaN passes on."
+    }
+}
+
+/// Layers.
+impl<'g> Value<'g> {
+    /// The rows of axis 0 that the integers `indices` name. The result has the shape of `indices`,
+    /// then this value's other axes.
+    #[track_caller]
+    pub fn gather(self, indices: impl Operand<'g>) -> Self {
+        self.apply(Op::Gather, &[indices.term()])
+    }
+
+    /// Softmax along `axis`. A row of nothing but -inf gives NaN.
+    #[track_caller]
+    pub fn softmax(self, axis: isize) -> Self {
+        self.apply(Op::Softmax(Axis(axis)), &[])
+    }
+
+    /// `x / sqrt(mean(x * x) + eps) * weight`, over the last axis.
+    #[track_caller]
+    pub fn rms_norm(self, weight: impl Operand<'g>, eps: f64) -> Self {
+        self.apply(Op::RmsNorm(Real(eps)), &[weight.term()])
+    }
+
+    /// `(x - mean(x)) / sqrt(variance(x) + eps) * weight + bias`, over the last axis.
+    #[track_caller]
+    pub fn layer_norm(self, weight: impl Operand<'g>, bias: impl Operand<'g>, eps: f64) -> Self {
+        self.apply(Op::LayerNorm(Real(eps)), &[weight.term(), bias.term()])
+    }
+
+    /// Rotary position embedding, from tables: each pair of channels `(a, b)` of the last axis
+    /// becomes `(a * cos - b * sin, a * sin + b * cos)`.
+    ///
+    /// The tables' last axis has one entry for each pair, and further channels pass through. Their
+    /// other axes broadcast against this value's: `[B, H, S, D]` takes `[S, D/2]`, and
+    /// `[B, S, H, D]` takes `[S, 1, D/2]`. They may be `f32` beside a 16-bit value.
+    ///
+    /// ```
+    /// use stridefuse::{Graph, Pairing, bf16};
+    ///
+    /// let graph = Graph::new();
+    /// let q = graph.input::<bf16>("q", (32, "tokens", 128));
+    /// let cos = graph.input::<f32>("cos", ("tokens", 64));
+    /// let sin = graph.input::<f32>("sin", ("tokens", 64));
+    /// graph.output("y", q.rope(cos, sin, Pairing::Half));
+    /// graph.check()?;
+    /// # Ok::<(), stridefuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn rope(self, cos: Self, sin: Self, rotation: impl Into<Rotation>) -> Self {
+        self.apply(Op::Rope(rotation.into()), &[Term::Value(cos), Term::Value(sin)])
+    }
+
+    /// [`Self::rope`] with the angles that `rope` gives to the integers `positions`, which
+    /// broadcast against every axis but the last.
+    ///
+    /// ```
+    /// use stridefuse::{DType, Graph, Pairing, Rope};
+    ///
+    /// let graph = Graph::new();
+    /// let q = graph.input::<f32>("q", (32, "tokens", 128));
+    /// let positions = graph.iota(DType::I64, "tokens") + graph.scalar::<i64>("offset");
+    /// graph.output("y", q.rope_at(positions, &Rope::new(Pairing::Half, 500_000.0)));
+    /// graph.check()?;
+    /// # Ok::<(), stridefuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn rope_at(self, positions: impl Operand<'g>, rope: &Rope) -> Self {
+        self.apply(Op::RopeAt(Arc::new(rope.clone())), &[positions.term()])
+    }
+}

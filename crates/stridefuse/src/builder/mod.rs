@@ -1,0 +1,21 @@
+//! Graphs in code.
+//!
+//! No method here fails. The first error stays in the graph with the caller's line, and every
+//! value built after it is a placeholder.
+
+mod elementwise;
+mod graph;
+mod layers;
+mod operand;
+mod shape;
+mod stores;
+mod value;
+mod views;
+
+pub use graph::Graph;
+pub use operand::{Number, Operand};
+pub use shape::{Indices, Shape, Size};
+pub use value::Value;
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,55 @@
+//! Zeroed, aligned memory whose allocation may fail.
+
+use crate::{DType, Error, ErrorKind, Result};
+use std::alloc::{self, Layout};
+use std::ptr::NonNull;
+
+/// A cache line, which is also the widest vector.
+const ALIGNMENT: usize = 64;
+
+pub(super) fn out_of_memory(count: usize, dtype: DType) -> Error {
+    let bytes = count as u128 * dtype.size() as u128;
+    let expected = format!("{bytes} bytes of memory for {count} elements of {dtype}");
+    Error::new(ErrorKind::Memory, expected, "too little")
+}
+
+/// An allocation of its own.
+pub(super) struct Buffer {
+    block: NonNull<u8>,
+    layout: Layout,
+}
+
+// SAFETY: the buffer owns its block, as a `Box<[u8]>` would.
+unsafe impl Send for Buffer {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Buffer {}
+
+impl Buffer {
+    /// Room for `count` elements, all zero.
+    pub fn zeroed(count: usize, dtype: DType) -> Result<Self> {
+        // Aligned by hand: asked for a large alignment, the system allocator clears the block
+        // itself, where otherwise it hands out untouched pages.
+        let bytes = count.saturating_mul(dtype.size()).saturating_add(ALIGNMENT);
+        let layout = Layout::array::<u8>(bytes).map_err(|_| out_of_memory(count, dtype))?;
+        // SAFETY: the size is at least `ALIGNMENT`, so not zero.
+        let block = NonNull::new(unsafe { alloc::alloc_zeroed(layout) });
+        Ok(Self { block: block.ok_or_else(|| out_of_memory(count, dtype))?, layout })
+    }
+
+    /// The address of the first element.
+    pub fn start(&self) -> *mut u8 {
+        self.block.as_ptr().map_addr(|address| address.next_multiple_of(ALIGNMENT))
+    }
+
+    /// The bytes that the elements take.
+    pub fn bytes(&self) -> usize {
+        self.layout.size() - ALIGNMENT
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        // SAFETY: `zeroed` allocated the block with this layout.
+        unsafe { alloc::dealloc(self.block.as_ptr(), self.layout) }
+    }
+}

@@ -1,0 +1,137 @@
+//! Tensors that own their memory.
+
+use super::buffer::Buffer;
+use super::element::check_element;
+use super::raw::{Raw, accessors};
+use super::{Element, View, ViewMut};
+use crate::{DType, Error, ErrorKind, Layout, Result};
+use std::slice;
+use stridefuse_ir::{List, element_count};
+
+/// A tensor that owns its memory, which is aligned to 64 bytes.
+///
+/// It is row-major, unless it is the result of a program that was asked to keep its input's
+/// layout. Running out of memory is an error, never an abort; so there is no `Clone`, and
+/// [`View::to_tensor`] makes copies.
+///
+/// ```
+/// use stridefuse::{DType, Tensor};
+///
+/// let tensor = Tensor::from_slice(&[1.0f32, 2.0, 3.0, 4.0], &[2, 2])?;
+/// assert_eq!((tensor.dtype(), tensor.shape()), (DType::F32, &[2, 2][..]));
+/// assert_eq!(tensor.as_slice::<f32>()?[3], 4.0);
+/// # Ok::<(), stridefuse::Error>(())
+/// ```
+pub struct Tensor {
+    raw: Raw,
+    /// Covers the layout's span, and holds valid values of the dtype throughout.
+    buffer: Buffer,
+}
+
+accessors!(Tensor, "Tensor");
+
+impl Tensor {
+    /// A tensor of zeros.
+    ///
+    /// # Errors
+    /// If the shape is past the limits, or there is no memory for it.
+    pub fn zeros(dtype: DType, shape: &[usize]) -> Result<Self> {
+        Self::allocate(dtype, Layout::contiguous(shape)?)
+    }
+
+    /// Zeros in any layout that does not overlap itself.
+    #[allow(dead_code)]
+    pub(crate) fn with_layout(dtype: DType, layout: Layout) -> Result<Self> {
+        let Self { raw, buffer } = Self::allocate(dtype, layout)?;
+        Ok(Self { raw: raw.writable()?, buffer })
+    }
+
+    fn allocate(dtype: DType, layout: Layout) -> Result<Self> {
+        let buffer = Buffer::zeroed(layout.span().end, dtype)?;
+        Ok(Self { raw: Raw::new(buffer.start(), dtype, layout), buffer })
+    }
+
+    /// A copy of `data`, in row-major order.
+    ///
+    /// # Errors
+    /// Unless `data` has exactly the elements of `shape`, or if there is no memory for them.
+    pub fn from_slice<T: Element>(data: &[T], shape: &[usize]) -> Result<Self> {
+        let mut tensor = Self::allocate(T::DTYPE, View::new(data, shape)?.layout().clone())?;
+        tensor.as_mut_slice()?.copy_from_slice(data);
+        Ok(tensor)
+    }
+
+    /// A copy of `bytes`, which hold the elements in row-major order and the machine's byte
+    /// order, at any alignment.
+    ///
+    /// # Errors
+    /// If their number does not fit the shape, a `bool` is neither 0 nor 1, or there is no memory.
+    pub fn from_bytes(bytes: &[u8], dtype: DType, shape: &[usize]) -> Result<Self> {
+        let needed = element_count(shape)? * dtype.size();
+        if bytes.len() != needed {
+            let expected = format!("the {needed} bytes of {dtype}{}", List(shape));
+            return Err(Error::new(ErrorKind::Shape, expected, bytes.len()));
+        }
+        if dtype == DType::Bool
+            && let Some(position) = bytes.iter().position(|&byte| byte > 1)
+        {
+            let found = format!("{} at position {position}", bytes[position]);
+            return Err(Error::new(ErrorKind::DType, "0 or 1 for each bool", found));
+        }
+        let tensor = Self::zeros(dtype, shape)?;
+        // SAFETY: the new buffer has `needed` bytes, and those copied are valid for the dtype.
+        unsafe { tensor.buffer.start().copy_from_nonoverlapping(bytes.as_ptr(), needed) };
+        Ok(tensor)
+    }
+
+    /// The memory, in the order of storage that [`Self::layout`] describes.
+    pub fn as_bytes(&self) -> &[u8] {
+        // SAFETY: the buffer is initialised, and nothing writes it while `self` is borrowed.
+        unsafe { slice::from_raw_parts(self.buffer.start(), self.buffer.bytes()) }
+    }
+
+    /// The elements, in the order of storage that [`Self::layout`] describes.
+    ///
+    /// # Errors
+    /// If they are not `T`s.
+    pub fn as_slice<T: Element>(&self) -> Result<&[T]> {
+        // SAFETY: nothing writes the elements while `self` is borrowed.
+        self.elements().map(|elements| unsafe { &*elements })
+    }
+
+    /// [`Self::as_slice`], to write.
+    ///
+    /// # Errors
+    /// If the elements are not `T`s.
+    pub fn as_mut_slice<T: Element>(&mut self) -> Result<&mut [T]> {
+        // SAFETY: nothing else reaches the elements while `self` is mutably borrowed.
+        self.elements().map(|elements| unsafe { &mut *elements })
+    }
+
+    /// The whole buffer, as aligned and valid `T`s.
+    fn elements<T: Element>(&self) -> Result<*mut [T]> {
+        check_element::<T>(self.dtype())?;
+        let count = self.buffer.bytes() / size_of::<T>();
+        Ok(std::ptr::slice_from_raw_parts_mut(self.buffer.start().cast(), count))
+    }
+
+    /// The elements, in logical order.
+    ///
+    /// # Errors
+    /// If they are not `T`s, or there is no memory for them.
+    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        self.view().to_vec()
+    }
+
+    /// The tensor as an input.
+    #[inline]
+    pub fn view(&self) -> View<'_> {
+        View::of(&self.raw)
+    }
+
+    /// The tensor as an output.
+    #[inline]
+    pub fn view_mut(&mut self) -> ViewMut<'_> {
+        ViewMut::of(&mut self.raw)
+    }
+}

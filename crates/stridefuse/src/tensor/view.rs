@@ -1,0 +1,135 @@
+//! Borrowed memory that calls read.
+
+use super::buffer::out_of_memory;
+use super::element::check_element;
+use super::raw::{Raw, accessors};
+use super::{Element, Tensor};
+use crate::{DType, Layout, Result};
+use std::marker::PhantomData;
+use std::ptr;
+
+/// A tensor in borrowed memory, with any strides: an input of a call.
+///
+/// A view is checked when it is made, which is cheap and allocates nothing up to rank 6.
+///
+/// ```
+/// use stridefuse::{Layout, View};
+///
+/// let data = [1, 2, 3, 4, 5, 6];
+/// let transposed = Layout::contiguous(&[2, 3])?.permute(&[1, 0])?;
+/// let view = View::strided(&data, transposed)?;
+/// assert_eq!(view.shape(), [3, 2]);
+/// assert_eq!(view.to_vec::<i32>()?, [1, 4, 2, 5, 3, 6]);
+/// # Ok::<(), stridefuse::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct View<'a> {
+    raw: Raw,
+    borrow: PhantomData<&'a [u8]>,
+}
+
+accessors!(View<'_>, "View");
+
+impl<'a> View<'a> {
+    /// All of `data`, in row-major order.
+    ///
+    /// # Errors
+    /// Unless `data` has exactly the elements of `shape`.
+    #[inline]
+    pub fn new<T: Element>(data: &'a [T], shape: &[usize]) -> Result<Self> {
+        let raw = Raw::contiguous(ptr::from_ref(data).cast_mut(), shape)?;
+        Ok(Self { raw, borrow: PhantomData })
+    }
+
+    /// The elements of `data` that `layout` names. They may repeat, as in a broadcast.
+    ///
+    /// # Errors
+    /// If an element would lie outside `data`.
+    #[inline]
+    pub fn strided<T: Element>(data: &'a [T], layout: Layout) -> Result<Self> {
+        let raw = Raw::strided(ptr::from_ref(data).cast_mut(), layout)?;
+        Ok(Self { raw, borrow: PhantomData })
+    }
+
+    /// One number, as a tensor of rank 0.
+    #[inline]
+    pub fn scalar<T: Element>(value: &'a T) -> Self {
+        let base = ptr::from_ref(value).cast_mut().cast();
+        Self { raw: Raw::new(base, T::DTYPE, Layout::row_major(&[])), borrow: PhantomData }
+    }
+
+    /// Another engine's tensor. `origin` points to element `[0, 0, ..]`, which under negative
+    /// strides is not the lowest address. Strides count elements.
+    ///
+    /// # Safety
+    /// For all of `'a`:
+    /// 1. Every element lies in the one live allocation that `origin` may read.
+    /// 2. Every element holds a valid value of `dtype`. A `bool` is 0 or 1.
+    /// 3. Nothing writes to an element.
+    ///
+    /// The gaps between elements are free: they may belong to another view, even a mutable one.
+    ///
+    /// # Errors
+    /// If the shape or the strides are malformed or past the limits, or if there are elements and
+    /// `origin` is null or not aligned to their size.
+    pub unsafe fn from_raw_parts(
+        origin: *const u8,
+        dtype: DType,
+        shape: &[usize],
+        strides: &[isize],
+    ) -> Result<Self> {
+        let raw = Raw::foreign(origin.cast_mut(), dtype, shape, strides)?;
+        Ok(Self { raw, borrow: PhantomData })
+    }
+
+    /// A view for as long as the holder of `raw` is borrowed.
+    #[inline]
+    pub(super) fn of(raw: &'a Raw) -> Self {
+        Self { raw: raw.clone(), borrow: PhantomData }
+    }
+
+    /// The elements, in logical order.
+    ///
+    /// # Errors
+    /// If they are not `T`s, or there is no memory for them.
+    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        check_element::<T>(self.dtype())?;
+        let (mut elements, count) = (Vec::new(), self.layout().len());
+        elements.try_reserve_exact(count).map_err(|_| out_of_memory(count, T::DTYPE))?;
+        // SAFETY: each address holds a `T` that nobody writes (conditions 1 to 3 of `Raw`).
+        elements.extend(self.raw.addresses().map(|address| unsafe { address.cast::<T>().read() }));
+        Ok(elements)
+    }
+
+    /// A row-major copy.
+    ///
+    /// # Errors
+    /// If there is no memory for it.
+    pub fn to_tensor(&self) -> Result<Tensor> {
+        let mut copy = Tensor::zeros(self.dtype(), self.shape())?;
+        copy.view_mut().write_bits(self.stored_bits());
+        Ok(copy)
+    }
+
+    /// The address of element `[0, 0, ..]`.
+    #[inline]
+    #[allow(dead_code)]
+    pub(crate) fn origin(&self) -> *const u8 {
+        self.raw.origin
+    }
+
+    /// The memory of each element, zero-extended, in logical order.
+    pub(crate) fn stored_bits(&self) -> impl ExactSizeIterator<Item = u64> + '_ {
+        let size = self.dtype().size();
+        // SAFETY: each address holds `size` aligned, initialised bytes that nobody writes
+        // (conditions 1 to 3 of `Raw`).
+        self.raw.addresses().map(move |address| unsafe {
+            match size {
+                1 => address.read().into(),
+                2 => address.cast::<u16>().read().into(),
+                4 => address.cast::<u32>().read().into(),
+                _ => address.cast::<u64>().read(),
+            }
+        })
+    }
+}
