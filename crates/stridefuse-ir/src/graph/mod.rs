@@ -14,7 +14,7 @@ pub use literals::literal_dtype;
 pub use store::{Place, Store};
 
 use crate::{
-    Bindings, DType, Error, ErrorKind, Extents, Literal, Op, Origin, Result, Shape, limits,
+    Bindings, DType, Dim, Error, ErrorKind, Extents, Literal, Op, Origin, Result, Shape, limits,
 };
 use infer::Type;
 use rustc_hash::FxHashMap;
@@ -282,7 +282,11 @@ impl Graph {
         for (id, node) in self.nodes() {
             let bound = |id: &NodeId| Type { dtype: self[*id].dtype, shape: &shapes[id.index()] };
             let types: SmallVec<[Type; 3]> = node.operands.iter().map(bound).collect();
-            let shape = infer::shape(&node.op, &types, Some(bindings));
+            // A `-1` that the names settled stays settled when one of them is 0.
+            let settled = (matches!(node.op, Op::Reshape(_))
+                && !node.shape.contains(&Dim::Unknown))
+            .then(|| Op::Reshape(node.shape.clone()));
+            let shape = infer::shape(settled.as_ref().unwrap_or(&node.op), &types, Some(bindings));
             drop(types);
             shapes.push(shape.map_err(|error| self.blame(id, error))?);
         }

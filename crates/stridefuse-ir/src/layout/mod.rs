@@ -1,6 +1,12 @@
 //! Strided layouts: where each element of a tensor is.
 
+mod density;
+mod matrix;
+mod overlap;
 mod views;
+
+pub use density::{Blocks, LayoutKind};
+pub use matrix::MatrixClass;
 
 use crate::{Error, ErrorKind, Extents, List, Result, element_count, limits};
 use smallvec::SmallVec;

@@ -1,6 +1,7 @@
 //! The interpreter against values worked out by other means.
 
 mod meaning;
+mod referee;
 
 use stridefuse_ir::interp::{Array, narrow, run, widen};
 use stridefuse_ir::text::parse;
