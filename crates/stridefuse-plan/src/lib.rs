@@ -5,3 +5,4 @@
 #![forbid(unsafe_code)]
 
 pub mod lanes;
+pub mod math;

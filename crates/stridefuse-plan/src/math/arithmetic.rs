@@ -1,0 +1,112 @@
+//! What the functions are built from: polynomials, powers of two and sums without rounding error.
+
+use super::coefficients::{Coefficients, F32, F64};
+use crate::lanes::{Float, Lane, Splat, Unary, Width};
+
+impl Float<'_> {
+    /// Whichever is meant for this width.
+    pub(super) fn by_width<T>(self, single: T, double: T) -> T {
+        if self.width() == Width::W32 { single } else { double }
+    }
+
+    pub(super) fn coefficients(self) -> &'static Coefficients {
+        self.by_width(&F32, &F64)
+    }
+
+    /// The stored bits of the significand.
+    pub(super) fn fraction_bits(self) -> i32 {
+        self.by_width(23, 52)
+    }
+
+    /// The exponent's bias, which is also the greatest exponent.
+    pub(super) fn bias(self) -> i32 {
+        self.by_width(127, 1023)
+    }
+
+    /// Adding this to a small number rounds it to an integer, which lands in the sum's low bits.
+    fn rounder(self) -> f64 {
+        1.5 * two_to(self.fraction_bits())
+    }
+
+    /// The greater of `self` and `bound`. NaN stays.
+    pub(super) fn at_least(self, bound: f64) -> Self {
+        self.like(bound).max_or(self)
+    }
+
+    /// The lesser of `self` and `bound`. NaN stays.
+    pub(super) fn at_most(self, bound: f64) -> Self {
+        self.like(bound).min_or(self)
+    }
+
+    /// `self` with its sign bit set wherever that of `other` is.
+    pub(super) fn or_sign_of(self, other: Self) -> Self {
+        (self.bits() | other.sign()).as_float()
+    }
+
+    /// The polynomial with these coefficients, constant term first.
+    pub(super) fn polynomial(self, coefficients: &[f64]) -> Self {
+        self.scaled_polynomial(1.0, 1.0, coefficients)
+    }
+
+    /// `outer * P(inner * self)`. The factors go into the coefficients, so they cost nothing, and
+    /// powers of two change no rounding.
+    pub(super) fn scaled_polynomial(self, outer: f64, inner: f64, coefficients: &[f64]) -> Self {
+        let mut factor = outer / inner;
+        let terms = coefficients.iter().map(|coefficient| {
+            factor *= inner;
+            self.like(coefficient * factor)
+        });
+        let terms: Vec<_> = terms.collect();
+        let horner = terms.into_iter().rev().reduce(|sum, term| sum.mul_add(self, term));
+        horner.unwrap_or_else(|| self.like(0.0))
+    }
+
+    /// `self * 2^n`, for an integer `n` of up to twice the exponent range. A `self` near 1 is
+    /// rounded once, also to a subnormal.
+    pub(super) fn times_two_to(self, n: Self) -> Self {
+        let power = |n| Integer::nearest(n, self.bias()).power_of_two();
+        let half = (n * 0.5).unary(Unary::Floor);
+        self * power(half) * power(n - half)
+    }
+
+    /// The rounded product, and what the rounding lost.
+    pub(super) fn exact_product(self, factor: impl Splat<Self>) -> (Self, Self) {
+        let product = self * factor;
+        (product, self.mul_sub(factor, product))
+    }
+}
+
+/// `2^exponent`, for a normal `f64`. `powi` is not sure to be exact.
+pub(super) fn two_to(exponent: i32) -> f64 {
+    f64::from_bits(((exponent + 1023) as u64) << 52)
+}
+
+/// A small integer, held both as a float and as bits, with no conversion instruction.
+#[derive(Clone, Copy)]
+pub(super) struct Integer<'b> {
+    /// The integer.
+    pub value: Float<'b>,
+    /// A float whose low bits are the integer plus the `offset` that it was made with.
+    pub tagged: Float<'b>,
+}
+
+impl<'b> Integer<'b> {
+    /// The integer nearest to `x`.
+    pub fn nearest(x: Float<'b>, offset: i32) -> Self {
+        let rounder = x.rounder() + f64::from(offset);
+        let tagged = x + rounder;
+        Self { value: tagged - rounder, tagged }
+    }
+
+    /// The integer nearest to `x * factor`.
+    pub fn nearest_product(x: Float<'b>, factor: impl Splat<Float<'b>>, offset: i32) -> Self {
+        let rounder = x.rounder() + f64::from(offset);
+        let tagged = x.mul_add(factor, rounder);
+        Self { value: tagged - rounder, tagged }
+    }
+
+    /// The float whose exponent field is the integer plus its offset. A field of 0 gives zero.
+    pub fn power_of_two(self) -> Float<'b> {
+        (self.tagged.bits() << self.tagged.fraction_bits() as u32).as_float()
+    }
+}
