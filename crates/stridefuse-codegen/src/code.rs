@@ -1,4 +1,4 @@
-//! Executable memory. All of the crate's `unsafe` is here.
+//! Executable memory. Outside the tests, all of the crate's `unsafe` is here.
 
 use std::fmt;
 use std::sync::Mutex;

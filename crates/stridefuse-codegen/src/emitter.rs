@@ -22,8 +22,7 @@ impl Emitter {
             Self::Cranelift => cranelift::host_isa().is_ok(),
             #[cfg(target_arch = "x86_64")]
             Self::Avx2 => {
-                cfg!(any())
-                    && is_x86_feature_detected!("avx2")
+                is_x86_feature_detected!("avx2")
                     && is_x86_feature_detected!("fma")
                     && is_x86_feature_detected!("f16c")
             }

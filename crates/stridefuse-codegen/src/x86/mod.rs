@@ -1,23 +1,23 @@
-//! The AVX2 back end, which is not written yet: `Emitter::Avx2` is unsupported everywhere.
-#![allow(dead_code)]
-use crate::CodegenError;
-pub(crate) enum Convention {
-    SystemV,
-}
-impl Convention {
-    pub const HOST: Self = Self::SystemV;
-}
-pub(crate) struct Program;
-impl std::fmt::Display for Program {
-    fn fmt(&self, _: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        Ok(())
-    }
-}
-impl Program {
-    pub fn encode(&self) -> Result<crate::code::Image, CodegenError> {
-        Err(CodegenError::Unsupported(crate::Emitter::Avx2))
-    }
-}
-pub(crate) fn emit(_: &stridefuse_plan::lanes::Leaf, _: Convention) -> Program {
-    Program
-}
+//! The AVX2 back end.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `ops` | Instructions on virtual registers, in straight-line blocks |
+//! | `arithmetic`, `memory` | Choose those instructions |
+//! | `allocate` | Gives them real registers |
+//! | `addressing` | Gives them memory operands |
+//! | `frame` | The general registers, the stack and the calling conventions |
+//! | `loops` | Joins the blocks |
+//! | `program` | Real instructions, as bytes or text |
+
+mod addressing;
+mod allocate;
+mod arithmetic;
+mod frame;
+mod loops;
+mod memory;
+mod ops;
+mod program;
+
+pub(crate) use frame::Convention;
+pub(crate) use loops::emit;

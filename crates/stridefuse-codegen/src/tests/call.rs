@@ -1,0 +1,94 @@
+//! Random arguments for a leaf, and a way to run its code between guard pages.
+
+use fastrand::Rng;
+use region::Protection;
+use stridefuse_plan::lanes::{Access, Class, Element, Inst, Leaf};
+
+use super::random::{MAX_OFFSET, bits};
+
+#[derive(Clone)]
+pub struct Call {
+    /// For each access, exactly the bytes that it spans. A counter has none.
+    pub buffers: Vec<Vec<u8>>,
+    /// Where in its buffer each access starts.
+    pub starts: Vec<isize>,
+    pub steps: Vec<[isize; 3]>,
+    pub counts: [usize; 3],
+}
+
+impl Call {
+    pub fn random(rng: &mut Rng, leaf: &Leaf, counts: [usize; 3]) -> Self {
+        let mut is_counter = vec![false; leaf.accesses.len()];
+        let mut has_offset = is_counter.clone();
+        for &(inst, _) in &leaf.insts {
+            match inst {
+                Inst::Address(access) => is_counter[access] = true,
+                Inst::Load { access, offset, .. } => has_offset[access] |= offset.is_some(),
+                _ => {}
+            }
+        }
+        leaf.stores.iter().for_each(|store| has_offset[store.access] |= store.offset.is_some());
+
+        let mut call = Self { buffers: vec![], starts: vec![], steps: vec![], counts };
+        let [n, rows, planes] = counts.map(|count| count as isize);
+        for (index, &Access { element, class }) in leaf.accesses.iter().enumerate() {
+            let stride = class.stride().unwrap_or_else(|| [-5, -2, 3, 7][rng.usize(..4)]);
+            let reach = 1
+                + isize::from(class == Class::Paired)
+                + isize::from(has_offset[index]) * MAX_OFFSET as isize;
+            let row_span = (n - 1) * stride.abs() + reach;
+            let row = row_span + rng.isize(0..3);
+            let plane = rows * row + rng.isize(0..3);
+            let size = element.size() as isize;
+            call.steps.push([stride, row - n * stride, plane - rows * row].map(|step| step * size));
+            if is_counter[index] {
+                call.starts.push(rng.i64(-1 << 40..1 << 40) as isize);
+                call.buffers.push(vec![]);
+            } else {
+                call.starts.push((n - 1) * (-stride).max(0) * size);
+                let elements = (planes - 1) * plane + (rows - 1) * row + row_span;
+                call.buffers
+                    .push((0..elements).flat_map(|_| random_element(rng, element)).collect());
+            }
+        }
+        call
+    }
+
+    /// Calls `run` with each buffer flush against a page that faults, and copies the buffers back.
+    pub fn run_guarded(
+        &mut self,
+        rng: &mut Rng,
+        run: impl FnOnce(*const usize, *const [isize; 3], *const [usize; 3]),
+    ) {
+        let page = region::page::size();
+        let mut place = |buffer: &Vec<u8>| {
+            let room = buffer.len().max(1).next_multiple_of(page);
+            let mut pages = region::alloc(room + 2 * page, Protection::NONE).unwrap();
+            let usable = pages.as_mut_ptr::<u8>().wrapping_add(page);
+            let start = usable.wrapping_add(if rng.bool() { 0 } else { room - buffer.len() });
+            // SAFETY: `room` bytes from `usable` are in the new mapping, and hold the buffer.
+            unsafe {
+                region::protect(usable, room, Protection::READ_WRITE).unwrap();
+                start.copy_from(buffer.as_ptr(), buffer.len());
+            }
+            (pages, start)
+        };
+        let placed: Vec<_> = self.buffers.iter().map(&mut place).collect();
+        let pointers: Vec<usize> = (0..placed.len())
+            .map(|i| {
+                let base = if self.buffers[i].is_empty() { 0 } else { placed[i].1 as usize };
+                base.wrapping_add_signed(self.starts[i])
+            })
+            .collect();
+        run(pointers.as_ptr(), self.steps.as_ptr(), &self.counts);
+        for (buffer, (_, start)) in self.buffers.iter_mut().zip(&placed) {
+            // SAFETY: the same bytes as above, and `placed` still owns the mapping.
+            unsafe { start.copy_to(buffer.as_mut_ptr(), buffer.len()) };
+        }
+    }
+}
+
+fn random_element(rng: &mut Rng, element: Element) -> impl Iterator<Item = u8> + use<> {
+    let bits = if element.size() < 4 { rng.u64(..) } else { bits(rng, element.width()) };
+    bits.to_le_bytes().into_iter().take(element.size())
+}

@@ -1,0 +1,185 @@
+//! Runs a leaf one element at a time, as its documentation says.
+
+use half::f16;
+use stridefuse_plan::lanes::*;
+
+use super::call::Call;
+
+/// Runs the call on its own buffers.
+pub fn evaluate(leaf: &Leaf, call: &mut Call) {
+    let mut at = call.starts.clone();
+    let advance = |at: &mut [isize], call: &Call, level: usize| {
+        at.iter_mut().zip(&call.steps).for_each(|(at, steps)| *at += steps[level]);
+    };
+    for _ in 0..call.counts[2] {
+        for _ in 0..call.counts[1] {
+            let element = |fold: Fold| leaf.accesses[fold.access].element;
+            let mut sums =
+                leaf.fold.map_or(vec![], |f| vec![f.identity; FOLD_BYTES / element(f).size()]);
+            for k in 0..call.counts[0] {
+                let values = body(leaf, call, &at);
+                for store in &leaf.stores {
+                    let element = leaf.accesses[store.access].element;
+                    let start = at[store.access] as usize
+                        + store.offset.map_or(0, |v| values[v.index()] as usize);
+                    for (part, value) in [store.value].into_iter().chain(store.second).enumerate() {
+                        let bytes =
+                            &mut call.buffers[store.access][start + part * element.size()..];
+                        write(element, bytes, values[value.index()]);
+                    }
+                }
+                if let Some(fold) = leaf.fold {
+                    let k = k % sums.len();
+                    sums[k] =
+                        binary(fold.op, element(fold).width(), values[fold.value.index()], sums[k]);
+                }
+                advance(&mut at, call, 0);
+            }
+            if let Some(fold) = leaf.fold {
+                while sums.len() > 1 {
+                    let upper = sums.split_off(sums.len() / 2);
+                    for (lower, upper) in sums.iter_mut().zip(upper) {
+                        *lower = binary(fold.op, element(fold).width(), upper, *lower);
+                    }
+                }
+                write(
+                    element(fold),
+                    &mut call.buffers[fold.access][at[fold.access] as usize..],
+                    sums[0],
+                );
+            }
+            advance(&mut at, call, 1);
+        }
+        advance(&mut at, call, 2);
+    }
+}
+
+/// Evaluates an expression of `f32`s or `f64`s, given as bits, to bits.
+macro_rules! float {
+    ($width:expr, $($name:ident),+ => $result:expr) => {
+        match $width {
+            Width::W32 => {
+                $(let $name = f32::from_bits($name as u32);)+
+                u64::from($result.to_bits())
+            }
+            Width::W64 => {
+                $(let $name = f64::from_bits($name);)+
+                $result.to_bits()
+            }
+        }
+    };
+}
+
+fn body(leaf: &Leaf, call: &Call, at: &[isize]) -> Vec<u64> {
+    let mut values: Vec<u64> = Vec::with_capacity(leaf.insts.len());
+    for &(inst, width) in &leaf.insts {
+        let get = |v: Value| values[v.index()];
+        let bits = match inst {
+            Inst::Const(bits) => bits,
+            Inst::Load { access, part, offset } => {
+                let element = leaf.accesses[access].element;
+                let start = at[access] as usize + offset.map_or(0, get) as usize;
+                read(element, &call.buffers[access][start + usize::from(part) * element.size()..])
+            }
+            Inst::Address(access) => at[access] as u64,
+            Inst::Unary(op, a) => unary(op, width, get(a)),
+            Inst::Binary(op, a, b) => binary(op, width, get(a), get(b)),
+            Inst::Shift(Shift::Left, a, bits) => get(a) << bits,
+            Inst::Shift(Shift::Right, a, bits) => get(a) >> bits,
+            Inst::Shift(Shift::RightSigned, a, bits) => (signed(width, get(a)) >> bits) as u64,
+            Inst::Fma(op, a, b, c) => {
+                let [a, b, c] = [a, b, c].map(get);
+                match op {
+                    Fused::MulAdd => float!(width, a, b, c => a.mul_add(b, c)),
+                    Fused::MulSub => float!(width, a, b, c => a.mul_add(b, -c)),
+                    Fused::NegMulAdd => float!(width, a, b, c => (-a).mul_add(b, c)),
+                }
+            }
+            Inst::Select(mask, a, b) | Inst::Rare(mask, a, b) => {
+                get(if get(mask) != 0 { a } else { b })
+            }
+        };
+        values.push(cut(width, bits));
+    }
+    values
+}
+
+pub fn cut(width: Width, bits: u64) -> u64 {
+    bits & u64::MAX >> (64 - width.bits())
+}
+
+fn signed(width: Width, bits: u64) -> i64 {
+    if width == Width::W32 { i64::from(bits as i32) } else { bits as i64 }
+}
+
+fn unary(op: Unary, width: Width, a: u64) -> u64 {
+    let single = f32::from_bits(a as u32);
+    match op {
+        Unary::Sqrt => float!(width, a => a.sqrt()),
+        Unary::Nearest => float!(width, a => a.round_ties_even()),
+        Unary::Floor => float!(width, a => a.floor()),
+        Unary::Ceil => float!(width, a => a.ceil()),
+        Unary::Trunc => float!(width, a => a.trunc()),
+        Unary::IntToFloat => (a as i32 as f32).to_bits().into(),
+        Unary::FloatToInt => single as i32 as u64,
+        Unary::Promote => f64::from(single).to_bits(),
+        Unary::Demote => (f64::from_bits(a) as f32).to_bits().into(),
+        Unary::SignExtend => a as i32 as u64,
+        Unary::ZeroExtend | Unary::Narrow => a,
+        Unary::RoundToHalf => f16::from_f32(single).to_f32().to_bits().into(),
+    }
+}
+
+fn binary(op: Binary, width: Width, a: u64, b: u64) -> u64 {
+    let real = |bits| {
+        f64::from_bits(if width == Width::W32 { unary(Unary::Promote, width, bits) } else { bits })
+    };
+    let mask = |holds: bool| u64::from(holds).wrapping_neg();
+    let either = |first: bool| if first { a } else { b };
+    let shifts = b < u64::from(width.bits());
+    let bits = match op {
+        Binary::FAdd => float!(width, a, b => a + b),
+        Binary::FSub => float!(width, a, b => a - b),
+        Binary::FMul => float!(width, a, b => a * b),
+        Binary::FDiv => float!(width, a, b => a / b),
+        Binary::FMin => either(real(a) < real(b)),
+        Binary::FMax => either(real(a) > real(b)),
+        Binary::FEq => mask(real(a) == real(b)),
+        Binary::FNe => mask(real(a) != real(b)),
+        Binary::FLt => mask(real(a) < real(b)),
+        Binary::FLe => mask(real(a) <= real(b)),
+        Binary::Add => a.wrapping_add(b),
+        Binary::Sub => a.wrapping_sub(b),
+        Binary::Mul => a.wrapping_mul(b),
+        Binary::SMin => either(signed(width, a) < signed(width, b)),
+        Binary::SMax => either(signed(width, a) > signed(width, b)),
+        Binary::Eq => mask(a == b),
+        Binary::SGt => mask(signed(width, a) > signed(width, b)),
+        Binary::And => a & b,
+        Binary::AndNot => a & !b,
+        Binary::Or => a | b,
+        Binary::Xor => a ^ b,
+        Binary::Shl if shifts => a << b,
+        Binary::Shr if shifts => a >> b,
+        Binary::Shl | Binary::Shr => 0,
+        Binary::UDiv => a / b,
+    };
+    cut(width, bits)
+}
+
+fn read(element: Element, bytes: &[u8]) -> u64 {
+    let raw = bytes[..element.size()].iter().rev().fold(0, |raw, &byte| raw << 8 | u64::from(byte));
+    match element {
+        Element::I8 => raw as i8 as u64,
+        Element::I16 => raw as i16 as u64,
+        Element::F16 => f16::from_bits(raw as u16).to_f32().to_bits().into(),
+        _ => raw,
+    }
+}
+
+fn write(element: Element, bytes: &mut [u8], mut bits: u64) {
+    if element == Element::F16 {
+        bits = f16::from_f32(f32::from_bits(bits as u32)).to_bits().into();
+    }
+    bytes[..element.size()].copy_from_slice(&bits.to_le_bytes()[..element.size()]);
+}

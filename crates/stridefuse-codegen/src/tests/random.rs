@@ -1,0 +1,335 @@
+//! Random leaves whose stored bits are fully specified.
+
+use fastrand::Rng;
+use stridefuse_plan::lanes::Binary::*;
+use stridefuse_plan::lanes::Width::{W32, W64};
+use stridefuse_plan::lanes::*;
+
+use super::evaluate::cut;
+use crate::Emitter;
+
+/// The most elements that an offset adds. One less than a power of two.
+pub const MAX_OFFSET: u64 = 7;
+
+fn float_bits(width: Width, value: f64) -> u64 {
+    if width == W32 { (value as f32).to_bits().into() } else { value.to_bits() }
+}
+
+/// Small integers, ordinary floats, special floats and noise.
+pub fn bits(rng: &mut Rng, width: Width) -> u64 {
+    let specials = [0.0, -0.0, 0.5, -2.5, 1e-40, f64::INFINITY, f64::NEG_INFINITY, f64::NAN];
+    match rng.u8(..8) {
+        0 => cut(width, rng.i64(-3..70) as u64),
+        1 => cut(width, rng.u64(..)),
+        2 => float_bits(width, specials[rng.usize(..specials.len())]),
+        _ => float_bits(width, rng.f64() * 20.0 - 8.0),
+    }
+}
+
+/// A leaf of about this many operations, with this many loads and at most this many stores.
+pub fn leaf(
+    rng: &mut Rng,
+    emitter: Emitter,
+    operations: usize,
+    loads: usize,
+    stores: usize,
+) -> Leaf {
+    let mut maker = Maker { rng, emitter, leaf: Leaf::default(), nans: vec![], unread: vec![] };
+    maker.leaf.idempotent = maker.rng.bool();
+    for _ in 0..loads {
+        maker.load();
+    }
+    for _ in 0..operations {
+        maker.operation();
+    }
+    if maker.rng.u8(..4) == 0 {
+        maker.fold();
+    } else {
+        let stores = maker.rng.usize(1..=stores);
+        (1..=stores).for_each(|store| maker.store(store == stores));
+    }
+    maker.leaf.verify().unwrap();
+    maker.leaf
+}
+
+struct Maker<'a> {
+    rng: &'a mut Rng,
+    emitter: Emitter,
+    leaf: Leaf,
+    /// For each value, whether it may be a NaN with an unspecified payload.
+    nans: Vec<bool>,
+    /// Values that should still reach a result, so that little of the leaf is dead.
+    unread: Vec<Value>,
+}
+
+impl Maker<'_> {
+    fn choose<T: Copy>(&mut self, options: &[T]) -> T {
+        options[self.rng.usize(..options.len())]
+    }
+
+    fn push(&mut self, inst: Inst, width: Width) -> Value {
+        let inherited = inst.operands().iter().any(|v| self.nans[v.index()]);
+        self.nans.push(match inst {
+            Inst::Load { access, .. } => self.leaf.accesses[access].element == Element::F16,
+            Inst::Unary(Unary::SignExtend | Unary::ZeroExtend | Unary::Narrow, _) => false,
+            Inst::Unary(Unary::IntToFloat | Unary::FloatToInt, _) => false,
+            Inst::Unary(..) | Inst::Fma(..) | Inst::Binary(FAdd | FSub | FMul | FDiv, ..) => true,
+            Inst::Binary(FEq | FNe | FLt | FLe, ..) => false,
+            _ => inherited,
+        });
+        self.leaf.insts.push((inst, width));
+        Value(self.nans.len() as u32 - 1)
+    }
+
+    fn width(&self, value: Value) -> Width {
+        self.leaf.insts[value.index()].1
+    }
+
+    fn binary(&mut self, op: Binary, a: Value, b: Value) -> Value {
+        self.push(Inst::Binary(op, a, b), self.width(a))
+    }
+
+    fn with_constant(&mut self, op: Binary, a: Value, bits: u64) -> Value {
+        let constant = self.push(Inst::Const(bits), self.width(a));
+        self.binary(op, a, constant)
+    }
+
+    /// Mostly a value that nothing has read, sometimes any earlier one or a constant.
+    fn any(&mut self, width: Width) -> Value {
+        let value = match self.rng.u8(..8) {
+            0..5 if !self.unread.is_empty() => {
+                self.unread.swap_remove(self.rng.usize(..self.unread.len()))
+            }
+            0..7 if !self.nans.is_empty() => Value(self.rng.u32(..self.nans.len() as u32)),
+            _ => {
+                let bits = bits(self.rng, width);
+                self.push(Inst::Const(bits), width)
+            }
+        };
+        self.convert(value, width)
+    }
+
+    fn convert(&mut self, value: Value, width: Width) -> Value {
+        if self.width(value) == width {
+            return value;
+        }
+        let op = match (width, self.nans[value.index()]) {
+            (W32, true) => Unary::Demote,
+            (W64, true) => Unary::Promote,
+            (W32, false) => self.choose(&[Unary::Demote, Unary::Narrow]),
+            (W64, false) => self.choose(&[Unary::Promote, Unary::SignExtend, Unary::ZeroExtend]),
+        };
+        self.push(Inst::Unary(op, value), width)
+    }
+
+    /// Replaces NaNs, so that every bit is specified.
+    fn settle(&mut self, value: Value) -> Value {
+        if !self.nans[value.index()] {
+            return value;
+        }
+        let is_nan = self.binary(FNe, value, value);
+        let other = self.push(Inst::Const(12345), self.width(value));
+        let settled = self.push(Inst::Select(is_nan, other, value), self.width(value));
+        self.nans[settled.index()] = false;
+        settled
+    }
+
+    fn exact(&mut self, width: Width) -> Value {
+        let value = self.any(width);
+        self.settle(value)
+    }
+
+    /// Finite, and never NaN.
+    fn clamp(&mut self, value: Value) -> Value {
+        let width = self.width(value);
+        let above = self.with_constant(FMax, value, float_bits(width, -1e3));
+        self.with_constant(FMin, above, float_bits(width, 2e9))
+    }
+
+    fn mask(&mut self, width: Width) -> Value {
+        let op = self.choose(&[FEq, FNe, FLt, FLe, Eq, SGt]);
+        let [a, b] = [(); 2]
+            .map(|()| if matches!(op, Eq | SGt) { self.exact(width) } else { self.any(width) });
+        self.binary(op, a, b)
+    }
+
+    fn operation(&mut self) {
+        let width = self.choose(&[W32, W32, W32, W64]);
+        let value = match self.rng.u8(..14) {
+            0..3 => {
+                let op = self.choose(&[FAdd, FSub, FMul, FDiv, FMin, FMax]);
+                let [a, b] = [(); 2].map(|()| self.any(width));
+                self.binary(op, a, b)
+            }
+            3..5 => {
+                let op = self.choose(&[Fused::MulAdd, Fused::MulSub, Fused::NegMulAdd]);
+                let [a, b, c] = [(); 3].map(|()| self.any(width));
+                self.push(Inst::Fma(op, a, b, c), width)
+            }
+            5..8 => {
+                let op =
+                    self.choose(&[Add, Sub, Mul, SMin, SMax, And, AndNot, Or, Xor, Shl, Shr, UDiv]);
+                let [a, mut b] = [(); 2].map(|()| self.exact(width));
+                match op {
+                    UDiv if width == W32 || self.emitter == Emitter::Avx2 => return,
+                    UDiv => b = self.with_constant(Or, b, 1),
+                    Shl | Shr if self.rng.bool() => b = self.with_constant(And, b, 127),
+                    _ => {}
+                }
+                self.binary(op, a, b)
+            }
+            8 => {
+                let op = self.choose(&[Shift::Left, Shift::Right, Shift::RightSigned]);
+                let (a, bits) = (self.exact(width), self.rng.u8(..width.bits() as u8));
+                self.push(Inst::Shift(op, a, bits), width)
+            }
+            9 => {
+                let op = self.choose(&[
+                    Unary::Sqrt,
+                    Unary::Nearest,
+                    Unary::Floor,
+                    Unary::Ceil,
+                    Unary::Trunc,
+                ]);
+                let a = self.any(width);
+                self.push(Inst::Unary(op, a), width)
+            }
+            10 => {
+                let a = self.exact(W32);
+                let inst = match self.rng.u8(..3) {
+                    0 if self.emitter.converts_f16() => Inst::Unary(Unary::RoundToHalf, a),
+                    1 => Inst::Unary(Unary::FloatToInt, self.clamp(a)),
+                    _ => Inst::Unary(Unary::IntToFloat, a),
+                };
+                self.push(inst, W32)
+            }
+            11 => self.mask(width),
+            12 => {
+                let (mask, a, b) = (self.mask(width), self.any(width), self.any(width));
+                self.push(Inst::Select(mask, a, b), width)
+            }
+            _ => {
+                let noise = self.exact(width);
+                let low_bits = self.with_constant(And, noise, 31);
+                let mask = self.with_constant(Eq, low_bits, 5);
+                let [a, b] = [(); 2].map(|()| self.any(width));
+                self.push(Inst::Rare(mask, a, b), width)
+            }
+        };
+        self.unread.push(value);
+    }
+
+    fn access(&mut self, classes: &[Class]) -> (usize, Access) {
+        use Element::*;
+        let half = if self.emitter.converts_f16() { F16 } else { U16 };
+        let element = self.choose(&[U8, I8, U16, I16, half, B32, B32, B32, B64, B64]);
+        let access = Access { element, class: self.choose(classes) };
+        (self.add_access(access), access)
+    }
+
+    fn add_access(&mut self, access: Access) -> usize {
+        self.leaf.accesses.push(access);
+        self.leaf.accesses.len() - 1
+    }
+
+    fn offset(&mut self, access: Access) -> Option<Value> {
+        if access.class == Class::Paired || self.rng.u8(..4) > 0 {
+            return None;
+        }
+        let source = if self.rng.bool() {
+            self.exact(W64)
+        } else {
+            let access = self.add_access(Access { element: Element::B64, class: Class::Splat });
+            self.push(Inst::Load { access, part: 0, offset: None }, W64)
+        };
+        Some(self.with_constant(And, source, MAX_OFFSET * access.element.size() as u64))
+    }
+
+    fn load(&mut self) {
+        use Class::*;
+        if self.rng.u8(..10) == 0 {
+            let class = self.choose(&[Unit, Splat, Strided]);
+            let counter = self.add_access(Access { element: Element::U8, class });
+            let width = self.choose(&[W32, W64]);
+            let value = self.push(Inst::Address(counter), width);
+            return self.unread.push(value);
+        }
+        let (index, access) =
+            self.access(&[Unit, Unit, Unit, Reversed, Splat, EveryOther, Paired, Strided]);
+        let offset = self.offset(access);
+        for part in 0..=u8::from(access.class == Paired) {
+            let value =
+                self.push(Inst::Load { access: index, part, offset }, access.element.width());
+            self.unread.push(value);
+        }
+    }
+
+    /// A value with specified bits. The `last` result depends on all that is still unread.
+    fn result(&mut self, width: Width, last: bool) -> Value {
+        let mut result = self.exact(width);
+        while last && let Some(value) = self.unread.pop() {
+            let value = self.convert(value, width);
+            let value = self.settle(value);
+            result = self.binary(Add, result, value);
+        }
+        result
+    }
+
+    fn store(&mut self, last: bool) {
+        use Class::*;
+        let classes = [Unit, Unit, Reversed, Paired, Strided];
+        let is_free =
+            |this: &Self, access| this.leaf.stores.iter().all(|store| store.access != access);
+        let earlier = self.rng.usize(..self.nans.len());
+        let (index, access, offset) = match self.leaf.insts[earlier].0 {
+            Inst::Load { access, offset: None, .. }
+                if classes.contains(&self.leaf.accesses[access].class) && is_free(self, access) =>
+            {
+                self.leaf.idempotent = false;
+                (access, self.leaf.accesses[access], None)
+            }
+            _ => {
+                let (index, access) = self.access(&classes);
+                (index, access, self.offset(access))
+            }
+        };
+        let part = |this: &mut Self| {
+            let mut value = this.result(access.element.width(), last);
+            let unused = 32u8.saturating_sub(8 * access.element.size() as u8);
+            let shift = match access.element {
+                Element::U8 | Element::U16 => Shift::Right,
+                Element::I8 | Element::I16 => Shift::RightSigned,
+                Element::F16 => {
+                    this.nans[value.index()] = true;
+                    return this.settle(value);
+                }
+                Element::B32 | Element::B64 => return value,
+            };
+            // Mixes the low bits into those that are kept.
+            value = this.with_constant(Mul, value, 0x9e37_79b1);
+            this.push(Inst::Shift(shift, value, unused), W32)
+        };
+        let value = part(self);
+        let second = (access.class == Paired).then(|| part(self));
+        self.leaf.stores.push(Store { access: index, value, second, offset });
+    }
+
+    fn fold(&mut self) {
+        let element = self.choose(&[Element::B32, Element::B64]);
+        let (width, op) = (element.width(), self.choose(&[FAdd, FAdd, FMax, Add, SMax]));
+        let mut value = self.result(width, true);
+        if matches!(op, FAdd | FMax) {
+            // Without NaN and -0, `FMax` commutes.
+            value = self.clamp(value);
+            value = self.with_constant(FAdd, value, 0);
+        }
+        let identity = match op {
+            FAdd => float_bits(width, -0.0),
+            FMax => float_bits(width, f64::NEG_INFINITY),
+            Add => 0,
+            _ => 1 << (width.bits() - 1),
+        };
+        let access = self.add_access(Access { element, class: Class::Splat });
+        self.leaf.fold = Some(Fold { access, value, op, identity });
+    }
+}

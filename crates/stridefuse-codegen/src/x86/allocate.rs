@@ -1,0 +1,316 @@
+//! Register allocation for one straight-line block at a time.
+//!
+//! When registers run out, the value whose next use is furthest gives way. Between blocks, a value
+//! is either pinned to a register or in its [`Home`].
+
+use iced_x86::Code::{self, Jne_rel32_64, VEX_Vmovups_ymm_ymmm256, VEX_Vmovups_ymmm256_ymm};
+use iced_x86::Register;
+use smallvec::SmallVec;
+
+use super::addressing::Scratch;
+use super::frame::Frame;
+use super::ops::{Facts, Home, Op, Operand, Size, Vreg};
+use super::program::{Arg, Mem, Program};
+use crate::vectorize::Address;
+
+pub(super) const REGISTERS: usize = 16;
+/// The next use of a value that the block has finished with.
+const NEVER: usize = usize::MAX;
+
+fn named(register: usize, size: Size) -> Arg {
+    let first = match size {
+        Size::Xmm => Register::XMM0,
+        Size::Ymm => Register::YMM0,
+    };
+    Arg::Reg(first + register as u32)
+}
+
+pub(super) struct Allocator<'a> {
+    pub out: Program,
+    /// How many frame slots have been needed at once.
+    pub slots: usize,
+    frame: &'a Frame,
+    facts: Vec<Facts>,
+    /// The registers below this one are pinned.
+    first_free: usize,
+    holders: [Option<Vreg>; REGISTERS],
+    /// A bit for each register that the current instruction reads.
+    locked: u16,
+    free_slots: Vec<usize>,
+    next_use: Vec<usize>,
+    now: usize,
+    scratch: Scratch,
+}
+
+impl<'a> Allocator<'a> {
+    pub fn new(frame: &'a Frame, facts: Vec<Facts>) -> Self {
+        let mut allocator = Self {
+            out: Program::default(),
+            slots: 0,
+            frame,
+            first_free: facts.iter().filter_map(|f| f.pinned).max().map_or(0, |last| last + 1),
+            holders: [None; REGISTERS],
+            locked: 0,
+            free_slots: Vec::new(),
+            next_use: vec![NEVER; facts.len()],
+            now: 0,
+            scratch: Scratch::default(),
+            facts,
+        };
+        for facts in &allocator.facts {
+            if let (Some(register), Some(Home::Pool(constant))) = (facts.pinned, facts.home) {
+                let args = [named(register, Size::Ymm), Arg::Mem(Mem::pool(constant))];
+                allocator.out.push(VEX_Vmovups_ymm_ymmm256, &args);
+            }
+        }
+        allocator
+    }
+
+    pub fn block(&mut self, ops: &[Op]) {
+        self.scratch = Scratch::default();
+        // Going backwards, note for each read when its value is read next.
+        let mut later: Vec<(Vreg, usize)> = Vec::with_capacity(2 * ops.len());
+        let mut starts = Vec::with_capacity(ops.len());
+        for (now, op) in ops.iter().enumerate().rev() {
+            starts.push(later.len());
+            for value in op.reads() {
+                let next = std::mem::replace(&mut self.next_use[value.index()], now);
+                if next != now {
+                    later.push((value, next));
+                }
+            }
+        }
+        for (now, (op, start)) in ops.iter().zip(starts.into_iter().rev()).enumerate() {
+            let reads = &later[start..];
+            (self.now, self.locked) = (now, 0);
+            for &(value, next) in reads {
+                self.next_use[value.index()] = next;
+                self.locked |= self.register(value).map_or(0, |register| 1 << register);
+            }
+            self.op(op);
+            reads.iter().for_each(|&(value, _)| self.release_if_dead(value));
+            later.truncate(start);
+        }
+    }
+
+    fn op(&mut self, op: &Op) {
+        match *op {
+            Op::Plain { code, ref operands, commutes } => {
+                self.plain(code, operands.clone(), commutes)
+            }
+            Op::Fma { forms, result, operands } => self.fma(forms, result, operands),
+            Op::Copy { to, from } => self.copy(self.register(to).expect("it is pinned"), from),
+            Op::Keep { value, is_offset } => {
+                if is_offset || self.facts[value.index()].pinned.is_none() {
+                    self.give_home(value);
+                }
+            }
+            Op::Detach(value) => {
+                if !self.is_dead(value) {
+                    self.load(value);
+                    self.facts[value.index()].home = None;
+                }
+            }
+            Op::Exit => self.out.jump(Jne_rel32_64, "rare"),
+        }
+    }
+
+    fn plain(&mut self, code: Code, mut operands: SmallVec<[Operand; 4]>, commutes: bool) {
+        if let (true, [_, Operand::Reg(a, _), Operand::Any(b, _)]) = (commutes, &mut operands[..])
+            && self.prefers_memory(*a, *b)
+        {
+            std::mem::swap(a, b);
+        }
+        for &operand in &operands {
+            match operand {
+                Operand::Reg(value, _) => _ = self.load(value),
+                Operand::Memory(Address { offset: Some((value, _)), .. }) => self.give_home(value),
+                _ => {}
+            }
+        }
+        for &operand in &operands {
+            if let Operand::Any(value, _) = operand {
+                self.load_if_worthwhile(value);
+            }
+        }
+        let source = |&operand: &Operand| match operand {
+            Operand::Def(..) => Arg::Reg(Register::None),
+            Operand::Reg(value, size) | Operand::Any(value, size) => self.source(value, size),
+            Operand::Memory(address) => Arg::Mem(self.resolve(address)),
+            Operand::Scalar(scalar) => self.frame.scalar(scalar),
+            Operand::Imm(value) => Arg::Imm8(value),
+        };
+        let mut args: SmallVec<[Arg; 4]> = operands.iter().map(source).collect();
+        if let Operand::Def(result, size) = operands[0] {
+            let dying = (self.first_free..REGISTERS).find(|&register| self.is_dying(register));
+            args[0] = named(self.define(result, dying), size);
+            self.release_if_dead(result);
+        }
+        self.out.push(code, &args);
+    }
+
+    /// The instruction overwrites one operand, so the form depends on which can be spared.
+    fn fma(&mut self, [form132, form213, form231]: [Code; 3], result: Vreg, operands: [Vreg; 3]) {
+        let dying =
+            |i: usize| self.register(operands[i]).filter(|&register| self.is_dying(register));
+        let in_memory = |i: &usize| self.register(operands[*i]).is_none();
+        let order = [2, 0, 1].into_iter();
+        let tied = order.clone().find(|&i| dying(i).is_some());
+        let tied = tied.or(order.clone().find(in_memory)).unwrap_or(2);
+        let reused = dying(tied).filter(|_| self.facts[result.index()].pinned.is_none());
+
+        let [a, b, c] = operands;
+        let other_factor = if tied == 0 { b } else { a };
+        let (code, second, third) = match tied {
+            2 if self.prefers_memory(a, b) => (form231, b, a),
+            2 => (form231, a, b),
+            _ if self.prefers_memory(other_factor, c) => (form132, c, other_factor),
+            _ => (form213, other_factor, c),
+        };
+        let second = named(self.load(second), Size::Ymm);
+        self.load_if_worthwhile(third);
+        let third_register = self.register(third);
+        let target = self.define(result, reused);
+        if reused.is_none() {
+            self.copy(target, operands[tied]);
+        }
+        let third = match third_register {
+            Some(register) => named(register, Size::Ymm),
+            None => Arg::Mem(self.home(third)),
+        };
+        self.out.push(code, &[named(target, Size::Ymm), second, third]);
+        self.release_if_dead(result);
+    }
+
+    /// Whether `a` makes a better memory operand than `b`.
+    fn prefers_memory(&self, a: Vreg, b: Vreg) -> bool {
+        self.register(a).is_none()
+            && (self.register(b).is_some() || self.next_use[a.index()] > self.next_use[b.index()])
+    }
+
+    fn register(&self, value: Vreg) -> Option<usize> {
+        let held = || self.holders.iter().position(|&holder| holder == Some(value));
+        self.facts[value.index()].pinned.or_else(held)
+    }
+
+    fn is_dead(&self, value: Vreg) -> bool {
+        self.next_use[value.index()] == NEVER
+    }
+
+    /// Whether the current instruction is the last to read what the register holds.
+    fn is_dying(&self, register: usize) -> bool {
+        self.holders[register].is_some_and(|value| self.is_dead(value))
+    }
+
+    fn release_if_dead(&mut self, value: Vreg) {
+        if !self.is_dead(value) {
+            return;
+        }
+        if let Some(register) = self.register(value) {
+            self.holders[register] = None;
+        }
+        if let Facts { home: Some(Home::Slot(slot)), lasting: false, .. } =
+            self.facts[value.index()]
+        {
+            self.free_slots.push(slot);
+        }
+    }
+
+    /// Picks the register for a result.
+    fn define(&mut self, result: Vreg, reused: Option<usize>) -> usize {
+        if let Some(pinned) = self.facts[result.index()].pinned {
+            return pinned;
+        }
+        let register = reused.unwrap_or_else(|| self.vacate());
+        self.holders[register] = Some(result);
+        register
+    }
+
+    fn load(&mut self, value: Vreg) -> usize {
+        let register = self.register(value).unwrap_or_else(|| {
+            let register = self.vacate();
+            self.copy(register, value);
+            self.holders[register] = Some(value);
+            register
+        });
+        self.locked |= 1 << register;
+        register
+    }
+
+    /// Loads a value that is needed again soon, if that leaves a register for the result.
+    fn load_if_worthwhile(&mut self, value: Vreg) {
+        const SOON: usize = 16;
+        let unused = self.holders[self.first_free..].iter().filter(|holder| holder.is_none());
+        let reuses = (self.first_free..REGISTERS).any(|register| self.is_dying(register));
+        if self.next_use[value.index()] - self.now <= SOON
+            && unused.count() + usize::from(reuses) > 1
+        {
+            self.load(value);
+        }
+    }
+
+    /// An empty register, which is not one that the current instruction reads.
+    fn vacate(&mut self) -> usize {
+        /// Taking the register of a value with a home saves a store, and often the load too.
+        const HOME_WEIGHT: usize = 4;
+        let distance = |&register: &usize| match self.holders[register] {
+            None => usize::MAX,
+            Some(value) => {
+                let weight = if self.facts[value.index()].home.is_some() { HOME_WEIGHT } else { 1 };
+                (self.next_use[value.index()] - self.now) * weight
+            }
+        };
+        let unlocked =
+            (self.first_free..REGISTERS).filter(|register| self.locked >> register & 1 == 0);
+        let register = unlocked.rev().max_by_key(distance).expect("some registers are not pinned");
+        if let Some(value) = self.holders[register] {
+            self.give_home(value);
+            self.holders[register] = None;
+        }
+        register
+    }
+
+    fn give_home(&mut self, value: Vreg) {
+        if self.facts[value.index()].home.is_some() {
+            return;
+        }
+        let slot = self.free_slots.pop().unwrap_or_else(|| {
+            self.slots += 1;
+            self.slots - 1
+        });
+        let args = [Arg::Mem(self.frame.slot(slot)), self.source(value, Size::Ymm)];
+        self.out.push(VEX_Vmovups_ymmm256_ymm, &args);
+        self.facts[value.index()].home = Some(Home::Slot(slot));
+    }
+
+    fn copy(&mut self, register: usize, value: Vreg) {
+        if self.register(value) != Some(register) {
+            let args = [named(register, Size::Ymm), self.source(value, Size::Ymm)];
+            self.out.push(VEX_Vmovups_ymm_ymmm256, &args);
+        }
+    }
+
+    fn source(&mut self, value: Vreg, size: Size) -> Arg {
+        match self.register(value) {
+            Some(register) => named(register, size),
+            None => Arg::Mem(self.home(value)),
+        }
+    }
+
+    /// The operand is good until the next address is resolved.
+    fn home(&mut self, value: Vreg) -> Mem {
+        match self.facts[value.index()].home.expect("a value is in a register or has a home") {
+            Home::Pool(constant) => Mem::pool(constant),
+            Home::Slot(slot) => self.frame.slot(slot),
+            Home::Access(address) => self.resolve(address),
+        }
+    }
+
+    fn resolve(&mut self, address: Address<Vreg>) -> Mem {
+        let offset = address.offset.map(|(value, lane)| {
+            let home = self.home(value);
+            Mem { displacement: home.displacement + 8 * lane as i32, ..home }
+        });
+        self.scratch.resolve(address, offset, self.frame, &mut self.out)
+    }
+}
