@@ -73,7 +73,10 @@ class Format:
         leading: tuple[int, ...] = (),
     ) -> Table:
         """A fit with `terms` terms in f32 and in f64, listed after the fixed `leading` ones."""
-        result = fit(target, weight, interval, self.bits, int(self.pick(*terms)))
+        count = int(self.pick(*terms))
+        if count == 0:
+            return Table(name, f"{doc} Empty in `{self.name}`.", [])
+        result = fit(target, weight, interval, self.bits, count)
         return Table(name, doc, [*map(mpf, leading), *result.numerator], result.error)
 
     def odd_tail(
@@ -128,7 +131,7 @@ def exponentials(form: Format) -> Iterator[Table]:
     yield form.split("ln2_short", label, LN2, form.bits - spare)
     yield power("exp", "`e^r` for `|r| <= ln(2) / 2`, as short as 2 ULP allow.", mpf(1), (5, 11))
     yield power("exp2", "`2^r` for `|r| <= 1/2`.", LN2, (5, 11))
-    yield power("exp2_rough", "`2^r` for `|r| <= 1/2`, to five digits.", LN2, (4, 4))
+    yield power("exp2_rough", "`2^r` for `|r| <= 1/2`, to five digits.", LN2, (4, 0))
     yield form.polynomial(
         "exp_precise",
         "`e^r` for `|r| <= ln(2) / 2`. It starts with `1 + r`, and so serves `e^r - 1` too.",
@@ -175,7 +178,12 @@ def circular(form: Format) -> Iterator[Table]:
     # A rounded quotient can leave a remainder a little beyond its range.
     eighth = pi / 4 + form.pick(0.01, 1e-5)
     yield form.odd_tail("sin", sin, "sin", pi / 4 + mpf("1e-5"), (3, 6))
-    yield form.odd_tail("sin_wide", sin, "sin", pi / 2 + mpf("0.01"), (5, 8))
+
+    def lowered_sin(x: mpf) -> mpf:
+        """A fifth of an ULP low at the peak, so that no rounding error lifts a result above 1."""
+        return sin(x) * (1 - ldexp(0.2, -form.bits) * (2 * x / pi) ** 6)
+
+    yield form.odd_tail("sin_wide", lowered_sin, "sin", pi / 2 + mpf("0.01"), (4, 0))
     yield form.even_tail("cos", cos, "cos(x)", pi / 4 + mpf("1e-5"), (4, 7))
     yield form.even_tail("cot", lambda x: x * cot(x), "x cot(x)", eighth, (4, 9))
     yield form.odd_tail("asin", asin, "asin", mpf("0.5"), (5, 12))

@@ -1,9 +1,9 @@
 //! What the functions are built from: polynomials, powers of two and sums without rounding error.
 
 use super::coefficients::{Coefficients, F32, F64};
-use crate::lanes::{Float, Lane, Splat, Unary, Width};
+use crate::lanes::{Float, Int, Lane, Mask, Splat, Unary, Width};
 
-impl Float<'_> {
+impl<'b> Float<'b> {
     /// Whichever is meant for this width.
     pub(super) fn by_width<T>(self, single: T, double: T) -> T {
         if self.width() == Width::W32 { single } else { double }
@@ -23,9 +23,18 @@ impl Float<'_> {
         self.by_width(127, 1023)
     }
 
+    /// The least positive number that is not subnormal.
+    pub(super) fn min_normal(self) -> f64 {
+        two_to(1 - self.bias())
+    }
+
     /// Adding this to a small number rounds it to an integer, which lands in the sum's low bits.
-    fn rounder(self) -> f64 {
+    pub(super) fn rounder(self) -> f64 {
         1.5 * two_to(self.fraction_bits())
+    }
+
+    pub(super) fn sqrt(self) -> Self {
+        self.unary(Unary::Sqrt)
     }
 
     /// The greater of `self` and `bound`. NaN stays.
@@ -41,6 +50,16 @@ impl Float<'_> {
     /// `self` with its sign bit set wherever that of `other` is.
     pub(super) fn or_sign_of(self, other: Self) -> Self {
         (self.bits() | other.sign()).as_float()
+    }
+
+    /// `self`, negated wherever `sign` has its only bit set.
+    pub(super) fn flipped(self, sign: Int<'b>) -> Self {
+        (self.bits() ^ sign).as_float()
+    }
+
+    /// `self`, or NaN where the mask is set.
+    pub(super) fn nan_where(self, mask: Mask<'b>) -> Self {
+        (self.bits() | mask.bits()).as_float()
     }
 
     /// The polynomial with these coefficients, constant term first.
@@ -61,6 +80,13 @@ impl Float<'_> {
         horner.unwrap_or_else(|| self.like(0.0))
     }
 
+    /// `x + x³ P(x²)`, for a P that is negative at 0 if the sign of zero is to stay.
+    pub(super) fn odd_series(self, coefficients: &[f64]) -> Self {
+        let square = self * self;
+        // Adding 0 makes the cube of -0 positive, and so the product -0, which changes no sum.
+        square.mul_add(self, 0.0).mul_add(square.polynomial(coefficients), self)
+    }
+
     /// `self * 2^n`, for an integer `n` of up to twice the exponent range. A `self` near 1 is
     /// rounded once, also to a subnormal.
     pub(super) fn times_two_to(self, n: Self) -> Self {
@@ -73,6 +99,26 @@ impl Float<'_> {
     pub(super) fn exact_product(self, factor: impl Splat<Self>) -> (Self, Self) {
         let product = self * factor;
         (product, self.mul_sub(factor, product))
+    }
+
+    /// The rounded sum, and what the rounding lost.
+    pub(super) fn exact_sum(self, other: Self) -> (Self, Self) {
+        let sum = self + other;
+        let other_part = sum - self;
+        (sum, (self - (sum - other_part)) + (other - other_part))
+    }
+
+    /// A cheaper [`Self::exact_sum`], for a `self` that is a multiple of the last place of `small`,
+    /// as any larger float is.
+    pub(super) fn exact_sum_with_small(self, small: Self) -> (Self, Self) {
+        let sum = self + small;
+        (sum, (self - sum) + small)
+    }
+
+    /// The rounded `self * factor + large`, and nearly all that the rounding lost.
+    pub(super) fn exact_mul_add(self, factor: impl Splat<Self>, large: Self) -> (Self, Self) {
+        let sum = self.mul_add(factor, large);
+        (sum, self.mul_add(factor, large - sum))
     }
 }
 
@@ -103,6 +149,11 @@ impl<'b> Integer<'b> {
         let rounder = x.rounder() + f64::from(offset);
         let tagged = x.mul_add(factor, rounder);
         Self { value: tagged - rounder, tagged }
+    }
+
+    /// The lowest bit of the integer plus its offset, as a sign bit.
+    pub fn parity(self) -> Int<'b> {
+        self.tagged.bits() << (self.tagged.width().bits() - 1)
     }
 
     /// The float whose exponent field is the integer plus its offset. A field of 0 gives zero.

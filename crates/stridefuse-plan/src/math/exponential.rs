@@ -22,6 +22,12 @@ impl<'b> Reduced<'b> {
         Self { n, r: n.value.neg_mul_add(ln2[1], head), head }
     }
 
+    /// The same for `x + low`, where `low` is tiny.
+    pub fn plus(self, low: Float<'b>) -> Self {
+        let ln2 = low.coefficients().ln2;
+        Self { r: self.head + self.n.value.neg_mul_add(ln2[1], low), ..self }
+    }
+
     /// `r - head`, before `r` was rounded.
     pub fn tail(self) -> Float<'b> {
         self.n.value * -self.r.coefficients().ln2[1]
@@ -83,6 +89,11 @@ impl<'b> Lifted<'b> {
 /// `e^x`.
 pub fn exp<'b>(x: Float<'b>) -> Float<'b> {
     Lifted::exp(x, x.coefficients().exp).anywhere(x, LN_2)
+}
+
+/// `e^x` for `x <= 0`, to 1 ULP.
+pub(super) fn decay(x: Float<'_>) -> Float<'_> {
+    Lifted::exp(x, x.coefficients().exp_precise).moderate()
 }
 
 /// `2^x`, exact for integers.

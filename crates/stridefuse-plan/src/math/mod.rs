@@ -9,11 +9,24 @@
 //! [`Mask::rarely`](crate::lanes::Mask::rarely).
 
 mod activation;
-#[allow(dead_code)]
+mod angle;
 mod arithmetic;
-#[allow(dead_code)]
 mod coefficients;
 mod exponential;
+mod gaussian;
+mod hyperbolic;
+mod inverse_trig;
+mod logarithm;
+mod power;
+mod remainder;
+mod trig;
 
-pub use activation::{sigmoid, silu};
+pub use activation::{gelu_tanh, sigmoid, silu, softplus};
 pub use exponential::{exp, exp2, expm1};
+pub use gaussian::{erf, gelu};
+pub use hyperbolic::{acosh, asinh, atanh, cosh, sinh, tanh};
+pub use inverse_trig::{acos, asin, atan, atan2};
+pub use logarithm::{log, log1p, log2};
+pub use power::pow;
+pub use remainder::fmod;
+pub use trig::{cos, sin, tan};

@@ -1,0 +1,49 @@
+//! `x^y = e^(y ln x)`. The exponential magnifies the logarithm's error hundreds of times, so the
+//! logarithm is carried in two words.
+
+use super::exponential::Reduced;
+use super::logarithm::{Split, with_special_cases};
+use crate::lanes::{Float, Lane, Unary};
+
+/// `ln a` in two words, for a positive and finite `a`.
+fn precise_log(a: Float<'_>) -> (Float<'_>, Float<'_>) {
+    let tables = a.coefficients();
+    let Split { exponent, f } = Split::new(a);
+
+    // s = f / (2 + f).
+    let reciprocal = 1.0 / (f + 2.0);
+    let s = f * reciprocal;
+    let s_low = s.neg_mul_add(f, s.neg_mul_add(2.0, f)) * reciprocal;
+
+    // atanh(s) = s + s³ (1/3 + s² P(s²)), whose slope is 1 + s² + s⁴ + ...
+    let (square, square_low) = s.exact_product(s);
+    let (cube, cube_low) = s.exact_product(square);
+    let cube_low = s.mul_add(square_low, cube_low);
+    let series = square.polynomial(tables.atanh_precise);
+    let (factor, factor_low) = square.exact_mul_add(series, a.like(tables.third[0]));
+    let (atanh, low) = cube.exact_mul_add(factor, s);
+    let low = cube_low.mul_add(factor, cube.mul_add(factor_low + tables.third[1], low));
+    let low = s_low.mul_add(square.polynomial(&[1.0, 1.0, 1.0]), low);
+
+    let (log, log_low) = atanh.exact_mul_add(2.0, exponent * tables.ln2_short[0]);
+    (log, exponent.mul_add(tables.ln2_short[1], low.mul_add(2.0, log_low)))
+}
+
+/// `x` to the power `y`.
+pub fn pow<'b>(x: Float<'b>, y: Float<'b>) -> Float<'b> {
+    let a = x.abs();
+    let (log, log_low) = precise_log(a);
+    let (product, low) = y.exact_product(with_special_cases(a, log));
+    // Beyond this the result is zero or infinite, and the low word may be anything.
+    let limit = x.by_width(110.0, 760.0);
+    let bounded = product.at_least(-limit).at_most(limit);
+    let low = bounded.eq(product).keep(y.mul_add(log_low, low));
+    let Reduced { n, r, .. } = Reduced::new(bounded, 0).plus(low);
+    let power = r.polynomial(x.coefficients().exp_precise).times_two_to(n.value);
+    let magnitude = (y.eq(0.0) | a.eq(1.0)).select(x.like(1.0), power);
+
+    let is_fractional = |value: Float<'b>| value.unary(Unary::Trunc).ne(value);
+    let is_odd = is_fractional(y * 0.5).and_not(is_fractional(y));
+    let has_no_real_power = is_fractional(y) & x.lt(0.0) & x.gt(f64::NEG_INFINITY);
+    magnitude.flipped(is_odd.keep(x.sign())).nan_where(has_no_real_power)
+}
