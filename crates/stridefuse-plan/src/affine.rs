@@ -1,0 +1,180 @@
+//! Indices as affine functions of loop counters.
+//!
+//! The planner knows an element of a value by one number, its row-major index. A view is a [`Map`]
+//! from that number to its source's. Applying one takes a division and a remainder, which are
+//! affine only if the loops line up with the divisor. Where they do not, an [`Obstacle`] says how
+//! to change the loops so that they do. No division is left for run time.
+
+use smallvec::SmallVec;
+use stridefuse_ir::Layout;
+
+/// One number for each loop, outermost first.
+pub type PerLoop = SmallVec<[i64; 6]>;
+
+/// `offset + strides[0] * i0 + strides[1] * i1 + ..`
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Affine {
+    pub offset: i64,
+    pub strides: PerLoop,
+}
+
+/// A change to one loop that brings an index closer to being affine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Obstacle {
+    /// Make two nested loops of it, the inner one of this extent.
+    Split { at: usize, inner: i64 },
+    /// Run its first iterations apart from the rest.
+    Cut { at: usize, first: i64 },
+}
+
+impl Affine {
+    /// The lowest and the highest value within these loop `extents`.
+    pub fn range(&self, extents: &[i64]) -> (i64, i64) {
+        let reaches =
+            self.strides.iter().zip(extents).map(|(stride, extent)| stride * (extent - 1));
+        reaches.fold((self.offset, self.offset), |(low, high), reach| {
+            (low + reach.min(0), high + reach.max(0))
+        })
+    }
+
+    /// Adds `factor` times `other`.
+    pub fn add_scaled(&mut self, other: &Self, factor: i64) {
+        self.offset += other.offset * factor;
+        self.strides.iter_mut().zip(&other.strides).for_each(|(own, other)| *own += other * factor);
+    }
+
+    /// Equal to `self` modulo `divisor`, with every term smaller than it.
+    pub fn reduced(&self, divisor: i64) -> Self {
+        let strides = self.strides.iter().map(|stride| stride % divisor).collect();
+        Self { offset: self.offset.rem_euclid(divisor), strides }
+    }
+
+    /// The quotient and the remainder.
+    pub fn div_rem(&self, divisor: i64, extents: &[i64]) -> Result<(Self, Self), Obstacle> {
+        let remainder = self.reduced(divisor);
+        let (low, high) = remainder.range(extents);
+        if low >= 0 && high < divisor {
+            let strides = self.strides.iter().map(|stride| stride / divisor).collect();
+            return Ok((Self { offset: self.offset.div_euclid(divisor), strides }, remainder));
+        }
+        for (at, (&stride, &extent)) in remainder.strides.iter().zip(extents).enumerate() {
+            let period = divisor / gcd(divisor, stride.abs());
+            if stride != 0 && period < extent {
+                return Err(match extent % period {
+                    0 => Obstacle::Split { at, inner: period },
+                    rest => Obstacle::Cut { at, first: extent - rest },
+                });
+            }
+        }
+        Err(remainder.exit(0, divisor, extents))
+    }
+
+    /// The cut at which the index, which starts within `low..high`, first leaves that range.
+    pub fn exit(&self, low: i64, high: i64, extents: &[i64]) -> Obstacle {
+        let at = (0..extents.len())
+            .max_by_key(|&at| self.strides[at].abs())
+            .expect("a constant stays in range");
+        let mut others = self.clone();
+        let stride = std::mem::take(&mut others.strides[at]);
+        let first = match others.range(extents) {
+            (least, most) if least < low || most >= high => 1,
+            (_, most) if stride > 0 => (high - 1 - most) / stride + 1,
+            (least, _) => (least - low) / -stride + 1,
+        };
+        Obstacle::Cut { at, first }
+    }
+}
+
+fn gcd(mut a: i64, mut b: i64) -> i64 {
+    while b != 0 {
+        (a, b) = (b, a % b);
+    }
+    a
+}
+
+/// A view, from the row-major index of its elements to their positions in its source.
+#[derive(Clone, Debug)]
+pub struct Map {
+    /// Sizes and strides, outermost first.
+    runs: SmallVec<[(usize, isize); 6]>,
+    offset: i64,
+}
+
+impl From<&Layout> for Map {
+    fn from(layout: &Layout) -> Self {
+        Self { runs: layout.runs(), offset: layout.offset() as i64 }
+    }
+}
+
+impl Map {
+    /// The position of element `index` of the view.
+    pub fn apply(&self, index: &Affine, extents: &[i64]) -> Result<Affine, Obstacle> {
+        let mut position =
+            Affine { offset: self.offset, strides: PerLoop::from_elem(0, extents.len()) };
+        let Some((&(_, outermost), inner)) = self.runs.split_first() else { return Ok(position) };
+        let mut rest = None;
+        for &(size, stride) in inner.iter().rev() {
+            let (quotient, digit) = rest.as_ref().unwrap_or(index).div_rem(size as i64, extents)?;
+            position.add_scaled(&digit, stride as i64);
+            rest = Some(quotient);
+        }
+        position.add_scaled(rest.as_ref().unwrap_or(index), outermost as i64);
+        Ok(position)
+    }
+}
+
+/// A box of iterations, and the row-major index that each has in the whole.
+#[derive(Clone, Debug)]
+pub struct Space {
+    /// Each at least 2.
+    pub extents: PerLoop,
+    pub index: Affine,
+    /// The loop that a reduction runs along. It is never split or cut, as that would change the
+    /// order of a sum.
+    pub fold: Option<usize>,
+}
+
+impl Space {
+    /// All of a shape of three axes, with a reduction along the middle one unless its size is 1.
+    pub fn whole([before, fold, after]: [i64; 3]) -> Self {
+        let index = Affine { offset: 0, strides: PerLoop::from_slice(&[fold * after, after, 1]) };
+        Self {
+            extents: PerLoop::from_slice(&[before, fold, after]),
+            index,
+            fold: (fold > 1).then_some(1),
+        }
+        .tidy()
+    }
+
+    /// The number of iterations.
+    pub fn len(&self) -> i64 {
+        self.extents.iter().product()
+    }
+
+    /// See [`Obstacle::Split`].
+    pub fn split(mut self, at: usize, inner: i64) -> Self {
+        self.extents[at] /= inner;
+        self.extents.insert(at + 1, inner);
+        self.index.strides.insert(at, self.index.strides[at] * inner);
+        self.fold = self.fold.map(|fold| fold + usize::from(fold > at));
+        self
+    }
+
+    /// See [`Obstacle::Cut`].
+    pub fn cut(mut self, at: usize, first: i64) -> [Self; 2] {
+        let mut rest = self.clone();
+        self.extents[at] = first;
+        rest.extents[at] -= first;
+        rest.index.offset += first * rest.index.strides[at];
+        [self.tidy(), rest.tidy()]
+    }
+
+    fn tidy(mut self) -> Self {
+        while let Some(at) = self.extents.iter().position(|&extent| extent == 1) {
+            self.extents.remove(at);
+            self.index.strides.remove(at);
+            self.fold = self.fold.map(|fold| fold - usize::from(fold > at));
+        }
+        self
+    }
+}

@@ -1,0 +1,147 @@
+//! The graph of one call in few primitives, with every size a number.
+//!
+//! Views are not nodes here. They are maps on the edges, and those over an input start from the
+//! caller's strides. RoPE, softmax and the norms are spelled out in the primitives, so they fuse
+//! exactly as a user's own version would.
+
+mod expand;
+mod reduce;
+mod roots;
+mod rope;
+
+pub use expand::expand;
+
+use crate::affine::Map;
+use crate::body::{Calc, Join};
+use crate::plan::{Buffer, BufferId, Check, Home, Reason};
+use smallvec::SmallVec;
+use stridefuse_ir::{DType, NodeId};
+
+/// A position in [`Flow::prims`]. Operands come before their users.
+pub type PrimId = usize;
+
+/// A view of a primitive's elements.
+#[derive(Clone, Debug)]
+pub struct Edge {
+    pub prim: PrimId,
+    pub map: Map,
+}
+
+/// What a primitive's element `i` is.
+#[derive(Debug)]
+pub enum Kind {
+    /// The element at position `i` of a buffer.
+    Load(BufferId),
+    Constant(u64),
+    /// `i` itself.
+    Counter(BufferId),
+    /// A function of element `i` of each operand.
+    Calc(Calc),
+    /// Element `i` of the operand.
+    Copy,
+    /// Each block of `seams.last()` elements takes `seams[k]..seams[k + 1]` from operand `k`.
+    Concat {
+        seams: Vec<i64>,
+    },
+    /// Element `i` of operand 0, which is in memory, moved by the bytes in operand 1. The rows it
+    /// may move to are within `reach` elements.
+    Gather {
+        reach: i64,
+    },
+    /// A reduction, always stored. Each operand runs in turn as one of the `parts`.
+    Reduce {
+        parts: Vec<Part>,
+    },
+}
+
+/// How one operand of a reduction reaches the result.
+#[derive(Debug)]
+pub struct Part {
+    /// The operand's shape. The middle axis is reduced.
+    pub extents: [i64; 3],
+    /// Where each of its elements goes.
+    pub target: Map,
+    pub write: Write,
+}
+
+/// What a store does with its value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Write {
+    Replace,
+    /// Joins it to what is there.
+    Accumulate(Join),
+    /// Reduces it over the vector loop.
+    Fold(Join),
+}
+
+#[derive(Debug)]
+pub struct Prim {
+    pub kind: Kind,
+    pub operands: SmallVec<[Edge; 2]>,
+    /// A carrier.
+    pub dtype: DType,
+    /// The number of elements.
+    pub len: i64,
+    /// The graph node that it is a part of.
+    pub node: NodeId,
+    /// Vector instructions for it and all that it is computed from.
+    pub cost: u32,
+    /// The buffer that holds it, once it is decided that one does.
+    pub stored: Option<BufferId>,
+}
+
+/// A value on its way to memory.
+#[derive(Clone, Debug)]
+pub struct Root {
+    pub value: Edge,
+    pub buffer: BufferId,
+    pub target: Map,
+    /// Bytes to add to each address, and how many elements they can amount to.
+    pub offset: Option<(Edge, i64)>,
+}
+
+/// Outputs and stores of one shape, which are computed in the same loops.
+#[derive(Debug)]
+pub struct RootGroup {
+    pub shape: stridefuse_ir::Extents,
+    pub roots: Vec<Root>,
+}
+
+#[derive(Debug, Default)]
+pub struct Flow {
+    pub prims: Vec<Prim>,
+    /// The ports come first.
+    pub buffers: Vec<Buffer>,
+    pub constants: Vec<u64>,
+    /// In the order in which they must run.
+    pub groups: Vec<RootGroup>,
+    pub checks: Vec<Check>,
+}
+
+impl Flow {
+    /// The buffer that holds `prim`, if one does.
+    pub fn buffer_of(&self, id: PrimId) -> Option<BufferId> {
+        if let Kind::Load(buffer) = self.prims[id].kind {
+            Some(buffer)
+        } else {
+            self.prims[id].stored
+        }
+    }
+
+    /// The buffer that holds `prim`. If it has none, it is materialised for this `reason`.
+    pub fn store(&mut self, id: PrimId, reason: Reason) -> BufferId {
+        self.buffer_of(id).unwrap_or_else(|| {
+            let prim = &mut self.prims[id];
+            prim.stored = Some(self.buffers.len());
+            self.buffers.push(Buffer {
+                home: Home::Temporaries,
+                start: 0,
+                dtype: prim.dtype,
+                len: prim.len,
+                node: prim.node,
+                materialised: Some((id, reason)),
+            });
+            self.buffers.len() - 1
+        })
+    }
+}

@@ -1,0 +1,195 @@
+//! Reductions, and the layers made of them.
+//!
+//! The order of a sum depends on its length alone. Up to [`LONGEST_RUN`] elements, it is the order
+//! of a Lanes [`Fold`](crate::lanes::Fold). A longer one is summed in blocks, and the blocks' sums
+//! are summed in turn. Three forms give that one order: a fold along the axis, accumulators in
+//! memory when other axes are faster, and a tree of slices when the axis is short.
+
+use super::expand::{Expander, View};
+use super::{Kind, Part, Write};
+use crate::body::{Calc, Join};
+use crate::lanes::FOLD_BYTES;
+use crate::plan::Reason;
+use smallvec::SmallVec;
+use stridefuse_ir::op::{BinaryOp, ReduceOp, UnaryOp};
+use stridefuse_ir::{DType, Extents, Layout, Result};
+
+const LONGEST_RUN: usize = 1024;
+const BLOCK: usize = 512;
+/// An axis up to this length is unrolled, so that another one is vectorized.
+const SHORT: usize = 4;
+/// Faster axes with this many elements make a vector loop.
+const WIDE: usize = 8;
+
+impl Expander<'_> {
+    pub(super) fn reduce(&mut self, op: ReduceOp, x: &View, axis: usize) -> Result<View> {
+        let dtype = self.dtype(x);
+        let lane = if dtype.size() == 8 { DType::I64 } else { DType::I32 };
+        match op {
+            ReduceOp::Sum => {
+                let summed = self.cast(x, if dtype.is_float() { dtype } else { lane })?;
+                let sum = self.join_axis(Join::Sum, &summed, axis)?;
+                self.cast(&sum, dtype)
+            }
+            ReduceOp::Mean => {
+                let sum = self.join_axis(Join::Sum, x, axis)?;
+                let length = self.table(DType::F64, &[(x.shape()[axis] as f64).to_bits()], &[]);
+                let length = self.cast(&length, dtype)?;
+                self.binary(BinaryOp::Div, &sum, &length)
+            }
+            ReduceOp::Amax => {
+                let ranks = self.calc(Calc::Rank, lane, &[x])?;
+                let top = self.join_axis(Join::Max, &ranks, axis)?;
+                self.calc(Calc::Unrank, dtype, &[&top])
+            }
+            ReduceOp::Amin => {
+                let mirror = if dtype.is_float() { UnaryOp::Neg } else { UnaryOp::Not };
+                let mirrored = self.unary(mirror, x)?;
+                let top = self.reduce(ReduceOp::Amax, &mirrored, axis)?;
+                self.unary(mirror, &top)
+            }
+        }
+    }
+
+    pub(super) fn softmax(&mut self, x: &View, axis: usize) -> Result<View> {
+        // A NaN that this maximum loses still reaches the whole row through the sum.
+        let top = self.join_axis(Join::Max, x, axis)?;
+        let shifted = self.binary(BinaryOp::Sub, x, &top)?;
+        let weights = self.unary(UnaryOp::Exp, &shifted)?;
+        let total = self.join_axis(Join::Sum, &weights, axis)?;
+        let scale = self.unary(UnaryOp::Recip, &total)?;
+        self.binary(BinaryOp::Mul, &weights, &scale)
+    }
+
+    pub(super) fn rms_norm(&mut self, x: &View, weight: &View, eps: f64) -> Result<View> {
+        let squares = self.binary(BinaryOp::Mul, x, x)?;
+        let mean = self.reduce(ReduceOp::Mean, &squares, x.layout.rank() - 1)?;
+        let eps = self.number(self.dtype(x), eps)?;
+        let padded = self.binary(BinaryOp::Add, &mean, &eps)?;
+        let scale = self.unary(UnaryOp::Rsqrt, &padded)?;
+        let normal = self.binary(BinaryOp::Mul, x, &scale)?;
+        self.binary(BinaryOp::Mul, &normal, weight)
+    }
+
+    pub(super) fn layer_norm(
+        &mut self,
+        x: &View,
+        weight: &View,
+        bias: &View,
+        eps: f64,
+    ) -> Result<View> {
+        let mean = self.reduce(ReduceOp::Mean, x, x.layout.rank() - 1)?;
+        let centred = self.binary(BinaryOp::Sub, x, &mean)?;
+        let scaled = self.rms_norm(&centred, weight, eps)?;
+        self.binary(BinaryOp::Add, &scaled, bias)
+    }
+
+    /// Joins the elements along `axis`, which stays with size 1.
+    pub(super) fn join_axis(&mut self, join: Join, x: &View, axis: usize) -> Result<View> {
+        let (dtype, length) = (self.dtype(x), x.shape()[axis]);
+        let mut kept = Extents::from_slice(x.shape());
+        kept[axis] = 1;
+        if x.layout.is_empty() {
+            return self.filled(dtype, join.identity(dtype), &kept);
+        }
+
+        // Work on [before, length, after], where `after` has the axes that are faster in memory.
+        let speed = |axis: usize| x.layout.strides()[axis].unsigned_abs();
+        let mut after: Extents = (0..kept.len())
+            .filter(|&other| kept[other] > 1 && (1..speed(axis)).contains(&speed(other)))
+            .collect();
+        after.sort_by_key(|&other| std::cmp::Reverse(speed(other)));
+        let mut width = after.iter().map(|&other| kept[other]).product();
+        if width < WIDE {
+            (width, after) = (1, Extents::new());
+        }
+        let before = (0..kept.len()).filter(|other| *other != axis && !after.contains(other));
+        let order: SmallVec<[isize; 6]> =
+            before.chain([axis]).chain(after.iter().copied()).map(|axis| axis as isize).collect();
+        let ordered = x.with(x.layout.permute(&order)?);
+        let mut rest = self.reshape(&ordered, &[x.layout.len() / length / width, length, width])?;
+
+        while rest.shape()[1] > LONGEST_RUN {
+            rest = self.join_blocks(join, &rest)?;
+        }
+        let joined = self.join_run(join, &rest)?;
+        let joined = self.reshape(
+            &joined,
+            &order.iter().map(|&axis| kept[axis as usize]).collect::<Extents>(),
+        )?;
+        let mut back: SmallVec<[isize; 6]> = (0..order.len() as isize).collect();
+        back.sort_by_key(|&position| order[position as usize]);
+        Ok(joined.with(joined.layout.permute(&back)?))
+    }
+
+    /// Shortens the middle axis to one element for each block.
+    fn join_blocks(&mut self, join: Join, x: &View) -> Result<View> {
+        let (before, length, after) = (x.shape()[0], x.shape()[1], x.shape()[2]);
+        let blocks = length / BLOCK;
+        let whole =
+            self.reshape(&x.narrow(1, 0, blocks * BLOCK), &[before * blocks, BLOCK, after])?;
+        let whole = self.join_run(join, &whole)?;
+        let whole = self.reshape(&whole, &[before, blocks, after])?;
+        if length % BLOCK == 0 {
+            return Ok(whole);
+        }
+        let last = self.join_run(join, &x.narrow(1, blocks * BLOCK, length % BLOCK))?;
+        Ok(self.concat(&[&whole, &last], 1))
+    }
+
+    /// Joins the middle axis, of at most [`LONGEST_RUN`] elements.
+    fn join_run(&mut self, join: Join, x: &View) -> Result<View> {
+        let (dtype, before, length, after) =
+            (self.dtype(x), x.shape()[0], x.shape()[1], x.shape()[2]);
+        // A maximum is the same in any order.
+        let lanes = if join == Join::Sum { FOLD_BYTES / dtype.size() } else { 1 };
+        if length <= SHORT || (after > 1 && length <= lanes) {
+            let (tree, identity) =
+                (self.join_tree(join, x)?, self.constant(dtype, join.identity(dtype)));
+            return self.calc(Calc::Join(join), dtype, &[&tree, &identity]);
+        }
+
+        let lanes = if after > 1 { lanes } else { 1 };
+        let (result, row) = ([before, lanes, after], lanes * after);
+        let part = |extents: [usize; 3], write| -> Result<Part> {
+            let target = Layout::new(&extents, &[row as isize, 0, 1], 0)?;
+            Ok(Part {
+                extents: extents.map(|extent| extent as i64),
+                target: (&target).into(),
+                write,
+            })
+        };
+        let (mut parts, mut operands) = (Vec::new(), SmallVec::<[_; 3]>::new());
+        if after == 1 {
+            parts.push(part([before, length, 1], Write::Fold(join))?);
+            operands.push(x.edge());
+        } else {
+            parts.push(part([before, 1, row], Write::Replace)?);
+            operands.push(self.filled(dtype, join.identity(dtype), &result)?.edge());
+            let (rounds, rest) = (length / lanes, length % lanes);
+            parts.push(part([before, rounds, row], Write::Accumulate(join))?);
+            operands.push(x.narrow(1, 0, rounds * lanes).edge());
+            if rest > 0 {
+                parts.push(part([before, 1, rest * after], Write::Accumulate(join))?);
+                operands.push(x.narrow(1, rounds * lanes, rest).edge());
+            }
+        }
+        let accumulators = self.push(Kind::Reduce { parts }, dtype, &result, operands);
+        self.flow.store(accumulators.prim, Reason::Reduction);
+        self.join_tree(join, &accumulators)
+    }
+
+    /// Joins the upper half of the middle axis to the lower half until one element is left.
+    fn join_tree(&mut self, join: Join, x: &View) -> Result<View> {
+        let mut level: Vec<View> = (0..x.shape()[1]).map(|index| x.narrow(1, index, 1)).collect();
+        while level.len() > 1 {
+            for (index, upper) in
+                level.split_off(level.len().next_power_of_two() / 2).iter().enumerate()
+            {
+                level[index] =
+                    self.calc(Calc::Join(join), self.dtype(x), &[upper, &level[index]])?;
+            }
+        }
+        Ok(level.swap_remove(0))
+    }
+}

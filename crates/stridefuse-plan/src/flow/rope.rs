@@ -1,0 +1,113 @@
+//! RoPE as slices, arithmetic and a concat.
+
+use super::expand::{Expander, View};
+use crate::body::Calc;
+use stridefuse_ir::op::BinaryOp::{Add, Eq, Mul, Sub};
+use stridefuse_ir::op::UnaryOp::{Cos, Sin};
+use stridefuse_ir::rope::{Angles, Pairing, Rope, Rotation};
+use stridefuse_ir::{DType, Extents, Result};
+
+/// `shape` with one more axis at the end.
+fn extended(shape: &[usize], size: usize) -> Extents {
+    shape.iter().copied().chain([size]).collect()
+}
+
+impl Expander<'_> {
+    pub(super) fn rope(
+        &mut self,
+        x: &View,
+        cos: &View,
+        sin: &View,
+        rotation: Rotation,
+    ) -> Result<View> {
+        let last = x.layout.rank() - 1;
+        let pairs = cos.shape()[cos.layout.rank() - 1];
+        if pairs == 0 {
+            return Ok(x.clone());
+        }
+        let (start, end) = (rotation.start, rotation.start + 2 * pairs);
+        let turned = x.narrow(last, start, 2 * pairs);
+        let interleaved = rotation.pairing == Pairing::Interleaved;
+        let (a, b) = if interleaved {
+            (
+                x.with(turned.layout.slice(-1, None, None, 2)?),
+                x.with(turned.layout.slice(-1, Some(1), None, 2)?),
+            )
+        } else {
+            (turned.narrow(last, 0, pairs), turned.narrow(last, pairs, pairs))
+        };
+
+        let (toward_a, toward_b) = if rotation.inverse { (Add, Sub) } else { (Sub, Add) };
+        let (a_cos, b_sin) = (self.binary(Mul, &a, cos)?, self.binary(Mul, &b, sin)?);
+        let a_turned = self.binary(toward_a, &a_cos, &b_sin)?;
+        let (b_cos, a_sin) = (self.binary(Mul, &b, cos)?, self.binary(Mul, &a, sin)?);
+        let b_turned = self.binary(toward_b, &b_cos, &a_sin)?;
+
+        let (before, after) =
+            (x.narrow(last, 0, start), x.narrow(last, end, x.shape()[last] - end));
+        if !interleaved {
+            return Ok(self.concat(&[&before, &a_turned, &b_turned, &after], last));
+        }
+        let column = extended(a.shape(), 1);
+        let (a_turned, b_turned) =
+            (self.reshape(&a_turned, &column)?, self.reshape(&b_turned, &column)?);
+        let zipped = self.concat(&[&a_turned, &b_turned], last + 1);
+        let zipped = self.reshape(&zipped, turned.shape())?;
+        Ok(self.concat(&[&before, &zipped, &after], last))
+    }
+
+    pub(super) fn rope_at(&mut self, x: &View, positions: &View, rope: &Rope) -> Result<View> {
+        let channels = x.shape()[x.layout.rank() - 1];
+        let dim = rope.rotated(Some(channels)).unwrap_or(channels);
+        if dim == 0 {
+            return Ok(x.clone());
+        }
+        let frequencies: Vec<u64> =
+            rope.pair_frequencies(dim).into_iter().map(f64::to_bits).collect();
+        let frequencies = self.table(DType::F64, &frequencies, &[dim / 2]);
+        let positions = self.pair_positions(positions, rope)?;
+        let precision = if rope.angles == Angles::F32 { DType::F32 } else { DType::F64 };
+        let (positions, frequencies) =
+            (self.cast(&positions, precision)?, self.cast(&frequencies, precision)?);
+        let angles = self.binary(Mul, &positions, &frequencies)?;
+        let angles = self.cast(&angles, DType::F64)?;
+
+        let mut table = |function| {
+            let mut values = self.unary(function, &angles)?;
+            if rope.attention_factor.0 != 1.0 {
+                let factor = self.table(DType::F64, &[rope.attention_factor.0.to_bits()], &[]);
+                values = self.binary(Mul, &values, &factor)?;
+            }
+            self.cast(&values, self.dtype(x))
+        };
+        // As halves of one value, the two are computed in one loop and share their range reduction.
+        let (cos, sin) = (table(Cos)?, table(Sin)?);
+        let last = cos.layout.rank() - 1;
+        let both = self.concat(&[&cos, &sin], last);
+        self.rope(
+            x,
+            &both.narrow(last, 0, dim / 2),
+            &both.narrow(last, dim / 2, dim / 2),
+            rope.rotation,
+        )
+    }
+
+    /// The positions with a last axis for the pairs, of size 1 unless there are sections.
+    fn pair_positions(&mut self, positions: &View, rope: &Rope) -> Result<View> {
+        let streams: Vec<u64> =
+            rope.pair_streams().into_iter().map(|stream| stream as u64).collect();
+        if streams.is_empty() {
+            return self.reshape(positions, &extended(positions.shape(), 1));
+        }
+        let streams = self.table(DType::I64, &streams, &[streams.len()]);
+        let column = extended(&positions.shape()[1..], 1);
+        let mut chosen = self.reshape(&positions.narrow(0, 0, 1), &column)?;
+        for stream in 1..positions.shape()[0] {
+            let own = self.reshape(&positions.narrow(0, stream, 1), &column)?;
+            let stream = self.constant(DType::I64, stream as u64);
+            let follows = self.calc(Calc::Binary(Eq), DType::Bool, &[&streams, &stream])?;
+            chosen = self.calc(Calc::Select, self.dtype(&own), &[&follows, &own, &chosen])?;
+        }
+        Ok(chosen)
+    }
+}

@@ -1,0 +1,207 @@
+//! Follows indices from the roots back to memory.
+//!
+//! Primitives are visited users first, so all the indices at which one is wanted are known when
+//! its turn comes. That is the moment to choose between computing it and loading it.
+
+use crate::affine::{Affine, Obstacle, Space};
+use crate::flow::{Edge, Flow, Kind, Prim, PrimId, Root};
+use crate::plan::{BufferId, Reason};
+use smallvec::SmallVec;
+use std::collections::BinaryHeap;
+
+/// How many times over a nest may compute a value, at shifted indices, before it is stored.
+const MOST_RECOMPUTED: i64 = 8;
+/// The cost that a broadcast must repeat for each element before a table is cheaper.
+const WORTH_A_TABLE: i64 = 40;
+/// The cost of one body. Register allocation is not linear beyond.
+const LARGEST_BODY: u32 = 12_000;
+
+/// A position in [`Trace::visits`].
+pub type VisitId = usize;
+
+/// A primitive at one index.
+pub struct Visit {
+    pub prim: PrimId,
+    pub index: Affine,
+    pub source: Source,
+}
+
+/// Where a visit's value comes from.
+pub enum Source {
+    /// The primitive's own rule, with these operands.
+    Computed(SmallVec<[VisitId; 3]>),
+    /// Another visit.
+    Same(VisitId),
+    /// A buffer, with the bytes to add to the address and their reach.
+    Loaded(BufferId, Option<(VisitId, i64)>),
+}
+
+/// A root within one piece.
+pub struct Written {
+    pub position: Affine,
+    pub value: VisitId,
+    pub offset: Option<(VisitId, i64)>,
+}
+
+/// All that one piece of a pass computes.
+pub struct Trace {
+    pub space: Space,
+    pub visits: Vec<Visit>,
+    /// Every visit, users first.
+    pub order: Vec<VisitId>,
+    pub written: Vec<Written>,
+}
+
+/// An obstacle, and the primitive that met it unless a root did.
+pub type Stuck = (Option<PrimId>, Obstacle);
+
+struct Tracer<'a> {
+    extents: &'a [i64],
+    visits: Vec<Visit>,
+    waiting: BinaryHeap<(PrimId, VisitId)>,
+}
+
+/// Traces `roots` over `space`, and adds the number of visits to `steps`.
+pub fn trace(
+    flow: &mut Flow,
+    roots: &[Root],
+    space: &Space,
+    own: Option<PrimId>,
+    steps: &mut usize,
+) -> Result<Trace, Stuck> {
+    let mut tracer = Tracer {
+        extents: &space.extents,
+        visits: Vec::with_capacity(32),
+        waiting: BinaryHeap::with_capacity(16),
+    };
+    let written: Result<Vec<_>, _> =
+        roots.iter().map(|root| tracer.root(root, &space.index)).collect();
+    let written = written.map_err(|obstacle| (None, obstacle))?;
+
+    let (mut order, mut cost) = (Vec::with_capacity(32), 0);
+    while let Some(&(id, _)) = tracer.waiting.peek() {
+        let distinct = tracer.take_visits(id, &mut order);
+        *steps += distinct.len();
+        let prim = &flow.prims[id];
+        let is_own = Some(id) == own;
+        if !is_own && prim.stored.is_none() && !prim.operands.is_empty() {
+            let indices = distinct.iter().map(|&visit| &tracer.visits[visit].index);
+            let reason = if cost > LARGEST_BODY {
+                Some(Reason::Size)
+            } else {
+                reason_to_store(prim, indices, space)
+            };
+            reason.map(|reason| flow.store(id, reason));
+        }
+        let prim = &flow.prims[id];
+        let each = if let Kind::Calc(calc) = prim.kind { calc.cost(prim.dtype) } else { 1 };
+        for visit in distinct {
+            tracer.visits[visit].source = match (prim.stored, &prim.kind) {
+                (Some(buffer), _) if !is_own => Source::Loaded(buffer, None),
+                (_, Kind::Load(buffer)) => Source::Loaded(*buffer, None),
+                _ => tracer.expand(flow, visit).map_err(|obstacle| (Some(id), obstacle))?,
+            };
+            cost += each;
+        }
+    }
+    Ok(Trace { space: space.clone(), visits: tracer.visits, order, written })
+}
+
+fn reason_to_store<'a>(
+    prim: &Prim,
+    mut indices: impl ExactSizeIterator<Item = &'a Affine>,
+    space: &Space,
+) -> Option<Reason> {
+    let count = indices.len() as i64;
+    let index = indices.next()?;
+    let loops = || index.strides.iter().zip(&space.extents);
+    let repeats: i64 =
+        loops().filter(|(stride, _)| **stride == 0).map(|(_, extent)| extent).product();
+    if count > MOST_RECOMPUTED
+        && count.saturating_mul(space.len() / repeats) > MOST_RECOMPUTED * prim.len
+    {
+        return Some(Reason::Recomputed);
+    }
+    let cost = i64::from(prim.cost);
+    let worth_it = match loops().next_back() {
+        // It leaves the innermost loop anyway, and costs one vector for each row.
+        Some((0, &row)) => cost >= WORTH_A_TABLE / 2 + row / 2 && space.len() > row,
+        _ => {
+            cost >= i64::from(super::WORTH_SHARING)
+                && cost.saturating_mul(repeats - 1) >= WORTH_A_TABLE
+        }
+    };
+    worth_it.then_some(Reason::Table)
+}
+
+impl Tracer<'_> {
+    fn want(&mut self, edge: &Edge, index: &Affine) -> Result<VisitId, Obstacle> {
+        let (index, visit) = (edge.map.apply(index, self.extents)?, self.visits.len());
+        self.visits.push(Visit { prim: edge.prim, index, source: Source::Same(visit) });
+        self.waiting.push((edge.prim, visit));
+        Ok(visit)
+    }
+
+    fn root(&mut self, root: &Root, index: &Affine) -> Result<Written, Obstacle> {
+        Ok(Written {
+            position: root.target.apply(index, self.extents)?,
+            value: self.want(&root.value, index)?,
+            offset: root
+                .offset
+                .as_ref()
+                .map(|(edge, reach)| Ok((self.want(edge, index)?, *reach)))
+                .transpose()?,
+        })
+    }
+
+    /// Moves the waiting visits of `prim` to `order`, and returns one for each distinct index.
+    fn take_visits(&mut self, prim: PrimId, order: &mut Vec<VisitId>) -> SmallVec<[VisitId; 4]> {
+        let mut visits = SmallVec::<[VisitId; 4]>::new();
+        while self.waiting.peek().is_some_and(|&(next, _)| next == prim) {
+            visits.extend(self.waiting.pop().map(|(_, visit)| visit));
+        }
+        visits.sort_by(|&a, &b| self.visits[b].index.cmp(&self.visits[a].index));
+        visits.dedup_by(|&mut repeat, &mut first| {
+            let same = self.visits[repeat].index == self.visits[first].index;
+            if same {
+                self.visits[repeat].source = Source::Same(first);
+                order.push(repeat);
+            }
+            same
+        });
+        order.extend(&visits);
+        visits
+    }
+
+    fn expand(&mut self, flow: &Flow, visit: VisitId) -> Result<Source, Obstacle> {
+        let (prim, index) =
+            (&flow.prims[self.visits[visit].prim], self.visits[visit].index.clone());
+        match &prim.kind {
+            Kind::Copy => self.want(&prim.operands[0], &index).map(Source::Same),
+            Kind::Concat { seams } => {
+                let (block, mut within) = index.div_rem(seams[seams.len() - 1], self.extents)?;
+                let part = seams.partition_point(|&seam| seam <= within.offset) - 1;
+                let (start, end) = (seams[part], seams[part + 1]);
+                let (low, high) = within.range(self.extents);
+                if low < start || high >= end {
+                    return Err(within.exit(start, end, self.extents));
+                }
+                within.offset -= start;
+                within.add_scaled(&block, end - start);
+                self.want(&prim.operands[part], &within).map(Source::Same)
+            }
+            Kind::Gather { reach } => {
+                let (table, offsets) = (&prim.operands[0], &prim.operands[1]);
+                let buffer = flow.buffer_of(table.prim).expect("a gathered table is in memory");
+                self.visits[visit].index = table.map.apply(&index, self.extents)?;
+                Ok(Source::Loaded(buffer, Some((self.want(offsets, &index)?, *reach))))
+            }
+            _ => prim
+                .operands
+                .iter()
+                .map(|edge| self.want(edge, &index))
+                .collect::<Result<_, _>>()
+                .map(Source::Computed),
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! Casts. Each rounds once, and those to integers saturate.
+
+use super::half::Halves;
+use super::{int, width};
+use crate::lanes::{Float, Int, Lane, Mask, Unary, Width};
+use stridefuse_ir::DType;
+
+/// Between 2^52 and 2^53 an `f64` counts in ones, so adding this puts an integer in the low bits.
+const INTEGER_CARRIER: f64 = (3u64 << 51) as f64;
+const TWO_TO_32: f64 = (1u64 << 32) as f64;
+
+/// `x`, of the carrier dtype `from`, as a `to`.
+pub fn cast(x: Int, from: DType, to: DType, halves: Halves) -> Int {
+    let is_half = matches!(to, DType::F16 | DType::BF16);
+    match (from, to) {
+        (_, DType::Bool) if from.is_float() => x.as_float().ne(0.0).bits(),
+        (_, DType::Bool) => (!x.eq(0)).bits(),
+        (DType::Bool, _) => {
+            let mask = x.resize(width(to));
+            Mask::from_bits(mask).keep(if to.is_float() {
+                mask.as_float().like(1.0).bits()
+            } else {
+                mask.like(1)
+            })
+        }
+        _ if to.is_float() => {
+            let float = match from {
+                DType::F32 | DType::F64 => x.as_float(),
+                DType::I32 if to == DType::F32 => x.to_f32(),
+                _ if from.size() < 4 => x.to_f32(),
+                _ if from.size() == 4 => small_to_f64(widen(x, from)),
+                _ if to == DType::F64 => wide_to_f64(x, from),
+                _ => wide_to_f64(fit_53_bits(x, from), from),
+            };
+            match float.width() {
+                _ if !is_half => float.resize(width(to)).bits(),
+                Width::W32 => halves.round(to, float).bits(),
+                // 13 significant bits are two more than either type has, and exact in an `f32`.
+                Width::W64 => halves
+                    .round(to, round_to_odd(float.bits(), 40).as_float().resize(Width::W32))
+                    .bits(),
+            }
+        }
+        _ if from.is_float() => saturate(x.as_float(), to),
+        _ if to.size() == 8 => widen(x, from),
+        _ => int::wrap(x.resize(Width::W32), to),
+    }
+}
+
+fn widen(x: Int, from: DType) -> Int {
+    if from == DType::U32 { x.unary(Unary::ZeroExtend) } else { x.resize(Width::W64) }
+}
+
+/// Clears the low `count` bits, and sets the next one if any of them was set. A later rounding
+/// to at least two bits fewer then comes out as if it were the only one.
+fn round_to_odd(bits: Int, count: u32) -> Int {
+    let low = (1 << count) - 1;
+    (bits | ((bits & low) + low)).and_not(low)
+}
+
+/// A 64-bit integer that an `f64` holds exactly, and that rounds to a narrower float as `x` does.
+fn fit_53_bits(x: Int, from: DType) -> Int {
+    let excess = if from == DType::I64 { (x + (1 << 53)) >> 54 } else { x >> 53 };
+    excess.eq(0).select(x, round_to_odd(x, 11))
+}
+
+/// A 64-bit integer below 2^51 in magnitude, as an `f64`.
+pub fn small_to_f64(x: Int) -> Float {
+    (x + INTEGER_CARRIER.to_bits() as i64).as_float() - INTEGER_CARRIER
+}
+
+/// A whole `f64` below 2^51 in magnitude, as a 64-bit integer.
+pub fn small_from_f64(x: Float) -> Int {
+    (x + INTEGER_CARRIER).bits() - INTEGER_CARRIER.to_bits() as i64
+}
+
+fn wide_to_f64(x: Int, from: DType) -> Float {
+    let high = if from == DType::I64 { x.sar(32) } else { x >> 32 };
+    small_to_f64(high) * TWO_TO_32 + small_to_f64(x & 0xffff_ffff)
+}
+
+fn saturate(x: Float, to: DType) -> Int {
+    let (low, high) = to.integer_range().expect("an integer dtype");
+    let in_f32 = x.width() == Width::W32 && (to.size() < 4 || to == DType::I32);
+    let x = if in_f32 { x } else { x.resize(Width::W64) };
+    // The highest float that is in range. Where it is below `high`, anything above it saturates.
+    let beyond = (high + 1) as f64;
+    let top = if in_f32 { f64::from((beyond as f32).next_down()) } else { beyond.next_down() };
+    let clamped = x.eq(x).keep(x).max_or(low as f64).min_or(top);
+    let whole = if in_f32 {
+        clamped.bits().unary(Unary::FloatToInt)
+    } else if to.size() < 8 {
+        small_from_f64(clamped.unary(Unary::Trunc)).resize(Width::W32)
+    } else {
+        let whole = clamped.unary(Unary::Trunc);
+        let upper = (whole * TWO_TO_32.recip()).unary(Unary::Floor);
+        (small_from_f64(upper) << 32) + small_from_f64(whole - upper * TWO_TO_32)
+    };
+    if top as i128 == high { whole } else { x.gt(top).select(whole.like(high as i64), whole) }
+}

@@ -1,0 +1,198 @@
+//! Lowers a body to Lanes.
+//!
+//! A float is its carrier's bits. An integer narrower than its lane is extended by its own
+//! signedness. A `bool` is a mask of whichever width produced it.
+
+mod cast;
+mod float;
+mod half;
+mod int;
+
+use crate::body::{Body, Calc, Join, Slot, Term, TermId};
+use crate::lanes::{
+    Access, Binary, Builder, Element, Fold, Inst, Int, Lane, Leaf, Mask, Store, Width,
+};
+use half::Halves;
+use stridefuse_ir::DType;
+use stridefuse_ir::op::{BinaryOp, UnaryOp};
+
+fn width(dtype: DType) -> Width {
+    if dtype.size() == 8 { Width::W64 } else { Width::W32 }
+}
+
+/// The Lanes of `body`, for a back end that `converts_f16` in hardware or one that does not.
+pub fn lower(body: &Body, converts_f16: bool) -> Leaf {
+    let builder = Builder::default();
+    let halves = Halves { in_hardware: converts_f16 };
+    let mut lowering =
+        Lowering { builder: &builder, body, halves, values: vec![None; body.terms.len()] };
+    // Loads wait for their first use, which keeps few of them in registers at once.
+    for (id, _) in
+        body.terms.iter().enumerate().filter(|(_, (term, _))| matches!(term, Term::Calc(..)))
+    {
+        lowering.value(id as TermId);
+    }
+
+    let accesses = body
+        .accesses
+        .iter()
+        .map(|&(dtype, class)| Access { element: lowering.element(dtype), class });
+    let mut leaf = Leaf {
+        accesses: accesses.collect(),
+        idempotent: !body.in_place && body.fold.is_none(),
+        ..Leaf::default()
+    };
+    for &(slot, term) in body.stores.iter().filter(|(slot, _)| slot.part == 0) {
+        let (value, dtype) = (lowering.stored(slot, term).value(), body.accesses[slot.access].0);
+        if let Some(join) = body.fold {
+            let identity = join.identity(dtype) & (u64::MAX >> (64 - width(dtype).bits()));
+            leaf.fold =
+                Some(Fold { access: slot.access, value, op: join_op(join, dtype), identity });
+            continue;
+        }
+        let second =
+            body.stores.iter().find(|(other, _)| other.access == slot.access && other.part == 1);
+        let second = second.map(|&(slot, term)| lowering.stored(slot, term).value());
+        let offset = slot.offset.map(|offset| lowering.value(offset).value());
+        leaf.stores.push(Store { access: slot.access, value, second, offset });
+    }
+    leaf.insts = builder.insts();
+    leaf.prune();
+    debug_assert_eq!(leaf.verify(), Ok(()));
+    leaf
+}
+
+fn join_op(join: Join, dtype: DType) -> Binary {
+    match (join, dtype.is_float()) {
+        (Join::Sum, true) => Binary::FAdd,
+        (Join::Sum, false) => Binary::Add,
+        (Join::Max, true) => Binary::FMax,
+        (Join::Max, false) => Binary::SMax,
+    }
+}
+
+struct Lowering<'b> {
+    builder: &'b Builder,
+    body: &'b Body,
+    halves: Halves,
+    values: Vec<Option<Int<'b>>>,
+}
+
+impl<'b> Lowering<'b> {
+    fn element(&self, dtype: DType) -> Element {
+        match dtype {
+            DType::U8 | DType::Bool => Element::U8,
+            DType::I8 => Element::I8,
+            DType::U16 | DType::BF16 => Element::U16,
+            DType::I16 => Element::I16,
+            DType::F16 => self.halves.f16_element(),
+            _ if dtype.size() == 8 => Element::B64,
+            _ => Element::B32,
+        }
+    }
+
+    /// Operands that are operations have been lowered before, so this recurses two deep at most.
+    fn value(&mut self, id: TermId) -> Int<'b> {
+        if let Some(value) = self.values[id as usize] {
+            return value;
+        }
+        let (term, dtype) = &self.body.terms[id as usize];
+        let value = match term {
+            Term::Constant(bits) if *dtype == DType::Bool => {
+                self.builder.constant(bits.wrapping_neg(), Width::W32)
+            }
+            Term::Constant(bits) => self.builder.constant(*bits, width(*dtype)),
+            Term::Counter(access) => self.builder.push(Inst::Address(*access), width(*dtype)),
+            Term::Load(Slot { access, part, offset }) => {
+                let offset = offset.map(|offset| self.value(offset).value());
+                let bits = self
+                    .builder
+                    .push(Inst::Load { access: *access, part: *part, offset }, width(*dtype));
+                match self.body.accesses[*access].0 {
+                    DType::Bool => bits.gt(0).bits(),
+                    stored @ (DType::F16 | DType::BF16) => self.halves.decode(stored, bits).bits(),
+                    _ => bits,
+                }
+            }
+            Term::Calc(calc, operands) => {
+                let from = self.body.terms[operands[0] as usize].1;
+                let operands: smallvec::SmallVec<[_; 3]> =
+                    operands.iter().map(|&operand| self.value(operand)).collect();
+                self.calc(*calc, &operands, from, *dtype)
+            }
+        };
+        self.values[id as usize] = Some(value);
+        value
+    }
+
+    /// The term as the bits that go to memory.
+    fn stored(&mut self, slot: Slot, mut term: TermId) -> Int<'b> {
+        let dtype = self.body.accesses[slot.access].0;
+        // The store rounds, so a cast that rounds the same way just before it has nothing to do.
+        if let (Term::Calc(Calc::Cast(to), operands), DType::F32) = &self.body.terms[term as usize]
+            && *to == dtype
+            && self.body.terms[operands[0] as usize].1 == DType::F32
+        {
+            term = operands[0];
+        }
+        let value = self.value(term);
+        match dtype {
+            DType::Bool => value.resize(Width::W32) & 1,
+            DType::F16 | DType::BF16 => self.halves.encode(dtype, value.as_float()),
+            _ => value,
+        }
+    }
+
+    fn calc(&self, calc: Calc, operands: &[Int<'b>], from: DType, to: DType) -> Int<'b> {
+        let a = operands[0];
+        match calc {
+            Calc::Unary(op) if from.is_float() => float::unary(op, a.as_float()),
+            Calc::Unary(UnaryOp::Not) if from == DType::Bool => (!Mask::from_bits(a)).bits(),
+            Calc::Unary(op) => int::unary(op, a, from),
+            Calc::Binary(op) if from.is_float() => {
+                float::binary(op, a.as_float(), operands[1].as_float())
+            }
+            Calc::Binary(op) if from == DType::Bool => {
+                logic(op, Mask::from_bits(a), Mask::from_bits(operands[1])).bits()
+            }
+            Calc::Binary(op) => int::binary(op, a, operands[1], from),
+            Calc::Select => {
+                Mask::from_bits(a).select(operands[1], operands[2].resize(operands[1].width()))
+            }
+            Calc::Fma if from.is_float() => {
+                a.as_float().mul_add(operands[1].as_float(), operands[2].as_float()).bits()
+            }
+            Calc::Fma => int::wrap(a * operands[1] + operands[2], from),
+            Calc::Cast(to) => cast::cast(a, from, to, self.halves),
+            Calc::Join(join) => a.binary(join_op(join, from), operands[1]),
+            Calc::Rank if from.is_float() => {
+                a.as_float().is_nan().select(a.sign_bit() - 1, flip_negatives(a))
+            }
+            Calc::Unrank if to.is_float() => flip_negatives(a),
+            Calc::Rank if from == DType::Bool => a.resize(Width::W32) & 1,
+            Calc::Unrank if to == DType::Bool => a.gt(0).bits(),
+            Calc::Rank => int::signed_order(a, from),
+            Calc::Unrank => int::signed_order(a, to),
+        }
+    }
+}
+
+/// Turns sign and magnitude into two's complement order, and back.
+fn flip_negatives(bits: Int) -> Int {
+    bits ^ (bits.sar(bits.width().bits() - 1) >> 1)
+}
+
+fn logic<'b>(op: BinaryOp, a: Mask<'b>, b: Mask<'b>) -> Mask<'b> {
+    let b = b.resize(a.width());
+    match op {
+        BinaryOp::And | BinaryOp::Min => a & b,
+        BinaryOp::Or | BinaryOp::Max => a | b,
+        BinaryOp::Xor | BinaryOp::Ne => a ^ b,
+        BinaryOp::Eq => !(a ^ b),
+        BinaryOp::Lt => b.and_not(a),
+        BinaryOp::Gt => a.and_not(b),
+        BinaryOp::Le => !a | b,
+        BinaryOp::Ge => a | !b,
+        _ => unreachable!("`{op}` does not take bool"),
+    }
+}

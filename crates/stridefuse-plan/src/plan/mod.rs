@@ -1,0 +1,223 @@
+//! The plan of a call: all that running it takes, short of machine code and addresses.
+
+mod print;
+mod verify;
+
+pub use print::Listing;
+
+use crate::body::Body;
+use smallvec::SmallVec;
+use stridefuse_ir::{DType, Layout, NodeId};
+
+/// A position in [`Plan::buffers`].
+pub type BufferId = usize;
+
+/// What one call does, for given shapes and strides.
+#[derive(Debug, Default)]
+pub struct Plan {
+    /// Every buffer. The ports come first.
+    pub buffers: Vec<Buffer>,
+    /// The contents of [`Home::Constants`].
+    pub constants: Vec<u64>,
+    /// What to do, in order. Every check comes before the first write to a port.
+    pub steps: Vec<Step>,
+    /// The size of [`Home::Temporaries`].
+    pub temporary_bytes: usize,
+    /// The size of [`Home::Scratch`].
+    pub scratch_bytes: usize,
+}
+
+/// A block of memory that buffers are in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Home {
+    /// A tensor of the call. Its address is that of its element `[0, 0, ..]`.
+    Port(usize),
+    /// Tables that the plan carries.
+    Constants,
+    /// Values that pass from one kernel to another.
+    Temporaries,
+    /// Values that live for one tile. Each thread has its own.
+    Scratch,
+    /// Address 0, for an access that only counts.
+    Nowhere,
+}
+
+/// An array that kernels read or write.
+#[derive(Clone, Copy, Debug)]
+pub struct Buffer {
+    /// Where it is.
+    pub home: Home,
+    /// The bytes from the home's address to the lowest element.
+    pub start: i64,
+    /// The dtype in memory.
+    pub dtype: DType,
+    /// The elements from the lowest to the highest.
+    pub len: i64,
+    /// The node that it belongs to.
+    pub node: NodeId,
+    /// For a materialised value, the primitive that it holds and why.
+    pub materialised: Option<(usize, Reason)>,
+}
+
+impl Buffer {
+    /// The memory that one element takes.
+    pub fn element_bytes(&self) -> usize {
+        if self.home == Home::Nowhere { 0 } else { self.dtype.size() }
+    }
+}
+
+/// Why a value is written to memory and not computed where it is used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    /// It is the result of a reduction.
+    Reduction,
+    /// A reduction needs it as one unbroken row.
+    Reduced,
+    /// It is costly, and several passes use it.
+    Shared,
+    /// It is costly, and a broadcast would repeat it.
+    Table,
+    /// It is used at many shifted positions.
+    Recomputed,
+    /// No loops suit both its axes and its user's.
+    Conflict,
+    /// Its seams would cut the loops into too many pieces.
+    Seams,
+    /// The body would be too large to compile quickly.
+    Size,
+    /// It holds indices, which are checked before anything is written.
+    Indices,
+    /// Rows are gathered from it.
+    Gathered,
+    /// It reads memory that a store overwrites.
+    Overwritten,
+}
+
+/// One step of a call.
+#[derive(Debug)]
+pub enum Step {
+    /// Fails the call unless some indices are in range.
+    Check(Check),
+    /// One pass over memory. It has several sweeps if its pieces have no loop in common.
+    Kernel(Vec<Sweep>),
+}
+
+/// Indices to check.
+#[derive(Debug)]
+pub struct Check {
+    /// The integer buffer that has them.
+    pub buffer: BufferId,
+    /// Where they are, from its lowest element.
+    pub layout: Layout,
+    /// What they must keep to.
+    pub limit: Limit,
+    /// The node that uses them.
+    pub node: NodeId,
+}
+
+/// What indices must keep to. A `store` is a position in the graph's stores.
+#[derive(Clone, Copy, Debug)]
+#[expect(missing_docs, reason = "the variants explain their fields")]
+pub enum Limit {
+    /// Each names one of a table's `rows`.
+    Gather { rows: usize },
+    /// `length` indices from it fit in `room`.
+    Offset { store: usize, length: usize, room: usize },
+    /// Each is below `room`, and no two are equal.
+    Rows { store: usize, room: usize },
+}
+
+impl Limit {
+    /// The lowest index that is too high.
+    pub fn end(self) -> usize {
+        match self {
+            Self::Gather { rows: end } | Self::Rows { room: end, .. } => end,
+            Self::Offset { length, room, .. } => room + 1 - length,
+        }
+    }
+}
+
+/// Nests that run one after another on each tile. Tiles are independent, so threads share them out.
+#[derive(Debug)]
+pub struct Sweep {
+    /// The axes that are cut into tiles. The first changes fastest.
+    pub axes: SmallVec<[TileAxis; 3]>,
+    /// What runs on each tile.
+    pub nests: Vec<Nest>,
+    /// A rough time for the whole sweep on one thread.
+    pub nanoseconds: f64,
+}
+
+impl Sweep {
+    /// The number of tiles.
+    pub fn tiles(&self) -> usize {
+        self.axes.iter().map(TileAxis::tiles).product()
+    }
+}
+
+/// An axis that is cut into tiles. The last tile may be shorter.
+#[derive(Clone, Copy, Debug)]
+pub struct TileAxis {
+    /// The whole length.
+    pub extent: usize,
+    /// The length of a tile.
+    pub tile: usize,
+}
+
+impl TileAxis {
+    /// The number of tiles.
+    pub fn tiles(&self) -> usize {
+        self.extent.div_ceil(self.tile)
+    }
+}
+
+/// Loops around a body.
+#[derive(Debug)]
+pub struct Nest {
+    /// The vector loop first. There is at least one.
+    pub loops: SmallVec<[Loop; 4]>,
+    /// One for each of the body's accesses.
+    pub operands: Vec<Operand>,
+    /// What each iteration does.
+    pub body: Body,
+}
+
+/// One loop of a nest.
+#[derive(Clone, Copy, Debug)]
+pub struct Loop {
+    /// The number of iterations, or with `axis` the number for each index of the tile.
+    pub extent: usize,
+    /// The position in [`Sweep::axes`] of the axis whose tile length multiplies the extent.
+    pub axis: Option<usize>,
+}
+
+/// The addresses of one access. All distances are in bytes.
+#[derive(Clone, Debug)]
+pub struct Operand {
+    /// The buffer.
+    pub buffer: BufferId,
+    /// The buffer's home.
+    pub home: Home,
+    /// From the home's address to the first element of the first tile.
+    pub offset: isize,
+    /// The step along each loop.
+    pub strides: SmallVec<[isize; 4]>,
+    /// The step for each index of each tile axis.
+    pub tile_strides: SmallVec<[isize; 3]>,
+    /// The furthest that a checked run-time offset moves it.
+    pub reach: isize,
+}
+
+impl Plan {
+    /// The sweeps of each kernel.
+    pub fn kernels(&self) -> impl Iterator<Item = &[Sweep]> {
+        self.steps.iter().filter_map(|step| {
+            if let Step::Kernel(sweeps) = step { Some(&sweeps[..]) } else { None }
+        })
+    }
+
+    /// Every nest, in the order of the steps.
+    pub fn nests(&self) -> impl Iterator<Item = &Nest> {
+        self.kernels().flatten().flat_map(|sweep| &sweep.nests)
+    }
+}

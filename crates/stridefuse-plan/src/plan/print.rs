@@ -1,0 +1,285 @@
+//! A plan as text, and the figures that sum it up.
+
+use super::{Buffer, Home, Limit, Nest, Operand, Plan, Reason, Step, Sweep};
+use crate::body::{Join, Term};
+use crate::lanes::Class;
+use crate::ports::Port;
+use std::fmt::{self, Display, Write};
+use stridefuse_ir::{Graph, List};
+
+impl Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Reduction => "it is the result of a reduction",
+            Self::Reduced => "a reduction needs it as one unbroken row",
+            Self::Shared => "it is costly, and several passes use it",
+            Self::Table => "it is costly, and a broadcast would repeat it",
+            Self::Recomputed => "it is used at many shifted positions",
+            Self::Conflict => "its axes conflict with those of a reshape after it",
+            Self::Seams => "its seams would cut the loops into too many pieces",
+            Self::Size => "one loop body would be too large",
+            Self::Indices => "indices are checked before anything is written",
+            Self::Gathered => "rows are gathered from it",
+            Self::Overwritten => "it reads memory that a store overwrites",
+        })
+    }
+}
+
+fn bytes(count: usize) -> String {
+    let units = [(30, "GiB"), (20, "MiB"), (10, "KiB")];
+    units.iter().find(|(shift, _)| count >> shift > 0).map_or(
+        format!("{count} B"),
+        |(shift, unit)| {
+            format!("{} {unit}", (count as f64 / f64::from(1 << shift) * 10.0).round() / 10.0)
+        },
+    )
+}
+
+/// Gives a plan's parts the names that they have in the graph.
+#[derive(Clone, Copy)]
+pub struct Listing<'a> {
+    /// The plan.
+    pub plan: &'a Plan,
+    /// The graph that it was made from.
+    pub graph: &'a Graph,
+    /// The graph's ports.
+    pub ports: &'a [Port],
+}
+
+impl Plan {
+    /// The bytes that a kernel reads and writes outside its scratch, each element once.
+    pub fn bytes_moved(&self, kernel: &[Sweep]) -> usize {
+        let mut moved = std::collections::BTreeMap::new();
+        for (sweep, nest) in
+            kernel.iter().flat_map(|sweep| sweep.nests.iter().map(move |nest| (sweep, nest)))
+        {
+            for (access, operand) in nest
+                .operands
+                .iter()
+                .enumerate()
+                .filter(|(_, operand)| operand.home != Home::Scratch)
+            {
+                let moves =
+                    |stride: isize| stride != 0 || (operand.reach != 0 && nest.stores(access));
+                let loops =
+                    nest.loops.iter().zip(&operand.strides).filter(|(_, stride)| moves(**stride));
+                let axes = sweep
+                    .axes
+                    .iter()
+                    .zip(&operand.tile_strides)
+                    .filter(|(_, stride)| moves(**stride));
+                let parts = if nest.body.accesses[access].1 == Class::Paired { 2 } else { 1 };
+                let elements =
+                    loops.map(|(each, _)| each.extent).chain(axes.map(|(axis, _)| axis.extent));
+                let known = moved
+                    .entry((operand.buffer, nest.stores(access)))
+                    .or_insert_with(std::collections::BTreeMap::new);
+                known.insert(operand.offset, parts * elements.product::<usize>());
+            }
+        }
+        let total = |((buffer, _), by_offset): (
+            (usize, bool),
+            std::collections::BTreeMap<isize, usize>,
+        )| {
+            let buffer: &Buffer = &self.buffers[buffer];
+            by_offset.into_values().fold(0, usize::saturating_add).min(buffer.len as usize)
+                * buffer.element_bytes()
+        };
+        moved.into_iter().map(total).fold(0, usize::saturating_add)
+    }
+}
+
+impl Nest {
+    /// Whether the body stores through this access.
+    pub fn stores(&self, access: usize) -> bool {
+        self.body.stores.iter().any(|(slot, _)| slot.access == access)
+    }
+}
+
+impl Listing<'_> {
+    /// The name of a buffer.
+    pub fn buffer_name(&self, buffer: usize) -> String {
+        let Buffer { home, node, .. } = self.plan.buffers[buffer];
+        let node = self.graph[node].name.as_deref().unwrap_or(self.graph[node].op.name());
+        match home {
+            Home::Port(port) => self.ports[port].name.to_string(),
+            Home::Nowhere => node.into(),
+            _ => format!("{node}#{}", buffer - self.ports.len()),
+        }
+    }
+
+    /// The names of what `nests` write to homes that `counts` accepts, each once.
+    pub fn written<'n>(
+        &self,
+        nests: impl Iterator<Item = &'n Nest>,
+        counts: impl Fn(Home) -> bool,
+    ) -> Vec<String> {
+        let stored = nests
+            .flat_map(|nest| nest.body.stores.iter().map(|(slot, _)| &nest.operands[slot.access]));
+        let buffers: std::collections::BTreeSet<_> =
+            stored.filter(|operand| counts(operand.home)).map(|operand| operand.buffer).collect();
+        buffers.into_iter().map(|buffer| self.buffer_name(buffer)).collect()
+    }
+
+    /// The names of a kernel's results.
+    pub fn kernel_name(&self, kernel: &[Sweep]) -> String {
+        self.written(kernel.iter().flat_map(|sweep| &sweep.nests), |home| home != Home::Scratch)
+            .join(", ")
+    }
+
+    /// The whole plan. `note` gives a remark on a nest, such as which back end takes it.
+    pub fn write(
+        &self,
+        out: &mut dyn Write,
+        note: &dyn Fn(&Nest) -> Option<String>,
+    ) -> fmt::Result {
+        let plan = self.plan;
+        let moved =
+            plan.kernels().map(|kernel| plan.bytes_moved(kernel)).fold(0, usize::saturating_add);
+        let kernels = plan.kernels().count();
+        write!(
+            out,
+            "{kernels} kernel{}, {} moved, ",
+            if kernels == 1 { "" } else { "s" },
+            bytes(moved)
+        )?;
+        match plan.temporary_bytes {
+            0 => write!(out, "no temporaries")?,
+            size => write!(out, "{} of temporaries", bytes(size))?,
+        }
+        match plan.scratch_bytes {
+            0 => writeln!(out)?,
+            size => writeln!(out, ", {} of scratch for each thread", bytes(size))?,
+        }
+
+        let (mut kernels, mut nests) = (0.., 0..);
+        for step in &plan.steps {
+            match step {
+                Step::Check(check) => {
+                    let distinct = if matches!(check.limit, Limit::Rows { .. }) {
+                        " and distinct"
+                    } else {
+                        ""
+                    };
+                    writeln!(
+                        out,
+                        "\ncheck that {} is in 0..{}{distinct}",
+                        self.buffer_name(check.buffer),
+                        check.limit.end()
+                    )?;
+                }
+                Step::Kernel(sweeps) => {
+                    let (number, moved) =
+                        (kernels.next().unwrap_or(0), bytes(plan.bytes_moved(sweeps)));
+                    writeln!(out, "\nkernel {number}: {} ({moved})", self.kernel_name(sweeps))?;
+                    self.materialised(out, sweeps)?;
+                    for sweep in sweeps {
+                        for axis in sweep.axes.iter().rev() {
+                            writeln!(out, "  for each tile of {} in {}", axis.tile, axis.extent)?;
+                        }
+                        for (nest, number) in sweep.nests.iter().zip(&mut nests) {
+                            self.nest(out, sweep, nest, number)?;
+                            note(nest)
+                                .iter()
+                                .try_for_each(|note| writeln!(out, "    note   {note}"))?;
+                        }
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn materialised(&self, out: &mut dyn Write, sweeps: &[Sweep]) -> fmt::Result {
+        let nests = sweeps.iter().flat_map(|sweep| &sweep.nests);
+        let mut stored: Vec<_> = nests
+            .flat_map(|nest| {
+                nest.body.stores.iter().map(|(slot, _)| nest.operands[slot.access].buffer)
+            })
+            .collect();
+        stored.dedup();
+        for id in stored {
+            let buffer = &self.plan.buffers[id];
+            let Some((_, reason)) = buffer.materialised else { continue };
+            let kind = if buffer.home == Home::Scratch { "scratch" } else { "temporary" };
+            let size = bytes(buffer.len as usize * buffer.dtype.size());
+            writeln!(out, "  {kind} {} ({size}): {reason}", self.buffer_name(id))?;
+        }
+        Ok(())
+    }
+
+    fn nest(&self, out: &mut dyn Write, sweep: &Sweep, nest: &Nest, number: usize) -> fmt::Result {
+        let extents = nest
+            .loops
+            .iter()
+            .rev()
+            .map(|each| each.extent * each.axis.map_or(1, |axis| sweep.axes[axis].tile));
+        write!(
+            out,
+            "  nest {number}: loops {}, the last vectorized",
+            List(&extents.collect::<Vec<_>>())
+        )?;
+        match nest.body.fold {
+            Some(Join::Sum) => writeln!(out, " and summed")?,
+            Some(Join::Max) => writeln!(out, " and reduced to its maximum")?,
+            None => writeln!(out)?,
+        }
+
+        let names: Vec<_> =
+            nest.operands.iter().map(|operand| self.buffer_name(operand.buffer)).collect();
+        let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0);
+        let line = |out: &mut dyn Write, verb: &str, access: usize, operand: &Operand| {
+            let ((dtype, class), buffer) =
+                (nest.body.accesses[access], &self.plan.buffers[operand.buffer]);
+            let size = dtype.size() as isize;
+            let strides: Vec<_> =
+                operand.strides.iter().rev().map(|stride| stride / size).collect();
+            let first = (operand.offset - buffer.start as isize) / size;
+            write!(
+                out,
+                "    {verb:<6} {:<width$}  {dtype:<4} {class:<8} strides {} from {first}",
+                names[access],
+                List(&strides)
+            )?;
+            let indexed = if operand.reach == 0 { "" } else { " + an index" };
+            let slow = if class == Class::Strided && buffer.home != Home::Nowhere {
+                " (lane by lane)"
+            } else {
+                ""
+            };
+            writeln!(out, "{indexed}{slow}")
+        };
+        let operands = |stores: bool| {
+            nest.operands
+                .iter()
+                .enumerate()
+                .filter(move |(access, _)| nest.stores(*access) == stores)
+        };
+        for (access, operand) in operands(false) {
+            line(
+                out,
+                if operand.home == Home::Nowhere { "count" } else { "load" },
+                access,
+                operand,
+            )?;
+        }
+        let mut ops: Vec<(&str, usize)> = Vec::new();
+        for (term, _) in &nest.body.terms {
+            let Term::Calc(calc, _) = term else { continue };
+            match ops.iter_mut().find(|(name, _)| *name == calc.name()) {
+                Some((_, count)) => *count += 1,
+                None => ops.push((calc.name(), 1)),
+            }
+        }
+        if !ops.is_empty() {
+            let ops =
+                ops.iter().map(
+                    |&(name, count)| {
+                        if count == 1 { name.into() } else { format!("{count} {name}") }
+                    },
+                );
+            writeln!(out, "    do     {}", ops.collect::<Vec<_>>().join(", "))?;
+        }
+        operands(true).try_for_each(|(access, operand)| line(out, "store", access, operand))
+    }
+}

@@ -1,0 +1,68 @@
+//! Chooses how large a tile is along each axis, and in which order tiles run.
+
+use super::loops::lead;
+use crate::group::{Axis, Kernel};
+use crate::plan::Buffer;
+
+/// The bytes of a tile that several nests pass over in turn, which should stay in the L1 cache.
+const SHARED_TILE_BYTES: f64 = 24.0 * 1024.0;
+/// The bytes of a lone nest's tile. It need only be small enough to share out among threads.
+const LONE_TILE_BYTES: f64 = 128.0 * 1024.0;
+/// A tile takes at least this much of contiguous memory, so that prefetching can get going.
+const SHORTEST_RUN_BYTES: i64 = 2048;
+/// A broadcast operand larger than this does not stay in cache by itself.
+const LARGE_TABLE_BYTES: f64 = 64.0 * 1024.0;
+/// Long tiles are a multiple of this, so that only the last one has a vector tail.
+const TILE_MULTIPLE: u64 = 64;
+
+/// The axes to cut, each with its tile length. The one that changes fastest is first.
+pub fn choose(kernel: &Kernel, buffers: &[Buffer]) -> Vec<(Axis, i64)> {
+    let budget = if kernel.nests.len() == 1 { LONE_TILE_BYTES } else { SHARED_TILE_BYTES };
+    let bytes = kernel.nests.iter().map(|nest| nest.bytes(buffers)).fold(1.0, f64::max);
+    if bytes <= budget {
+        return Vec::new();
+    }
+    let rows: f64 = kernel.axes.iter().map(|axis| axis.extent as f64).product();
+    let mut rows_left = budget / bytes * rows;
+
+    // An axis's step through memory, in the nest that moves the most.
+    let (number, nest) = kernel
+        .nests
+        .iter()
+        .enumerate()
+        .find(|(_, nest)| nest.bytes(buffers) >= bytes)
+        .expect("one is the largest");
+    let lead = &nest.accesses[lead(nest, buffers)];
+    let step = |axis: &Axis| match axis.stride(number, &lead.position).abs() {
+        0 => i64::MAX,
+        stride => stride * buffers[lead.buffer].dtype.size() as i64,
+    };
+    let mut axes: Vec<&Axis> = kernel.axes.iter().collect();
+    axes.sort_by_key(|axis| step(axis));
+
+    let mut cuts = Vec::new();
+    for axis in axes {
+        let longest = (rows_left as i64).max(SHORTEST_RUN_BYTES / step(axis)).max(1) as u64;
+        let extent = axis.extent as u64;
+        let mut tile = extent.div_ceil(extent.div_ceil(longest));
+        if tile > 4 * TILE_MULTIPLE {
+            tile = tile.next_multiple_of(TILE_MULTIPLE).min(extent);
+        }
+        rows_left /= tile as f64;
+        if tile < extent {
+            cuts.push((axis.clone(), tile as i64));
+        }
+    }
+
+    // Step first along an axis that a large table is broadcast over: its tile is then still in cache.
+    let reuses_a_table = |axis: &Axis| {
+        kernel.nests.iter().enumerate().any(|(number, nest)| {
+            let still = nest.accesses.iter().filter(|access| {
+                access.reach.is_none() && axis.stride(number, &access.position) == 0
+            });
+            still.into_iter().any(|access| nest.footprint(access, buffers) > LARGE_TABLE_BYTES)
+        })
+    };
+    cuts.sort_by_key(|(axis, _)| !reuses_a_table(axis));
+    cuts
+}
