@@ -25,10 +25,15 @@
 //! and where.
 
 mod builder;
+mod program;
+mod runtime;
 mod tensor;
 
 pub use builder::{Graph, Indices, Number, Operand, Shape, Size, Value};
 pub use half::{bf16, f16};
+pub use program::{
+    Agreement, Backend, Bound, Explanation, Options, Port, Program, Shapes, Stage, Stats, Target,
+};
 pub use stridefuse_ir::rope::{Angles, Pairing, Rope, Rotation, SectionOrder};
 pub use stridefuse_ir::{DType, Error, ErrorKind, Layout, Origin, Result};
 pub use tensor::{Element, Tensor, View, ViewMut};

@@ -129,7 +129,6 @@ impl Graph {
     }
 
     /// The checked graph, without the nodes that nothing needs.
-    #[allow(dead_code)]
     pub(crate) fn finish(&self) -> Result<ir::Graph> {
         self.check().map(|()| self.nodes.borrow().pruned())
     }

@@ -40,7 +40,6 @@ impl Tensor {
     }
 
     /// Zeros in any layout that does not overlap itself.
-    #[allow(dead_code)]
     pub(crate) fn with_layout(dtype: DType, layout: Layout) -> Result<Self> {
         let Self { raw, buffer } = Self::allocate(dtype, layout)?;
         Ok(Self { raw: raw.writable()?, buffer })

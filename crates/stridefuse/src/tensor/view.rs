@@ -113,7 +113,6 @@ impl<'a> View<'a> {
 
     /// The address of element `[0, 0, ..]`.
     #[inline]
-    #[allow(dead_code)]
     pub(crate) fn origin(&self) -> *const u8 {
         self.raw.origin
     }

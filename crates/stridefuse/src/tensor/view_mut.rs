@@ -103,7 +103,6 @@ impl<'a> ViewMut<'a> {
 
     /// The address of element `[0, 0, ..]`. Whoever writes through it holds `&mut self`.
     #[inline]
-    #[allow(dead_code)]
     pub(crate) fn origin(&self) -> *mut u8 {
         self.raw.origin
     }

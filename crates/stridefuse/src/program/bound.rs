@@ -1,0 +1,77 @@
+//! Calls with the least overhead.
+
+use crate::runtime::{Call, Executable, Workspace};
+use crate::{Backend, Program, Result, View, ViewMut};
+use std::fmt;
+use std::sync::Arc;
+
+/// A program with the plan for one set of shapes and strides at hand, and working memory of its
+/// own. Calling it takes no lock and no look-up.
+///
+/// It borrows nothing: each call brings its own data, at any address.
+///
+/// ```
+/// use stridefuse::{Graph, View, ViewMut};
+///
+/// let graph = Graph::new();
+/// graph.output("y", -graph.input::<f32>("x", [2]));
+/// let (x, mut y) = ([1.0f32, 2.0], [0.0f32; 2]);
+/// let (inputs, mut targets) = ([View::new(&x, &[2])?], [ViewMut::new(&mut y, &[2])?]);
+///
+/// let mut bound = graph.compile()?.bind(&inputs, &targets)?;
+/// bound.run(&inputs, &mut targets)?;
+/// assert_eq!(targets[0].to_vec::<f32>()?, [-1.0, -2.0]);
+/// # Ok::<(), stridefuse::Error>(())
+/// ```
+pub struct Bound {
+    program: Program,
+    /// The interpreter has none.
+    executable: Option<Arc<Executable>>,
+    workspace: Workspace,
+}
+
+impl Program {
+    /// Plans and compiles for tensors shaped and strided like these, without running.
+    ///
+    /// # Errors
+    /// If a tensor does not fit its [`Port`](crate::Port), or no code can be made.
+    pub fn bind(&self, inputs: &[View], targets: &[ViewMut]) -> Result<Bound> {
+        let (call, shared) = (Call { inputs, targets }, &*self.0);
+        if shared.backend == Backend::Interpreter {
+            shared.interface.resolve_call(call)?;
+            return Ok(Bound {
+                program: self.clone(),
+                executable: None,
+                workspace: Workspace::default(),
+            });
+        }
+        let (executable, workspace) = shared.jit.acquire(&shared.interface, call)?;
+        Ok(Bound { program: self.clone(), executable: Some(executable), workspace })
+    }
+}
+
+impl Bound {
+    /// As [`Program::run`]. Other shapes or strides than those bound work too, at its speed.
+    ///
+    /// # Errors
+    /// As for [`Program::run`].
+    pub fn run(&mut self, inputs: &[View], targets: &mut [ViewMut]) -> Result<()> {
+        let shared = &*self.program.0;
+        let result = self.executable.as_ref().and_then(|executable| {
+            executable.run(
+                &shared.interface.graph,
+                (inputs, &mut *targets),
+                shared.threads,
+                &mut self.workspace,
+                |kernel| kernel(),
+            )
+        });
+        result.unwrap_or_else(|| self.program.run(inputs, targets))
+    }
+}
+
+impl fmt::Debug for Bound {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Bound").field(&self.program).finish()
+    }
+}

@@ -1,0 +1,216 @@
+//! Each stage of compilation, as text.
+
+use super::jit::{backend_error, lower};
+use crate::runtime::Call;
+use crate::{Backend, Layout, Program, Result, View, ViewMut};
+use std::fmt;
+use stridefuse_codegen::{self as codegen, Emitter};
+use stridefuse_ir::Extents;
+use stridefuse_plan::lanes::Leaf;
+use stridefuse_plan::plan::{Listing, Nest, Plan};
+
+/// One form that a graph takes on its way to machine code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Stage {
+    /// The graph in its text form, without repeated or unused nodes.
+    Graph,
+    /// Kernels, loops, stride classes, bytes moved, and why each value in memory is there.
+    Plan,
+    /// Each loop body as vector instructions of no particular machine.
+    Lanes,
+    /// Each loop nest in Cranelift's IR, whichever back end the program uses.
+    Clif,
+    /// Each loop nest's machine instructions.
+    Asm,
+}
+
+impl Stage {
+    const ALL: [Self; 5] = [Self::Graph, Self::Plan, Self::Lanes, Self::Clif, Self::Asm];
+
+    /// The spelling on the command line.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Graph => "graph",
+            Self::Plan => "plan",
+            Self::Lanes => "lanes",
+            Self::Clif => "clif",
+            Self::Asm => "asm",
+        }
+    }
+
+    /// The stage with this [`name`](Self::name).
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|stage| stage.name() == name)
+    }
+}
+
+/// The machine that a [`Stage`] is shown for. A named one gives the same text on every host, as a
+/// snapshot needs. One of another architecture than the host's takes the cargo feature `cross`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Target {
+    /// This machine.
+    Host,
+    /// x86-64 Linux with AVX2, FMA and F16C.
+    X86_64V3,
+    /// aarch64 Linux.
+    Aarch64,
+}
+
+/// How a program runs one call. It prints as [`Stage::Plan`]. The text is for people and
+/// snapshots, and may change between versions.
+///
+/// ```
+/// use stridefuse::{Graph, Stage};
+///
+/// let graph = Graph::new();
+/// let x = graph.input::<f32>("x", ("rows", 64));
+/// graph.output("y", x.flip(1).exp() * x);
+///
+/// let explanation = graph.compile()?.explain(&[("rows", 100)])?;
+/// assert_eq!((explanation.kernels(), explanation.temporary_bytes()), (1, 0));
+/// println!("{explanation}{}", explanation.stage(Stage::Lanes)?);
+/// # Ok::<(), stridefuse::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Explanation {
+    program: Program,
+    plan: Plan,
+}
+
+impl Program {
+    /// Explains a call on contiguous tensors, whose named dimensions have these sizes.
+    ///
+    /// # Errors
+    /// As for [`Self::shapes`].
+    pub fn explain(&self, dims: &[(&str, usize)]) -> Result<Explanation> {
+        let interface = &self.0.interface;
+        let shapes = interface.graph.resolve(&interface.bind_dims(dims.iter().copied())?)?;
+        let layouts: Vec<_> = interface
+            .ports
+            .iter()
+            .map(|port| Layout::row_major(&shapes[port.node.index()]))
+            .collect();
+        self.explanation(&shapes, &layouts.iter().collect::<Vec<_>>())
+    }
+
+    /// Explains the call on these tensors, without running it.
+    ///
+    /// # Errors
+    /// If a tensor does not fit its [`Port`](crate::Port).
+    pub fn explain_call(&self, inputs: &[View], targets: &[ViewMut]) -> Result<Explanation> {
+        let call = Call { inputs, targets };
+        let (_, shapes) = self.0.interface.resolve_call(call)?;
+        self.explanation(&shapes, &call.tensors().map(|(_, layout)| layout).collect::<Vec<_>>())
+    }
+
+    fn explanation(&self, shapes: &[Extents], layouts: &[&Layout]) -> Result<Explanation> {
+        let interface = &self.0.interface;
+        Ok(Explanation {
+            program: self.clone(),
+            plan: stridefuse_plan::plan(&interface.graph, shapes, &interface.ports, layouts)?,
+        })
+    }
+}
+
+impl Explanation {
+    /// The number of passes over memory.
+    pub fn kernels(&self) -> usize {
+        self.plan.kernels().count()
+    }
+
+    /// The memory that holds values from one kernel to another.
+    pub fn temporary_bytes(&self) -> usize {
+        self.plan.temporary_bytes
+    }
+
+    /// The memory that each thread needs for the rows that it is working on.
+    pub fn scratch_bytes(&self) -> usize {
+        self.plan.scratch_bytes
+    }
+
+    /// The bytes that the kernels read and write outside their scratch.
+    pub fn bytes_moved(&self) -> usize {
+        self.plan
+            .kernels()
+            .map(|kernel| self.plan.bytes_moved(kernel))
+            .fold(0, usize::saturating_add)
+    }
+
+    /// One stage, for this machine.
+    ///
+    /// # Errors
+    /// If no code can be made for this machine.
+    pub fn stage(&self, stage: Stage) -> Result<String> {
+        self.stage_for(stage, Target::Host)
+    }
+
+    /// One stage, for `target`. A program compiled for [`Backend::Cranelift`] is shown through
+    /// Cranelift, and any other through the fastest back end that the target has.
+    ///
+    /// # Errors
+    /// If this build cannot make code for the target.
+    pub fn stage_for(&self, stage: Stage, target: Target) -> Result<String> {
+        let (backend, target) = match target {
+            Target::Host => (Backend::Auto.resolve()?, codegen::Target::Host),
+            Target::X86_64V3 => (Backend::Avx2, codegen::Target::X86_64V3),
+            Target::Aarch64 => (Backend::Cranelift, codegen::Target::Aarch64),
+        };
+        let backend = if self.program.backend() == Backend::Cranelift || stage == Stage::Clif {
+            Backend::Cranelift
+        } else {
+            backend
+        };
+        match stage {
+            Stage::Graph => Ok(self.program.0.interface.graph.to_string()),
+            Stage::Plan => Ok(fmt::from_fn(|f| self.write_plan(f, backend)).to_string()),
+            Stage::Lanes => self.each_leaf(backend, |leaf, _| Ok(leaf.to_string())),
+            Stage::Clif => self
+                .each_leaf(backend, |leaf, _| codegen::clif(leaf, target).map_err(backend_error)),
+            Stage::Asm => self.each_leaf(backend, |leaf, emitter| {
+                codegen::assembly(emitter, leaf, target).map_err(backend_error)
+            }),
+        }
+    }
+
+    fn listing(&self) -> Listing<'_> {
+        let interface = &self.program.0.interface;
+        Listing { plan: &self.plan, graph: &interface.graph, ports: &interface.ports }
+    }
+
+    fn write_plan(&self, f: &mut fmt::Formatter<'_>, backend: Backend) -> fmt::Result {
+        let note = |nest: &Nest| {
+            lower(&nest.body, backend)
+                .2
+                .map(|reason| format!("Cranelift takes it, as {backend} declines: {reason}"))
+        };
+        self.listing().write(f, &note)
+    }
+
+    fn each_leaf(
+        &self,
+        backend: Backend,
+        show: impl Fn(&Leaf, Emitter) -> Result<String>,
+    ) -> Result<String> {
+        let listing = self.listing();
+        let sections = self.plan.nests().enumerate().map(|(number, nest)| {
+            let (leaf, emitter, _) = lower(&nest.body, backend);
+            let names = nest.operands.iter().enumerate().map(|(access, operand)| {
+                format!("a{access} = {}", listing.buffer_name(operand.buffer))
+            });
+            Ok(format!(
+                "; nest {number} for {emitter}: {}\n{}",
+                names.collect::<Vec<_>>().join(", "),
+                show(&leaf, emitter)?
+            ))
+        });
+        Ok(sections.collect::<Result<Vec<_>>>()?.join("\n"))
+    }
+}
+
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.write_plan(f, self.program.backend())
+    }
+}

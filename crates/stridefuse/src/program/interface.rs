@@ -1,0 +1,182 @@
+//! The tensors that a program takes, and the check of a call against them.
+
+use crate::runtime::Call;
+use crate::{DType, Error, ErrorKind, Layout, Result};
+use std::sync::Arc;
+use stridefuse_ir::{Bindings, Dim, Extents, Graph, List, Op};
+use stridefuse_plan::ports::{self, Direction};
+
+/// One tensor of a call.
+#[derive(Clone, Debug)]
+pub struct Port {
+    name: Arc<str>,
+    dtype: DType,
+    is_updated: bool,
+}
+
+impl Port {
+    /// Its name in the graph.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its dtype.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// Whether it is an input that a store writes to.
+    pub fn is_updated(&self) -> bool {
+        self.is_updated
+    }
+}
+
+/// The shape of each tensor of a call.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Shapes {
+    /// In the order of [`Program::inputs`](crate::Program::inputs).
+    pub inputs: Vec<Vec<usize>>,
+    /// In the order of [`Program::targets`](crate::Program::targets).
+    pub targets: Vec<Vec<usize>>,
+}
+
+pub(super) struct Interface {
+    pub graph: Graph,
+    /// Inputs, outputs, then updated inputs.
+    pub ports: Vec<ports::Port>,
+    /// The same, as users see them.
+    pub public: Vec<Port>,
+    pub inputs: usize,
+    pub outputs: usize,
+    /// The dimensions that the options fix.
+    fixed: Bindings,
+}
+
+impl Interface {
+    pub fn new(graph: Graph, dims: &[(String, usize)]) -> Result<Self> {
+        let ports = ports::ports(&graph);
+        let public = |port: &ports::Port| Port {
+            name: port.name.clone(),
+            dtype: graph[port.node].dtype,
+            is_updated: port.direction == Direction::Update,
+        };
+        let count = |direction| ports.iter().filter(|port| port.direction == direction).count();
+        let (inputs, outputs, public) =
+            (count(Direction::Read), count(Direction::Write), ports.iter().map(public).collect());
+        let mut interface =
+            Self { graph, ports, public, inputs, outputs, fixed: Bindings::default() };
+        interface.fixed = interface.bind_dims(dims.iter().map(|(name, size)| (&**name, *size)))?;
+        Ok(interface)
+    }
+
+    /// The fixed dimensions and these.
+    pub fn bind_dims<'a>(
+        &self,
+        dims: impl IntoIterator<Item = (&'a str, usize)>,
+    ) -> Result<Bindings> {
+        let mut bindings = self.fixed.clone();
+        for (name, size) in dims {
+            let written = self.graph.nodes().flat_map(|(_, node)| match &node.op {
+                Op::Input(_, dims) | Op::Reshape(dims) | Op::Broadcast(dims) => &dims[..],
+                Op::Iota(_, length) => std::slice::from_ref(length),
+                _ => &[],
+            });
+            let Some(name) = written.flat_map(Dim::names).find(|known| ***known == *name) else {
+                return Err(Error::new(
+                    ErrorKind::Call,
+                    "a dimension that the graph names",
+                    format_args!("`{name}`"),
+                ));
+            };
+            let bound = bindings.bind(name, size);
+            if bound != size {
+                return Err(Error::new(
+                    ErrorKind::Call,
+                    format_args!("one size for `{name}`"),
+                    format_args!("{bound} and {size}"),
+                ));
+            }
+        }
+        Ok(bindings)
+    }
+
+    /// Checks that `given` tensors were passed for `ports`.
+    pub fn check_count(
+        &self,
+        role: &str,
+        ports: std::ops::Range<usize>,
+        given: usize,
+    ) -> Result<()> {
+        if ports.len() == given {
+            return Ok(());
+        }
+        let names: Vec<_> = self.public[ports].iter().map(Port::name).collect();
+        Err(Error::new(
+            ErrorKind::Call,
+            format_args!("{} {role}(s) {}", names.len(), List(&names)),
+            given,
+        ))
+    }
+
+    fn blame(&self, port: usize, error: Error) -> Error {
+        let port = &self.ports[port];
+        error.about(format_args!(
+            "{} `{}`",
+            if port.direction == Direction::Write { "output" } else { "input" },
+            port.name
+        ))
+    }
+
+    /// The bindings and each node's shape, given the tensors of some ports. Those are checked.
+    pub fn resolve(
+        &self,
+        tensors: &[(usize, (DType, &Layout))],
+    ) -> Result<(Bindings, Vec<Extents>)> {
+        let mut bindings = self.fixed.clone();
+        let is_output = |port: usize| self.ports[port].direction == Direction::Write;
+        // Inputs bind first, so that a misfit is blamed on the output.
+        for outputs in [false, true] {
+            for &(port, (dtype, layout)) in
+                tensors.iter().filter(|(port, _)| is_output(*port) == outputs)
+            {
+                let node = &self.graph[self.ports[port].node];
+                if dtype != node.dtype {
+                    return Err(self.blame(port, Error::new(ErrorKind::DType, node.dtype, dtype)));
+                }
+                bindings
+                    .bind_shape(&node.shape, layout.shape())
+                    .map_err(|error| self.blame(port, error))?;
+            }
+        }
+        let shapes = self.graph.resolve(&bindings)?;
+        for &(port, (_, layout)) in tensors {
+            let shape = &shapes[self.ports[port].node.index()];
+            if shape[..] != *layout.shape() {
+                return Err(self.blame(
+                    port,
+                    Error::new(
+                        ErrorKind::Shape,
+                        format_args!("shape {}", List(shape)),
+                        List(layout.shape()),
+                    ),
+                ));
+            }
+        }
+        Ok((bindings, shapes))
+    }
+
+    /// [`Self::resolve`] for a whole call.
+    pub fn resolve_call(&self, call: Call) -> Result<(Bindings, Vec<Extents>)> {
+        self.check_count("input", 0..self.inputs, call.inputs.len())?;
+        self.check_count("target", self.inputs..self.ports.len(), call.targets.len())?;
+        self.resolve(&call.tensors().enumerate().collect::<smallvec::SmallVec<[_; 8]>>())
+    }
+
+    /// Each port's shape, out of each node's.
+    pub fn port_shapes(&self, shapes: &[Extents]) -> Shapes {
+        let mut inputs: Vec<_> =
+            self.ports.iter().map(|port| shapes[port.node.index()].to_vec()).collect();
+        Shapes { targets: inputs.split_off(self.inputs), inputs }
+    }
+}

@@ -1,0 +1,215 @@
+//! A compiled graph, and the ways to call and inspect it.
+
+mod bound;
+mod explain;
+mod interface;
+mod jit;
+mod lru;
+mod options;
+mod oracle;
+
+pub use bound::Bound;
+pub use explain::{Explanation, Stage, Target};
+pub use interface::{Port, Shapes};
+pub use jit::Stats;
+pub use options::{Backend, Options};
+pub use oracle::Agreement;
+
+use crate::runtime::Call;
+use crate::{Graph, Layout, Result, Tensor, View, ViewMut};
+use interface::Interface;
+use jit::Jit;
+use std::fmt;
+use std::sync::Arc;
+use stridefuse_ir::{Bindings, Extents};
+
+/// A graph that is ready to run, at any length and on any strides.
+///
+/// The first call with new shapes or strides plans its loops, and compiles the bodies that the
+/// program does not have yet. A program is `Send + Sync`. Its clones share plans, code and working
+/// memory, which are freed with the last of them.
+///
+/// ```
+/// use stridefuse::{Graph, View, ViewMut};
+///
+/// let graph = Graph::new();
+/// let x = graph.input::<f32>("x", ["n"]);
+/// graph.output("y", x.flip(0) * 2.0 + 1.0);
+/// let program = graph.compile()?;
+///
+/// let mut y = [0.0f32; 3];
+/// program.run(&[View::new(&[1.0f32, 2.0, 3.0], &[3])?], &mut [ViewMut::new(&mut y, &[3])?])?;
+/// assert_eq!(y, [7.0, 5.0, 3.0]);
+///
+/// let outputs = program.eval(&[View::new(&[0.5f32, 0.0], &[2])?])?;
+/// assert_eq!(outputs[0].as_slice::<f32>()?, [1.0, 2.0]);
+/// # Ok::<(), stridefuse::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Program(Arc<Shared>);
+
+struct Shared {
+    interface: Interface,
+    /// Never `Auto`.
+    backend: Backend,
+    threads: usize,
+    keep_layout: bool,
+    jit: Jit,
+}
+
+impl Graph {
+    /// The program of this graph, with the default [`Options`].
+    ///
+    /// # Errors
+    /// The first error in building the graph, with the line that caused it.
+    pub fn compile(&self) -> Result<Program> {
+        self.compile_with(Options::new())
+    }
+
+    /// The program of this graph.
+    ///
+    /// # Errors
+    /// As for [`Self::compile`], or if the back end cannot run on this machine.
+    pub fn compile_with(&self, options: Options) -> Result<Program> {
+        Program::new(self.finish()?, &options)
+    }
+}
+
+impl Program {
+    fn new(graph: stridefuse_ir::Graph, options: &Options) -> Result<Self> {
+        let backend = options.backend.resolve()?;
+        Ok(Self(Arc::new(Shared {
+            interface: Interface::new(graph, &options.dims)?,
+            backend,
+            threads: if options.threads == 0 { usize::MAX } else { options.threads },
+            keep_layout: options.keep_layout,
+            jit: Jit::new(backend),
+        })))
+    }
+
+    /// The back end that runs it. This is never [`Backend::Auto`].
+    pub fn backend(&self) -> Backend {
+        self.0.backend
+    }
+
+    /// What a call only reads: the inputs that no store writes to, in the order declared.
+    pub fn inputs(&self) -> &[Port] {
+        &self.0.interface.public[..self.0.interface.inputs]
+    }
+
+    /// What a call writes: the outputs, then the inputs that stores update, each in the order
+    /// declared.
+    pub fn targets(&self) -> &[Port] {
+        &self.0.interface.public[self.0.interface.inputs..]
+    }
+
+    /// The shapes of a call whose named dimensions have these sizes.
+    ///
+    /// # Errors
+    /// If a dimension is missing or unknown, or the graph does not work at these sizes.
+    pub fn shapes(&self, dims: &[(&str, usize)]) -> Result<Shapes> {
+        let interface = &self.0.interface;
+        Ok(interface
+            .port_shapes(&interface.graph.resolve(&interface.bind_dims(dims.iter().copied())?)?))
+    }
+
+    /// How much it has compiled so far.
+    pub fn stats(&self) -> Stats {
+        self.0.jit.stats()
+    }
+
+    /// Runs on `inputs`, and writes to the caller's `targets`. With shapes and strides that it has
+    /// seen before, a call on one thread allocates nothing.
+    ///
+    /// # Errors
+    /// If a tensor does not fit its [`Port`], an index is out of range, or memory is refused.
+    /// Nothing has been written then.
+    pub fn run(&self, inputs: &[View], targets: &mut [ViewMut]) -> Result<()> {
+        self.run_observed(inputs, targets, |kernel| kernel())
+    }
+
+    fn run_observed(
+        &self,
+        inputs: &[View],
+        targets: &mut [ViewMut],
+        observe: impl FnMut(&dyn Fn()),
+    ) -> Result<()> {
+        let Shared { interface, jit, threads, backend, .. } = &*self.0;
+        if *backend == Backend::Interpreter {
+            return self.interpret(inputs, targets);
+        }
+        let (executable, mut workspace) = jit.acquire(interface, Call { inputs, targets })?;
+        let result =
+            executable.run(&interface.graph, (inputs, targets), *threads, &mut workspace, observe);
+        jit.release(workspace);
+        result.expect("the executable was chosen for these tensors")
+    }
+
+    /// Runs on `inputs`, and returns the outputs as new tensors.
+    ///
+    /// # Errors
+    /// As for [`Self::run`]. A graph with stores needs [`Self::eval_updating`].
+    pub fn eval(&self, inputs: &[View]) -> Result<Vec<Tensor>> {
+        self.eval_updating(inputs, &mut [])
+    }
+
+    /// [`Self::eval`] for a graph with stores, which write to `updated`.
+    ///
+    /// # Errors
+    /// As for [`Self::run`].
+    pub fn eval_updating(&self, inputs: &[View], updated: &mut [ViewMut]) -> Result<Vec<Tensor>> {
+        let before: Vec<View> = updated.iter().map(ViewMut::view).collect();
+        let (_, shapes) = self.resolve_inputs(inputs, &before)?;
+        let interface = &self.0.interface;
+        let allocate = |port: &stridefuse_plan::ports::Port| {
+            let shape = &shapes[port.node.index()];
+            let models = inputs
+                .iter()
+                .chain(&before)
+                .filter(|input| self.0.keep_layout && input.shape() == &shape[..]);
+            let layout =
+                match models.map(View::layout).find(|layout| layout.dense_order().is_some()) {
+                    Some(model) => Layout::new(shape, model.strides(), 0)?,
+                    None => Layout::contiguous(shape)?,
+                };
+            Tensor::with_layout(interface.graph[port.node].dtype, layout)
+        };
+        let mut outputs = interface.ports[interface.inputs..][..interface.outputs]
+            .iter()
+            .map(allocate)
+            .collect::<Result<Vec<_>>>()?;
+        let targets = outputs
+            .iter_mut()
+            .map(Tensor::view_mut)
+            .chain(updated.iter_mut().map(ViewMut::reborrow));
+        self.run(inputs, &mut targets.collect::<Vec<_>>())?;
+        Ok(outputs)
+    }
+
+    /// The bindings and each node's shape, from the inputs alone.
+    fn resolve_inputs(
+        &self,
+        inputs: &[View],
+        updated: &[View],
+    ) -> Result<(Bindings, Vec<Extents>)> {
+        let interface = &self.0.interface;
+        let updated_ports = interface.inputs + interface.outputs..interface.ports.len();
+        interface.check_count("input", 0..interface.inputs, inputs.len())?;
+        interface.check_count("updated input", updated_ports.clone(), updated.len())?;
+        let tensors = inputs.iter().map(|view| (view.dtype(), view.layout()));
+        let tensors = tensors.chain(updated.iter().map(|view| (view.dtype(), view.layout())));
+        interface
+            .resolve(&(0..interface.inputs).chain(updated_ports).zip(tensors).collect::<Vec<_>>())
+    }
+}
+
+impl fmt::Debug for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Program");
+        fields
+            .field("backend", &self.backend())
+            .field("inputs", &self.inputs())
+            .field("targets", &self.targets())
+            .finish()
+    }
+}

@@ -1,0 +1,130 @@
+//! A plan with its machine code.
+
+use super::tile::{self, Area, Launch, Memory};
+use super::workspace::{ALIGNMENT, Workspace};
+use super::{Call, Signature, indices, threads};
+use crate::{Error, ErrorKind, Result, View, ViewMut};
+use std::sync::Arc;
+use stridefuse_codegen::Code;
+use stridefuse_ir::Graph;
+use stridefuse_plan::plan::{Nest, Plan, Step, Sweep};
+use stridefuse_plan::ports::Port;
+
+pub struct Executable {
+    pub signature: Signature,
+    pub plan: Plan,
+    /// One for each of the plan's nests.
+    launches: Vec<Launch>,
+    /// What each thread needs for itself: scratch, then the arguments of a leaf.
+    area_bytes: usize,
+    most_operands: usize,
+    wants_threads: bool,
+}
+
+impl Executable {
+    /// `plan` must have been made for `ports` with this `signature`, and `compile` must give the
+    /// code of the nest's body.
+    pub fn new(
+        signature: Signature,
+        plan: Plan,
+        ports: &[Port],
+        mut compile: impl FnMut(&Plan, &Nest) -> Result<Arc<Code>>,
+    ) -> Result<Self> {
+        plan.verify(ports).map_err(|fault| {
+            Error::new(ErrorKind::Backend, "a plan that stays within its buffers", fault)
+                .with_help("this is a bug in stridefuse")
+        })?;
+        let mut launches = Vec::new();
+        for sweep in plan.kernels().flatten() {
+            for nest in &sweep.nests {
+                launches.push(Launch::new(sweep, nest, compile(&plan, nest)?));
+            }
+        }
+        let most_operands = plan.nests().map(|nest| nest.operands.len()).max().unwrap_or(0);
+        let area_bytes =
+            padded(plan.scratch_bytes).saturating_add(padded(most_operands * tile::ARGUMENT_BYTES));
+        let wants_threads = plan.kernels().flatten().any(|sweep| threads::useful(sweep) > 1);
+        Ok(Self { signature, plan, launches, area_bytes, most_operands, wants_threads })
+    }
+
+    /// Runs on at most `threads` threads, and passes each kernel to `observe` to be run. Returns
+    /// `None`, having done nothing, unless the tensors match the signature.
+    #[inline]
+    pub fn run(
+        &self,
+        graph: &Graph,
+        (inputs, targets): (&[View], &mut [ViewMut]),
+        threads: usize,
+        workspace: &mut Workspace,
+        observe: impl FnMut(&dyn Fn()),
+    ) -> Option<Result<()>> {
+        let call = Call { inputs, targets };
+        self.signature
+            .matches(call)
+            .then(|| self.run_matched(graph, call, threads, workspace, observe))
+    }
+
+    #[inline]
+    fn run_matched(
+        &self,
+        graph: &Graph,
+        call: Call,
+        threads: usize,
+        workspace: &mut Workspace,
+        mut observe: impl FnMut(&dyn Fn()),
+    ) -> Result<()> {
+        let threads = if self.wants_threads && threads > 1 {
+            threads.min(rayon::current_num_threads())
+        } else {
+            1
+        };
+        let temporary_bytes = padded(self.plan.temporary_bytes);
+        let temporaries = workspace
+            .room(self.area_bytes.saturating_mul(threads).saturating_add(temporary_bytes))?;
+        workspace.homes.clear();
+        workspace.homes.extend(call.inputs.iter().map(|view| view.origin().expose_provenance()));
+        workspace.homes.extend(call.targets.iter().map(|view| view.origin().expose_provenance()));
+        let memory = Memory {
+            ports: &workspace.homes,
+            constants: self.plan.constants.as_ptr().expose_provenance(),
+            temporaries,
+        };
+        let area = |thread: usize| {
+            let scratch = temporaries + temporary_bytes + thread * self.area_bytes;
+            let pointers = scratch + padded(self.plan.scratch_bytes);
+            Area { scratch, pointers, steps: pointers + self.most_operands * size_of::<usize>() }
+        };
+        let run_sweep = |sweep: &Sweep, launches: &[Launch]| {
+            threads::share(sweep, threads, |thread, tiles| {
+                // SAFETY: conditions 1 to 3 were established above and in `new`, and 4 is the order
+                // of the steps. Each thread has its own area, and each tile is given out once.
+                unsafe { tile::run(sweep, launches, tiles, &memory, area(thread)) }
+            });
+        };
+
+        let mut done = 0;
+        for step in &self.plan.steps {
+            match step {
+                // SAFETY: conditions 1 to 3, as above. A temporary's kernel has run before its check.
+                Step::Check(check) => unsafe {
+                    indices::check(&self.plan, check, graph, &memory, &mut workspace.sorted)?
+                },
+                Step::Kernel(sweeps) => {
+                    observe(&|| {
+                        sweeps.iter().fold(done, |done, sweep| {
+                            run_sweep(sweep, &self.launches[done..done + sweep.nests.len()]);
+                            done + sweep.nests.len()
+                        });
+                    });
+                    done += sweeps.iter().map(|sweep| sweep.nests.len()).sum::<usize>();
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+#[inline]
+fn padded(bytes: usize) -> usize {
+    bytes.saturating_add(ALIGNMENT - 1) & !(ALIGNMENT - 1)
+}

@@ -1,0 +1,201 @@
+//! The loops around the machine code: over tiles, and over what a leaf's three loops leave.
+
+use smallvec::SmallVec;
+use std::ops::Range;
+use std::ptr::with_exposed_provenance_mut;
+use std::sync::Arc;
+use stridefuse_codegen::Code;
+use stridefuse_plan::plan::{Home, Loop, Nest, Operand, Sweep};
+
+/// The loops that machine code runs itself.
+const LEAF_LOOPS: usize = 3;
+/// A pointer and its steps.
+pub const ARGUMENT_BYTES: usize = size_of::<usize>() + size_of::<Steps>();
+
+type Counts = [usize; LEAF_LOOPS];
+type Steps = [isize; LEAF_LOOPS];
+
+/// The addresses that all threads share.
+pub struct Memory<'a> {
+    pub ports: &'a [usize],
+    pub constants: usize,
+    pub temporaries: usize,
+}
+
+impl Memory<'_> {
+    #[inline]
+    pub fn address(&self, home: Home, scratch: usize) -> usize {
+        match home {
+            Home::Port(port) => self.ports[port],
+            Home::Constants => self.constants,
+            Home::Temporaries => self.temporaries,
+            Home::Scratch => scratch,
+            Home::Nowhere => 0,
+        }
+    }
+}
+
+/// The addresses of one thread's own memory.
+#[derive(Clone, Copy)]
+pub struct Area {
+    pub scratch: usize,
+    pub pointers: usize,
+    pub steps: usize,
+}
+
+/// A nest's code, and its arguments for a full tile.
+pub struct Launch {
+    code: Arc<Code>,
+    counts: Counts,
+    steps: Vec<Steps>,
+}
+
+/// Where a tile starts on one axis, and its length there.
+#[derive(Clone, Copy)]
+struct Span {
+    start: usize,
+    length: usize,
+}
+
+#[inline]
+fn extent(each: &Loop, length: impl Fn(usize) -> usize) -> usize {
+    each.extent * each.axis.map_or(1, length)
+}
+
+fn counts(nest: &Nest, length: impl Fn(usize) -> usize) -> Counts {
+    std::array::from_fn(|level| nest.loops.get(level).map_or(1, |each| extent(each, &length)))
+}
+
+/// Each loop's step makes up for how far the loop inside it has moved the pointer.
+fn steps(operand: &Operand, counts: &Counts) -> Steps {
+    let stride = |level: usize| operand.strides.get(level).copied().unwrap_or(0);
+    let carry = |level: usize| {
+        stride(level).wrapping_sub(stride(level - 1).wrapping_mul(counts[level - 1] as isize))
+    };
+    [stride(0), carry(1), carry(2)]
+}
+
+impl Launch {
+    pub fn new(sweep: &Sweep, nest: &Nest, code: Arc<Code>) -> Self {
+        let counts = counts(nest, |axis| sweep.axes[axis].tile);
+        Self {
+            code,
+            counts,
+            steps: nest.operands.iter().map(|operand| steps(operand, &counts)).collect(),
+        }
+    }
+}
+
+/// Runs these `tiles` of `sweep`.
+///
+/// # Safety
+/// The conditions of [`super`] hold, `launches` belong to the sweep's nests, `area` is this thread's
+/// alone and has room for every nest's arguments, and no other thread runs one of these tiles.
+#[inline]
+pub unsafe fn run(
+    sweep: &Sweep,
+    launches: &[Launch],
+    tiles: Range<usize>,
+    memory: &Memory,
+    area: Area,
+) {
+    if sweep.axes.is_empty() {
+        for (nest, launch) in sweep.nests.iter().zip(launches) {
+            // SAFETY: the caller's promise. The whole sweep is its one tile.
+            unsafe { run_nest(nest, launch, &[], true, memory, area) };
+        }
+        return;
+    }
+    let mut rest = tiles.start;
+    let mut spans: SmallVec<[Span; 8]> = SmallVec::new();
+    for axis in &sweep.axes {
+        spans.push(Span { start: rest % axis.tiles() * axis.tile, length: 0 });
+        rest /= axis.tiles();
+    }
+    for _ in tiles {
+        let mut is_full = true;
+        for (span, axis) in spans.iter_mut().zip(&sweep.axes) {
+            span.length = axis.tile.min(axis.extent - span.start);
+            is_full &= span.length == axis.tile;
+        }
+        for (nest, launch) in sweep.nests.iter().zip(launches) {
+            // SAFETY: the caller's promise, and `spans` is one of the sweep's tiles.
+            unsafe { run_nest(nest, launch, &spans, is_full, memory, area) };
+        }
+        for (span, axis) in spans.iter_mut().zip(&sweep.axes) {
+            span.start += axis.tile;
+            if span.start < axis.extent {
+                break;
+            }
+            span.start = 0;
+        }
+    }
+}
+
+/// # Safety
+/// As for [`run`], and `spans` is a tile of the nest's sweep.
+#[inline]
+unsafe fn run_nest(
+    nest: &Nest,
+    launch: &Launch,
+    spans: &[Span],
+    is_full: bool,
+    memory: &Memory,
+    area: Area,
+) {
+    let pointers = with_exposed_provenance_mut::<usize>(area.pointers);
+    for (number, operand) in nest.operands.iter().enumerate() {
+        let moved = spans
+            .iter()
+            .zip(&operand.tile_strides)
+            .map(|(span, stride)| span.start as isize * stride);
+        let address = memory
+            .address(operand.home, area.scratch)
+            .wrapping_add_signed(operand.offset + moved.sum::<isize>());
+        // SAFETY: the area has room for a pointer for each operand.
+        unsafe { pointers.add(number).write(address) };
+    }
+    let (mut leaf_counts, mut leaf_steps) = (launch.counts, launch.steps.as_ptr());
+    if !is_full {
+        leaf_counts = counts(nest, |axis| spans[axis].length);
+        let own = with_exposed_provenance_mut::<Steps>(area.steps);
+        for (number, operand) in nest.operands.iter().enumerate() {
+            // SAFETY: the area has room for the steps of each operand.
+            unsafe { own.add(number).write(steps(operand, &leaf_counts)) };
+        }
+        leaf_steps = own;
+    }
+    // SAFETY: the code is the nest's, and the verifier has checked every address that these
+    // arguments lead to.
+    let leaf = || unsafe { launch.code.entry()(pointers, leaf_steps, &leaf_counts) };
+    if nest.loops.len() <= LEAF_LOOPS {
+        return leaf();
+    }
+    // SAFETY: the pointers were written above, and the leaf does not run while they change.
+    let advance = |level: usize, times: isize| unsafe {
+        for (number, operand) in nest.operands.iter().enumerate() {
+            *pointers.add(number) =
+                (*pointers.add(number)).wrapping_add_signed(times * operand.strides[level]);
+        }
+    };
+    run_outer_loops(nest, spans, nest.loops.len() - 1, &leaf, &advance);
+}
+
+/// Runs the loop at `level` and those inside it, and leaves the pointers where they were.
+fn run_outer_loops(
+    nest: &Nest,
+    spans: &[Span],
+    level: usize,
+    leaf: &dyn Fn(),
+    advance: &dyn Fn(usize, isize),
+) {
+    if level < LEAF_LOOPS {
+        return leaf();
+    }
+    let extent = extent(&nest.loops[level], |axis| spans[axis].length);
+    for _ in 0..extent {
+        run_outer_loops(nest, spans, level - 1, leaf, advance);
+        advance(level, 1);
+    }
+    advance(level, -(extent as isize));
+}
