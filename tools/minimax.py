@@ -90,7 +90,7 @@ class _Grid:
             *unknowns, level = lu_solve(matrix(rows), [self.targets[i] for i in reference])
             errors = self.errors(unknowns)
             if max(map(abs, errors)) < 1.001 * abs(level):
-                return unknowns
+                return list(unknowns)
             reference = _alternating_extremes(errors, count + 1) or reference
         raise ArithmeticError("the Remez exchange did not converge")
 
