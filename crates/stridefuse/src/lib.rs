@@ -4,19 +4,29 @@
 //! serves every length.
 //!
 //! ```
-//! use stridefuse::{Graph, bf16};
+//! use stridefuse::{Graph, View, ViewMut};
 //!
 //! let graph = Graph::new();
-//! let gate = graph.input::<bf16>("gate", ("tokens", 14336));
-//! let up = graph.input::<bf16>("up", ("tokens", 14336));
+//! let gate = graph.input::<f32>("gate", ("tokens", 2));
+//! let up = graph.input::<f32>("up", ("tokens", 2));
 //! graph.output("y", gate.silu() * up);
-//! graph.check()?;
+//! let program = graph.compile()?;
+//!
+//! let (gate, up, mut y) = ([0.0f32, 30.0], [5.0f32, 0.5], [0.0f32; 2]);
+//! let inputs = [View::new(&gate, &[1, 2])?, View::new(&up, &[1, 2])?];
+//! program.run(&inputs, &mut [ViewMut::new(&mut y, &[1, 2])?])?;
+//! assert!(y[0] == 0.0 && (y[1] - 15.0).abs() < 1e-5);
+//!
+//! // The two ops are one pass over memory.
+//! assert_eq!(program.explain(&[("tokens", 512)])?.kernels(), 1);
 //! # Ok::<(), stridefuse::Error>(())
 //! ```
 //!
 //! | To | Use |
 //! |---|---|
 //! | Describe a computation | [`Graph`], and the ops of [`Value`] |
+//! | Compile and run it | [`Graph::compile`], [`Options`] and [`Program`] |
+//! | See what it compiles to | [`Program::explain`] |
 //! | Lend your memory to a call | [`View`] and [`ViewMut`] |
 //! | Own a result | [`Tensor`] |
 //! | Ask questions about strides | [`Layout`] |
@@ -34,6 +44,7 @@ pub use half::{bf16, f16};
 pub use program::{
     Agreement, Backend, Bound, Explanation, Options, Port, Program, Shapes, Stage, Stats, Target,
 };
+pub use stridefuse_ir::layout::{Blocks, LayoutKind, MatrixClass};
 pub use stridefuse_ir::rope::{Angles, Pairing, Rope, Rotation, SectionOrder};
 pub use stridefuse_ir::{DType, Error, ErrorKind, Layout, Origin, Result};
 pub use tensor::{Element, Tensor, View, ViewMut};

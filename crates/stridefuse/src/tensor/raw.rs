@@ -81,13 +81,7 @@ impl Raw {
 
     /// Checks condition 4.
     pub fn writable(self) -> Result<Self> {
-        // Conservative: each stride must step over all that the smaller ones reach.
-        let mut runs = self.layout.runs();
-        runs.sort_unstable_by_key(|run| run.1.unsigned_abs());
-        let nest = |reach: usize, &(size, stride): &(usize, isize)| {
-            (stride.unsigned_abs() > reach).then(|| reach + (size - 1) * stride.unsigned_abs())
-        };
-        if !self.layout.is_empty() && runs.iter().try_fold(0, nest).is_none() {
+        if self.layout.overlaps_itself() {
             let found = format!("{}, which overlaps itself", self.layout);
             return Err(Error::new(ErrorKind::Layout, "an output with distinct elements", found));
         }
