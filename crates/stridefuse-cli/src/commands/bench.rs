@@ -1,0 +1,82 @@
+//! `stridefuse bench`.
+
+use crate::failure::Result;
+use crate::job::{Job, JobArgs, views, views_mut};
+use serde_json::json;
+use std::time::{Duration, Instant};
+
+/// Calls are timed in batches at least this long, so that the clock's own cost does not count.
+const BATCH: Duration = Duration::from_micros(500);
+/// Untimed calls, while caches fill and the processor's clock settles.
+const WARM_UP: Duration = Duration::from_millis(50);
+/// Timing stops once it has taken this long and has `FEWEST_BATCHES`.
+const BUDGET: Duration = Duration::from_millis(500);
+const FEWEST_BATCHES: usize = 9;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    job: JobArgs,
+    /// Print the figures as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn execute(args: &Args) -> Result<String> {
+    let job = Job::open(&args.job)?;
+    let (program, compiling) = timed(|| job.compile())?;
+    let mut call = job.call(&program)?;
+    let (mut targets, first_run) = timed(|| job.evaluate(&program, &mut call))?;
+    let first_call_ms = (compiling + first_run).as_secs_f64() * 1e3;
+
+    let (inputs, mut targets) = (views(&call.inputs), views_mut(&mut targets));
+    let bytes_moved = job.report(program.explain_call(&inputs, &targets))?.bytes_moved();
+    let times = job.report(microseconds_per_call(|| program.run(&inputs, &mut targets)))?;
+    let (min_us, median_us) = (times[0], times[times.len() / 2]);
+
+    let backend = program.backend().name();
+    if args.json {
+        let report = json!({
+            "backend": backend,
+            "first_call_ms": first_call_ms,
+            "median_us": median_us,
+            "min_us": min_us,
+            "bytes_moved": bytes_moved,
+        });
+        return Ok(format!("{report:#}"));
+    }
+    let rate = bytes_moved as f64 / median_us / 1e3;
+    Ok(format!(
+        "back end    {backend}\n\
+         first call  {first_call_ms:.2} ms, compilation included\n\
+         warm call   {median_us:.2} µs median, {min_us:.2} µs at best\n\
+         memory      {rate:.1} GB/s"
+    ))
+}
+
+fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, Duration)> {
+    let start = Instant::now();
+    work().map(|result| (result, start.elapsed()))
+}
+
+/// The mean time of a call in each batch, sorted.
+fn microseconds_per_call(
+    mut call: impl FnMut() -> stridefuse::Result<()>,
+) -> stridefuse::Result<Vec<f64>> {
+    let mut batch = |calls: u32| {
+        let start = Instant::now();
+        (0..calls).try_for_each(|_| call()).map(|()| start.elapsed())
+    };
+    let (mut calls, start) = (1, Instant::now());
+    while start.elapsed() < WARM_UP {
+        if batch(calls)? < BATCH {
+            calls *= 2;
+        }
+    }
+    let (mut times, start) = (Vec::new(), Instant::now());
+    while times.len() < FEWEST_BATCHES || start.elapsed() < BUDGET {
+        times.push(batch(calls)?.as_secs_f64() * 1e6 / f64::from(calls));
+    }
+    times.sort_by(f64::total_cmp);
+    Ok(times)
+}

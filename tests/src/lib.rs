@@ -1,0 +1,47 @@
+//! What the tests share. Like them, it uses the public API alone.
+
+mod agree;
+mod data;
+mod generator;
+mod placed;
+
+pub use agree::{assert_backends_agree, assert_same_bits};
+pub use data::{random_inputs, random_tensor, views};
+pub use generator::random_graph;
+pub use placed::Placed;
+
+use std::path::Path;
+use stridefuse::{Backend, Graph, Options, Program};
+
+/// The JIT back ends that this machine can run.
+pub fn jits() -> impl Iterator<Item = Backend> {
+    [Backend::Cranelift, Backend::Avx2, Backend::Avx512]
+        .into_iter()
+        .filter(|jit| jit.is_available())
+}
+
+/// The interpreter, then [`jits`].
+pub fn backends() -> impl Iterator<Item = Backend> {
+    std::iter::once(Backend::Interpreter).chain(jits())
+}
+
+/// The program of a graph that is known to be sound.
+#[track_caller]
+pub fn compile(text: &str, options: Options) -> Program {
+    match Graph::parse(text).and_then(|graph| graph.compile_with(options)) {
+        Ok(program) => program,
+        Err(error) => panic!("{error}\n{text}"),
+    }
+}
+
+/// [`compile`] for `backend`, on one thread.
+#[track_caller]
+pub fn compile_for(text: &str, backend: Backend) -> Program {
+    compile(text, Options::new().backend(backend).threads(1))
+}
+
+/// The text of a benchmark workload.
+pub fn workload(name: &str) -> String {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../crates/stridefuse-bench/workloads");
+    std::fs::read_to_string(folder.join(name).with_extension("sf")).expect("the workload exists")
+}

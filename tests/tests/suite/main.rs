@@ -1,0 +1,12 @@
+//! stridefuse through its public API, on every back end that this machine has. One binary, as
+//! each one more costs a link.
+
+mod accesses;
+mod errors;
+mod fusion;
+mod lengths;
+mod meaning;
+mod model;
+mod random;
+mod running;
+mod snapshots;

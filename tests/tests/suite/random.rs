@@ -1,0 +1,36 @@
+//! Random graphs on random layouts. `STRIDEFUSE_SEEDS=1000..9000` runs other seeds.
+
+use std::ops::Range;
+use stridefuse::Graph;
+use stridefuse_tests::{assert_backends_agree, random_graph};
+
+fn seeds() -> Range<u64> {
+    let Ok(range) = std::env::var("STRIDEFUSE_SEEDS") else { return 0..300 };
+    let (start, end) = range.split_once("..").expect("STRIDEFUSE_SEEDS is START..END");
+    start.parse().unwrap()..end.parse().unwrap()
+}
+
+#[test]
+fn random_graphs_agree_on_every_backend() {
+    seeds().for_each(|seed| assert_backends_agree(&random_graph(seed), &[], seed));
+}
+
+#[test]
+fn random_graphs_print_and_parse_back() {
+    for text in seeds().map(random_graph) {
+        let printed = Graph::parse(&text).unwrap_or_else(|e| panic!("{e}\n{text}")).to_string();
+        assert_eq!(Graph::parse(&printed).unwrap().to_string(), printed, "{text}");
+    }
+}
+
+#[test]
+fn random_graphs_use_every_op_and_dtype() {
+    let live: String =
+        (0..300).map(|seed| Graph::parse(&random_graph(seed)).unwrap().to_string()).collect();
+    let ops = "add sub mul div neg abs sqrt exp sigmoid silu cast \
+        reshape permute slice flip broadcast concat rope";
+    let ops = ops.split(' ').map(|op| format!("= {op}("));
+    for word in ops.chain(["=half", "=interleaved", " f32[", " f16[", " bf16["].map(String::from)) {
+        assert!(live.matches(&word).count() >= 10, "too little of `{word}`");
+    }
+}

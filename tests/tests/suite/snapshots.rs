@@ -1,0 +1,52 @@
+//! Every stage of a few graphs, kept in `snapshots/`. Each names its target, so that it is the
+//! same on every host. `cargo insta review` shows what a change does to them.
+
+use stridefuse::{Backend, Stage, Target};
+use stridefuse_examples::Case;
+use stridefuse_tests::{compile_for, workload};
+
+/// What to keep of a graph: the end of the file's name, and how to get its text.
+type Listing = (&'static str, Backend, Stage, Target);
+
+const LISTINGS: &[Listing] = &[
+    ("graph", Backend::Auto, Stage::Graph, Target::X86_64V3),
+    ("plan.x86-64-v3", Backend::Auto, Stage::Plan, Target::X86_64V3),
+    ("lanes", Backend::Auto, Stage::Lanes, Target::X86_64V3),
+    ("asm.avx2.x86-64-v3", Backend::Auto, Stage::Asm, Target::X86_64V3),
+    ("clif.x86-64-v3", Backend::Cranelift, Stage::Clif, Target::X86_64V3),
+    ("asm.cranelift.x86-64-v3", Backend::Cranelift, Stage::Asm, Target::X86_64V3),
+    ("asm.cranelift.aarch64", Backend::Cranelift, Stage::Asm, Target::Aarch64),
+];
+
+fn assert_snapshots(name: &str, text: &str, dims: &[(&str, usize)], listings: &[Listing]) {
+    let mut settings = insta::Settings::clone_current();
+    settings.set_snapshot_path(concat!(env!("CARGO_MANIFEST_DIR"), "/../snapshots"));
+    settings.set_prepend_module_to_snapshot(false);
+    settings.set_omit_expression(true);
+    let _bound = settings.bind_to_scope();
+    for &(suffix, backend, stage, target) in listings {
+        let explanation = compile_for(text, backend).explain(dims).unwrap();
+        insta::assert_snapshot!(
+            format!("{name}.{suffix}"),
+            explanation.stage_for(stage, target).unwrap()
+        );
+    }
+}
+
+#[test]
+fn rope_by_hand() {
+    let text = Case::load("rope_by_hand").unwrap().graph;
+    assert_snapshots("rope_by_hand", &text, &[("tokens", 11)], LISTINGS);
+}
+
+#[test]
+fn swiglu() {
+    assert_snapshots("swiglu_prefill", &workload("swiglu_prefill"), &[], &LISTINGS[1..4]);
+}
+
+#[test]
+fn plans() {
+    for name in ["adam", "rope_interleaved", "rope_qkv_view", "transpose_add"] {
+        assert_snapshots(name, &workload(name), &[], &LISTINGS[1..2]);
+    }
+}
