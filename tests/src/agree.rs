@@ -1,6 +1,6 @@
 //! The check that a result depends on the graph and the input values alone.
 
-use crate::{Placed, backends, compile, compile_for, random_inputs, views};
+use crate::{Placed, backends, compile, compile_for, random_inputs, random_tensor, views};
 use fastrand::Rng;
 use stridefuse::{Backend, DType, Options, Program, Tensor};
 
@@ -29,31 +29,44 @@ impl Drop for Evidence<'_> {
 pub fn assert_backends_agree(text: &str, dims: &[(&str, usize)], seed: u64) {
     let mut evidence = Evidence { text, dims, seed, doing: "compiling".into() };
     let rng = &mut Rng::with_seed(seed);
-    let inputs = random_inputs(&compile_for(text, Backend::Interpreter), dims, rng);
+    let oracle = compile_for(text, Backend::Interpreter);
+    let (inputs, shapes) =
+        (random_inputs(&oracle, dims, rng), oracle.shapes(dims).unwrap().targets);
+    // What each target holds before a call. Only updated inputs are read.
+    let before: Vec<_> = oracle
+        .targets()
+        .iter()
+        .zip(&shapes)
+        .map(|(port, shape)| random_tensor(port.dtype(), shape, rng))
+        .collect();
+    let outputs = oracle.targets().iter().filter(|port| !port.is_updated()).count();
+
     let mut first_jit: Option<Vec<Tensor>> = None;
     for backend in backends() {
-        let name = backend.name();
-        evidence.doing = format!("{name}, row-major");
-        let serial = compile_for(text, backend);
-        let expected = serial.eval(&views(&inputs)).unwrap();
-
-        let mut programs = vec![serial];
+        evidence.doing = format!("{backend}, row-major");
+        let mut programs = vec![compile_for(text, backend)];
+        let mut expected: Vec<_> =
+            before.iter().map(|tensor| tensor.view().to_tensor().unwrap()).collect();
+        programs[0]
+            .run(
+                &views(&inputs),
+                &mut expected.iter_mut().map(Tensor::view_mut).collect::<Vec<_>>(),
+            )
+            .unwrap();
         if backend != Backend::Interpreter {
-            programs[0].check(&views(&inputs), &[]).unwrap();
+            programs[0].check(&views(&inputs), &views(&before[outputs..])).unwrap();
             programs.push(compile(text, Options::new().backend(backend).threads(3)));
             assert_same_bits(&expected, first_jit.as_ref().unwrap_or(&expected));
         }
         for program in &programs {
             let placed: Vec<_> = inputs.iter().map(|input| Placed::input(input, rng)).collect();
-            let mut outputs: Vec<_> = expected
-                .iter()
-                .map(|like| Placed::output(like.dtype(), like.shape(), rng))
-                .collect();
+            let mut targets: Vec<_> =
+                before.iter().map(|tensor| Placed::target(tensor, rng)).collect();
             let layouts =
-                placed.iter().chain(&outputs).map(|tensor| format!("\n{:?}", tensor.view()));
-            evidence.doing = format!("{name}, on{}", layouts.collect::<String>());
-            run(program, &placed, &mut outputs);
-            assert_same_bits(&outputs.iter().map(Placed::read).collect::<Vec<_>>(), &expected);
+                placed.iter().chain(&targets).map(|tensor| format!("\n{:?}", tensor.view()));
+            evidence.doing = format!("{backend}, on{}", layouts.collect::<String>());
+            run(program, &placed, &mut targets);
+            assert_same_bits(&targets.iter().map(Placed::read).collect::<Vec<_>>(), &expected);
         }
         if backend != Backend::Interpreter {
             first_jit.get_or_insert(expected);
@@ -61,10 +74,10 @@ pub fn assert_backends_agree(text: &str, dims: &[(&str, usize)], seed: u64) {
     }
 }
 
-fn run(program: &Program, inputs: &[Placed], outputs: &mut [Placed]) {
+fn run(program: &Program, inputs: &[Placed], targets: &mut [Placed]) {
     let inputs: Vec<_> = inputs.iter().map(Placed::view).collect();
     program
-        .run(&inputs, &mut outputs.iter_mut().map(Placed::view_mut).collect::<Vec<_>>())
+        .run(&inputs, &mut targets.iter_mut().map(Placed::view_mut).collect::<Vec<_>>())
         .unwrap();
 }
 

@@ -7,7 +7,7 @@ mod placed;
 
 pub use agree::{assert_backends_agree, assert_same_bits};
 pub use data::{random_inputs, random_tensor, views};
-pub use generator::random_graph;
+pub use generator::{BINARY_OPS, UNARY_OPS, random_graph};
 pub use placed::Placed;
 
 use std::path::Path;

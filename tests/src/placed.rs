@@ -54,6 +54,11 @@ impl Placed {
         Self::blank(dtype, random_layout(shape, rng))
     }
 
+    /// The row-major `tensor` in a random layout that can be written.
+    pub fn target(tensor: &Tensor, rng: &mut Rng) -> Self {
+        Self::new(tensor, random_layout(tensor.shape(), rng))
+    }
+
     /// The row-major `tensor` in a random layout, which broadcasts some axes that it repeats along.
     pub fn input(tensor: &Tensor, rng: &mut Rng) -> Self {
         let shape = tensor.shape();

@@ -2,6 +2,8 @@
 
 mod rules;
 
+pub use rules::{BINARY_OPS, UNARY_OPS};
+
 use fastrand::Rng;
 use std::fmt::{self, Display, Write};
 use stridefuse::DType;
@@ -14,7 +16,7 @@ const MOST_ELEMENTS: usize = 6000;
 /// A graph that is sound, and the same for the same `seed`.
 pub fn random_graph(seed: u64) -> String {
     let mut graph = Writer { rng: Rng::with_seed(seed), text: String::new(), values: Vec::new() };
-    let (dtype, rank) = (graph.pick(rules::DTYPES), graph.pick(&[0, 1, 1, 2, 2, 2, 3, 3, 3, 4]));
+    let (dtype, rank) = (rules::dtype(&mut graph), graph.pick(&[0, 1, 1, 2, 2, 2, 3, 3, 3, 4]));
     let shape = loop {
         let size = |_| if graph.rng.u8(..60) == 0 { 0 } else { graph.pick(SIZES) };
         let shape: Vec<_> = (0..rank).map(size).collect();

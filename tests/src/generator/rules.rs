@@ -1,15 +1,16 @@
 //! The ops that random graphs are made of.
 
 use super::{SIZES, Value, Writer, fits};
-use stridefuse::{DType, Layout};
+use stridefuse::{DType, Graph, Layout};
 
 /// Writes a node over a value, or declines if the op does not suit it.
 type Rule = fn(&mut Writer, &Value) -> Option<Value>;
 
 /// Each rule, after its weight.
 pub const RULES: &[(usize, Rule)] = &[
-    (4, unary),
+    (6, unary),
     (6, binary),
+    (1, ternary),
     (2, cast),
     (3, reshape),
     (3, permute),
@@ -20,54 +21,126 @@ pub const RULES: &[(usize, Rule)] = &[
     (2, rope),
 ];
 
-pub const DTYPES: &[DType] = &[DType::F32, DType::F32, DType::F16, DType::BF16];
-
-/// Ops that keep their operands' dtype, with the dtypes that they take.
-type Elementwise = &'static [(&'static str, fn(DType) -> bool)];
-
-const UNARY: Elementwise = &[
-    ("neg", is_number),
-    ("abs", is_number),
-    ("sqrt", DType::is_float),
-    ("exp", DType::is_float),
-    ("sigmoid", DType::is_float),
-    ("silu", DType::is_float),
+/// The ops of one operand.
+pub const UNARY_OPS: &[&str] = &[
+    "neg",
+    "abs",
+    "sign",
+    "recip",
+    "sqrt",
+    "rsqrt",
+    "exp",
+    "exp2",
+    "expm1",
+    "log",
+    "log2",
+    "log1p",
+    "sin",
+    "cos",
+    "tan",
+    "sinh",
+    "cosh",
+    "tanh",
+    "asin",
+    "acos",
+    "atan",
+    "asinh",
+    "acosh",
+    "atanh",
+    "erf",
+    "round",
+    "floor",
+    "ceil",
+    "trunc",
+    "is_nan",
+    "is_inf",
+    "not",
+    "relu",
+    "sigmoid",
+    "silu",
+    "softplus",
+    "gelu",
+    "gelu_tanh",
+    "leaky_relu",
 ];
 
-const BINARY: Elementwise =
-    &[("add", is_number), ("sub", is_number), ("mul", is_number), ("div", is_number)];
+/// The ops of two operands.
+pub const BINARY_OPS: &[&str] = &[
+    "add",
+    "sub",
+    "mul",
+    "div",
+    "rem",
+    "floor_div",
+    "mod",
+    "pow",
+    "atan2",
+    "min",
+    "max",
+    "eq",
+    "ne",
+    "lt",
+    "le",
+    "gt",
+    "ge",
+    "and",
+    "or",
+    "xor",
+    "shl",
+    "shr",
+];
 
-fn is_number(dtype: DType) -> bool {
-    dtype != DType::Bool
+/// Any dtype, and a float more often than not.
+pub fn dtype(graph: &mut Writer) -> DType {
+    let floats = [DType::F32, DType::F32, DType::F16, DType::BF16];
+    if graph.rng.bool() { graph.pick(&floats) } else { graph.pick(DType::ALL) }
 }
 
 pub fn literals(dtype: DType) -> &'static [&'static str] {
-    if dtype.is_float() {
-        &["0.0", "-0.0", "1", "-1", "2", "0.1", "-3.7", "1e-5"]
-    } else {
-        &["0", "1"]
+    match dtype {
+        DType::Bool => &["true", "false"],
+        _ if dtype.is_float() => &["0.0", "-0.0", "1", "-1", "2", "0.1", "-3.7", "1e-5", "inf"],
+        _ if dtype.is_signed_integer() => &["0", "1", "-1", "3", "-128", "100"],
+        _ => &["0", "1", "3", "255"],
     }
 }
 
-fn op_for(graph: &mut Writer, table: Elementwise, x: &Value) -> Option<&'static str> {
-    let (name, takes) = graph.pick(table);
-    takes(x.dtype).then_some(name)
+/// Applies an elementwise op to `x` and partners, unless it does not take their dtype.
+fn elementwise(graph: &mut Writer, op: &str, arity: usize, x: &Value) -> Option<Value> {
+    let probe =
+        format!("x = input {}[]\ny = {op}({})\noutput y", x.dtype, vec!["x"; arity].join(", "));
+    let dtype =
+        Graph::parse(&probe).ok()?.compile().expect("the graph is sound").targets()[0].dtype();
+    let mut operands: Vec<_> =
+        (1..arity).map(|_| graph.partner(x)).chain([x.to_string()]).collect();
+    graph.rng.shuffle(&mut operands);
+    Some(graph.define(dtype, x.shape.clone(), format!("{op}({})", operands.join(", "))))
 }
 
 fn unary(graph: &mut Writer, x: &Value) -> Option<Value> {
-    let op = op_for(graph, UNARY, x)?;
-    Some(graph.define(x.dtype, x.shape.clone(), format!("{op}({x})")))
+    let op = graph.pick(UNARY_OPS);
+    elementwise(graph, op, 1, x)
 }
 
 fn binary(graph: &mut Writer, x: &Value) -> Option<Value> {
-    let op = op_for(graph, BINARY, x)?;
-    let mut operands = [x.to_string(), graph.partner(x)];
-    graph.rng.shuffle(&mut operands);
-    Some(graph.define(x.dtype, x.shape.clone(), format!("{op}({})", operands.join(", "))))
+    // Arithmetic keeps more of what came before it than a comparison does.
+    let op = if graph.rng.bool() { graph.pick(&BINARY_OPS[..3]) } else { graph.pick(BINARY_OPS) };
+    elementwise(graph, op, 2, x)
+}
+
+fn ternary(graph: &mut Writer, x: &Value) -> Option<Value> {
+    let op = graph.pick(&["fma", "clamp", "select"]);
+    if op != "select" {
+        return elementwise(graph, op, 3, x);
+    }
+    let dtype = dtype(graph);
+    let tested = graph.input(dtype, x.shape.clone());
+    let (condition, other) = (elementwise(graph, "lt", 2, &tested)?, graph.partner(x));
+    Some(graph.define(x.dtype, x.shape.clone(), format!("select({condition}, {x}, {other})")))
 }
 
 fn cast(graph: &mut Writer, x: &Value) -> Option<Value> {
-    let dtype = graph.pick(DTYPES);
+    let dtype = dtype(graph);
     Some(graph.define(dtype, x.shape.clone(), format!("cast({x}, to={dtype})")))
 }
 

@@ -3,10 +3,12 @@
 
 mod accesses;
 mod errors;
+mod faults;
 mod fusion;
 mod lengths;
 mod meaning;
 mod model;
+mod ops;
 mod random;
 mod running;
 mod snapshots;

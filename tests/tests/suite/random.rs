@@ -1,8 +1,8 @@
 //! Random graphs on random layouts. `STRIDEFUSE_SEEDS=1000..9000` runs other seeds.
 
 use std::ops::Range;
-use stridefuse::Graph;
-use stridefuse_tests::{assert_backends_agree, random_graph};
+use stridefuse::{DType, Graph};
+use stridefuse_tests::{BINARY_OPS, UNARY_OPS, assert_backends_agree, random_graph};
 
 fn seeds() -> Range<u64> {
     let Ok(range) = std::env::var("STRIDEFUSE_SEEDS") else { return 0..300 };
@@ -26,11 +26,11 @@ fn random_graphs_print_and_parse_back() {
 #[test]
 fn random_graphs_use_every_op_and_dtype() {
     let live: String =
-        (0..300).map(|seed| Graph::parse(&random_graph(seed)).unwrap().to_string()).collect();
-    let ops = "add sub mul div neg abs sqrt exp sigmoid silu cast \
-        reshape permute slice flip broadcast concat rope";
-    let ops = ops.split(' ').map(|op| format!("= {op}("));
-    for word in ops.chain(["=half", "=interleaved", " f32[", " f16[", " bf16["].map(String::from)) {
-        assert!(live.matches(&word).count() >= 10, "too little of `{word}`");
+        (0..2000).map(|seed| Graph::parse(&random_graph(seed)).unwrap().to_string()).collect();
+    let others = "select fma clamp cast reshape permute slice flip broadcast concat rope";
+    let ops = UNARY_OPS.iter().chain(BINARY_OPS).copied().chain(others.split(' '));
+    let dtypes = DType::ALL.iter().map(|dtype| format!(" {dtype}["));
+    for word in ops.map(|op| format!("= {op}(")).chain(dtypes) {
+        assert!(live.matches(&word).count() >= 5, "too little of `{word}`");
     }
 }
