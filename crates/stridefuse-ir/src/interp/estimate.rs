@@ -1,7 +1,7 @@
 //! The oracle's value for one element of an inexact op, and how far the JIT may be from it.
 
 use super::convert::float_bits;
-use super::functions;
+use super::precise::TrueValue;
 use crate::op::UnaryOp as U;
 use crate::{DType, Op};
 
@@ -43,31 +43,34 @@ pub(super) struct Estimate {
     pub bound: f64,
     /// Whether a step on the way may overflow, so that an infinity or NaN passes.
     pub may_overflow: bool,
+    /// What `value` lacks of the true value, as a share of the bound.
+    pub rest: f64,
 }
 
 impl Estimate {
     pub fn new(value: f64, bound: f64) -> Self {
         // A bound that was computed from infinities says nothing, and such a value is exact.
         let bound = if value.is_finite() && !bound.is_nan() { bound } else { 0.0 };
-        Self { value, bound, may_overflow: false }
+        Self { value, bound, may_overflow: false, rest: 0.0 }
     }
 
     pub fn unbounded(value: f64) -> Self {
-        Self { value, bound: f64::INFINITY, may_overflow: true }
+        Self { value, bound: f64::INFINITY, may_overflow: true, rest: 0.0 }
     }
 
     /// The estimate of a transcendental function, with its documented accuracy.
-    pub fn of_function(op: &Op, dtype: DType, value: f64) -> Self {
+    pub fn of_function(op: &Op, dtype: DType, truth: TrueValue) -> Self {
+        let value = truth.nearest;
         let double = dtype == DType::F64;
-        let own = if double { functions::own_ulps(op) } else { 0.0 };
-        let ulps = |count: f64| (count + own) * Precision::of(dtype).ulp(value);
+        let ulp = if double { truth.ulp } else { Precision::of(dtype).ulp(value) };
+        let ulps = |count: f64| count * ulp;
         let bound = match op {
             Op::Unary(U::GeluTanh) => (2e-5 * value.abs()).max(1e-35),
             Op::Unary(U::Sigmoid | U::Silu | U::Softplus | U::Gelu) if double => ulps(4.0),
             Op::Unary(U::Sigmoid | U::Silu | U::Softplus | U::Gelu) => ulps(4.0).max(1e-35),
             _ => ulps(2.0),
         };
-        Self::new(value, bound)
+        Self { rest: truth.rest * (truth.ulp / bound), ..Self::new(value, bound) }
     }
 
     pub fn rounded(&self, dtype: DType) -> u64 {
@@ -76,7 +79,7 @@ impl Estimate {
 
     /// How much of the bound `found` uses. Above 1 it is wrong.
     pub fn share(&self, dtype: DType, found: f64) -> f64 {
-        let Self { value, bound, may_overflow } = *self;
+        let Self { value, bound, may_overflow, rest } = *self;
         let exactly = |agrees| if agrees { 0.0 } else { f64::INFINITY };
         let same_sign = found.is_sign_negative() == value.is_sign_negative();
         if bound == f64::INFINITY || may_overflow && !found.is_finite() {
@@ -92,7 +95,7 @@ impl Estimate {
             let rounds_to_it = self.rounded(dtype) == float_bits(dtype, found);
             if rounds_to_it || !same_sign { exactly(same_sign) } else { short / bound }
         } else {
-            (found - value).abs() / bound
+            ((found - value) / bound - rest).abs()
         }
     }
 }

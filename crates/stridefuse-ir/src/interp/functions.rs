@@ -1,18 +1,8 @@
-//! The transcendental functions in `f64`. `libm` gives the same bits on every platform.
+//! The transcendental functions in plain `f64`: the oracle for `f32`, and for the special values of
+//! `f64`. `libm` gives the same bits on every platform.
 
 use crate::op::{BinaryOp, UnaryOp as U};
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
-
-/// How many ULP of `f64` the functions here may be off themselves, `gelu_tanh` aside.
-pub(super) fn own_ulps(op: &crate::Op) -> f64 {
-    match op {
-        crate::Op::Unary(U::Gelu) => 4.0,
-        crate::Op::Unary(U::Sigmoid | U::Silu) => 3.0,
-        crate::Op::Unary(U::Sinh | U::Cosh | U::Tanh | U::Asinh | U::Acosh | U::Atanh) => 2.0,
-        crate::Op::Unary(U::Softplus) => 2.0,
-        _ => 1.0,
-    }
-}
 
 /// The function of `op`, unless the op is exact.
 pub(super) fn unary(op: U) -> Option<fn(f64) -> f64> {
@@ -59,32 +49,9 @@ pub(super) fn binary(op: BinaryOp) -> Option<fn(f64, f64) -> f64> {
 }
 
 fn times_sigmoid(factor: f64, x: f64) -> f64 {
-    if x == f64::NEG_INFINITY {
-        0f64.copysign(factor)
-    } else if x < -700.0 {
-        // exp(x) would be subnormal, and lose digits that the product needs.
-        let root = libm::exp(x / 2.0);
-        factor * root * root
-    } else {
-        factor / (1.0 + libm::exp(-x))
-    }
+    if x == f64::NEG_INFINITY { 0f64.copysign(factor) } else { factor / (1.0 + libm::exp(-x)) }
 }
 
 fn gelu(x: f64) -> f64 {
-    /// What `FRAC_1_SQRT_2` lacks.
-    const FRAC_1_SQRT_2_REST: f64 = -4.833646656726457e-17;
-    if x.abs() > 40.0 {
-        return if x < 0.0 { -0.0 } else { x };
-    }
-    if x < -30.0 {
-        // `erfc` nears the subnormals. The tail is -pdf(x) * (1 - 1/x^2 + 1*3/x^4 - ..).
-        let (square, square_rest) = (x * x, x.mul_add(x, -(x * x)));
-        let series = (0..12).rev().fold(1.0, |rest, k| 1.0 - f64::from(2 * k + 1) / square * rest);
-        let scale = -0.5 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2 * (series - series * square_rest / 2.0);
-        return scale * libm::exp(-square / 2.0);
-    }
-    // `erfc` magnifies the rounding of its argument, so one step of its slope takes that back.
-    let z = -x * FRAC_1_SQRT_2;
-    let z_rest = (-x).mul_add(FRAC_1_SQRT_2, -z) - x * FRAC_1_SQRT_2_REST;
-    x * (0.5 * (libm::erfc(z) - z_rest * FRAC_2_SQRT_PI * libm::exp(-z * z)))
+    if x == f64::NEG_INFINITY { -0.0 } else { x * (0.5 * libm::erfc(-x * FRAC_1_SQRT_2)) }
 }

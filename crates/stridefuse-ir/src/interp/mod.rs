@@ -10,6 +10,7 @@ mod estimate;
 mod exact;
 mod functions;
 mod node;
+mod precise;
 mod referee;
 mod rope;
 mod rows;
@@ -18,6 +19,7 @@ mod views;
 
 pub use array::Array;
 pub use convert::{narrow, widen};
+pub use precise::{TrueValue, true_value};
 pub use referee::{Candidate, Worst, run_refereed};
 
 use crate::{Bindings, Error, ErrorKind, Graph, List, NodeId, Op, Result};

@@ -3,6 +3,7 @@
 use super::array::{Array, collect};
 use super::convert::{cast, float};
 use super::estimate::Estimate;
+use super::precise::{TrueValue, true_value};
 use super::{exact, functions, rope, rows, views};
 use crate::op::{BinaryOp, ReduceOp};
 use crate::{DType, Op, Result};
@@ -55,16 +56,23 @@ fn elementwise(op: &Op, operands: &[&Array], shape: &[usize]) -> Result<Outcome>
     let spread = operands.iter().map(|x| x.spread(shape)).collect::<Result<Vec<_>>>()?;
     let elements = (0..spread[0].len())
         .map(|at| [0, 1, 2].map(|operand| spread.get(operand).map_or(0, |bits| bits[at])));
-    let estimate = |value| Estimate::of_function(op, dtype, value);
+    let estimate = |function: &dyn Fn(f64, f64) -> f64, [a, b, _]: [u64; 3]| {
+        let (a, b) = (float(dtype, a), float(dtype, b));
+        let precise = if dtype == DType::F64 { true_value(op, a, b) } else { None };
+        Estimate::of_function(
+            op,
+            dtype,
+            precise.unwrap_or_else(|| TrueValue::plain(function(a, b))),
+        )
+    };
     if let Op::Unary(unary) = *op
         && let Some(function) = functions::unary(unary)
     {
-        collect(elements.map(|[x, ..]| estimate(function(float(dtype, x))))).map(Outcome::Inexact)
+        collect(elements.map(|bits| estimate(&|x, _| function(x), bits))).map(Outcome::Inexact)
     } else if let Op::Binary(binary) = *op
         && let Some(function) = functions::binary(binary).filter(|_| dtype.is_float())
     {
-        let values = elements.map(|[a, b, _]| function(float(dtype, a), float(dtype, b)));
-        collect(values.map(estimate)).map(Outcome::Inexact)
+        collect(elements.map(|bits| estimate(&function, bits))).map(Outcome::Inexact)
     } else {
         collect(elements.map(|bits| exact::element(op, dtype, bits))).map(Outcome::Exact)
     }

@@ -149,7 +149,15 @@ pub(super) fn norm(
         let overflows = (squares + count * shift + eps.abs()) * (1.0 + rounding) > max;
         let hopeless =
             finite && (centre.may_overflow || overflows || variance_error >= variance / 4.0);
-        let scale = 1.0 / variance.sqrt();
+        let scale = match variance.is_infinite() && finite {
+            // The squares overflow, but their root does not.
+            true => {
+                let shrink = 2f64.powi(-600);
+                let squares = total(centred.iter().map(|value| (value * shrink).powi(2)));
+                shrink / (squares / count + eps * shrink * shrink).sqrt()
+            }
+            false => 1.0 / variance.sqrt(),
+        };
         let scale_error = ((shift / 2.0 + variance_error) / variance + rounding).min(1.0);
 
         results.extend(row.zip(centred).map(|(at, centred)| {
