@@ -1,4 +1,4 @@
-//! A `.sf` file, and errors that point into it.
+//! A `.sf` file or a config, and errors that point into it.
 
 use crate::failure::{Failure, Result};
 use std::fs::File;
@@ -23,7 +23,10 @@ impl Source {
                 return Ok(());
             }
             let limit = TEXT_BYTES >> 20;
-            Err(Failure::in_file(path, format_args!("larger than the {limit} MiB limit on graphs")))
+            Err(Failure::in_file(
+                path,
+                format_args!("larger than the {limit} MiB limit on text files"),
+            ))
         };
         let file = File::open(path).map_err(unreadable)?;
         check_size(file.metadata().map_err(unreadable)?.len())?;

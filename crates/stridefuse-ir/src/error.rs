@@ -32,6 +32,8 @@ pub enum ErrorKind {
     Backend,
     /// A result of the JIT that the interpreter contradicts.
     Mismatch,
+    /// A model's config that is malformed, or that does not settle what was asked of it.
+    Config,
 }
 
 /// Where a node was written.

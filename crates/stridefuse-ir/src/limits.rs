@@ -9,6 +9,10 @@ pub const NODES: usize = 1_000_000;
 pub const ELEMENTS: usize = 1 << 56;
 /// Bytes of one `.sf` file.
 pub const TEXT_BYTES: usize = 64 << 20;
+/// Bytes of one `config.json`.
+pub const CONFIG_BYTES: usize = 16 << 20;
+/// Different layer types in one `config.json`.
+pub const LAYER_TYPES: usize = 32;
 /// Channels that one `rope_at` rotates.
 pub const ROTARY_CHANNELS: usize = 1 << 20;
 /// Items of one list in the text form, such as the operands of a `concat`.

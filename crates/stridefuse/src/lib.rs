@@ -29,17 +29,22 @@
 //! | See what it compiles to | [`Program::explain`] |
 //! | Lend your memory to a call | [`View`] and [`ViewMut`] |
 //! | Own a result | [`Tensor`] |
+//! | Get a model's RoPE from its `config.json` | `RopeConfig`, with the default feature `config` |
 //! | Ask questions about strides | [`Layout`] |
 //!
 //! Whatever is refused is refused with an [`Error`] that says what was expected, what was found
 //! and where.
 
 mod builder;
+#[cfg(feature = "config")]
+mod config;
 mod program;
 mod runtime;
 mod tensor;
 
 pub use builder::{Graph, Indices, Number, Operand, Shape, Size, Value};
+#[cfg(feature = "config")]
+pub use config::{ResolvedRope, RopeConfig};
 pub use half::{bf16, f16};
 pub use program::{
     Agreement, Backend, Bound, Explanation, Options, Port, Program, Shapes, Stage, Stats, Target,

@@ -10,5 +10,6 @@ mod meaning;
 mod model;
 mod ops;
 mod random;
+mod rope_config;
 mod running;
 mod snapshots;

@@ -3,4 +3,5 @@
 pub mod bench;
 pub mod check;
 pub mod explain;
+pub mod rope;
 pub mod run;

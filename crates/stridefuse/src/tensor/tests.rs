@@ -14,7 +14,7 @@ fn views_stay_inside_their_slice() {
     assert_eq!(kind(View::strided(&data, Layout::new(&[3], &[2], 2).unwrap())), ErrorKind::Layout);
     assert!(View::strided(&data, Layout::new(&[3], &[2], 1).unwrap()).is_ok());
     let nowhere = Layout::new(&[0, 3], &[isize::MIN, 9], usize::MAX).unwrap();
-    assert_eq!(View::strided(&[0.0f64; 0], nowhere).unwrap().to_vec::<f64>().unwrap(), []);
+    assert_eq!(View::strided(&[0.0f64; 0], nowhere).unwrap().to_vec::<f64>().unwrap(), [0.0; 0]);
 }
 
 #[test]
