@@ -42,7 +42,9 @@ def model_cases() -> Iterator[Json]:
     """Each model type's defaults, and whether it heeds a partial factor."""
     for name in UNIFORM.split():
         yield case(name)
-        yield case(name, rope_theta=321, partial_rotary_factor=0.75)
+        # This model's tables would shrink, and no longer fit its attention.
+        fraction = 1 if name == "glm4_moe_lite" else 0.75
+        yield case(name, rope_theta=321, partial_rotary_factor=fraction)
     for name in LAYERED.split():
         for layer_type in (FULL, SLIDING):
             yield case(name, layer_type=layer_type)

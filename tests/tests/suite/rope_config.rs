@@ -137,6 +137,7 @@ fn refusals_name_the_cause() {
         (r#""rope_scaling": {"type": "linear", "factor": 1e-320}"#, "finite frequencies"),
         (r#""rope_scaling": {"type": "longrope", "short_factor": [1]}"#, "64 numbers"),
         (r#""rope_scaling": {"mrope_section": [1, 2]}"#, "add up to 64 pairs, found [1,2]"),
+        (r#""rope_scaling": {"factor": 4}"#, "`rope_scaling.type`: expected a known scaling"),
         (r#""rope_scaling": "yarn""#, "expected an object"),
         (r#""rope_theta": "1e4""#, "`rope_theta`: expected a number above 0"),
         (r#""num_attention_heads": 0"#, "`num_attention_heads`"),

@@ -85,20 +85,19 @@ impl Model {
         }
 
         let Spectrum { inv_freq, attention_factor } = spectrum;
-        let rope = match scaling {
-            "default" => plain,
-            _ => Rope::with_frequencies(self.pairing, &inv_freq),
-        };
-        let mut rope = rope.start(start).attention_factor(attention_factor);
+        let scaled =
+            Rope::with_frequencies(self.pairing, &inv_freq).attention_factor(attention_factor);
+        scaled.check(None).map_err(|error| error.about(format_args!("the {scaling} scaling")))?;
+        let mut rope = if scaling == "default" { plain } else { scaled }.start(start);
         rope.sections = self.sections(own, dim / 2)?;
-        rope.check(Some(dim))
-            .map_err(|error| error.about(format_args!("the {scaling} scaling")))?;
         Ok(ResolvedRope { rope, head_dim, inv_freq, scaling })
     }
 
     fn scaling(&self, own: &Keys) -> Result<Scaling> {
         let key = if own.has("rope_type") { "rope_type" } else { "type" };
         let name = match (own.text(key)?, self.family.style) {
+            // Dropping the factor of a scaling that lost its name would be a guess.
+            (None, _) if own.has("factor") || own.has("long_factor") => "",
             (None | Some("mrope"), _) => "default",
             (Some("su"), _) | (Some("yarn"), Style::Phi3) => "longrope",
             (Some(name), _) => name,
