@@ -34,7 +34,9 @@ MULTIMODAL = "qwen2_vl qwen2_5_vl qwen3_vl qwen3_vl_moe qwen3_5 qwen3_5_moe glm4
 
 def case(model_type: str, sizes: Json = SMALL, **keys: Any) -> Json:
     """`length` and `layer_type` go beside the config, and the other keys into it."""
-    choices = {key: keys.pop(key) for key in ("length", "layer_type") if key in keys}
+    choices: Json = {
+        key: keys.pop(key) for key in ("length", "layer_type") if key in keys
+    }
     return {"config": {"model_type": model_type, **sizes, **keys}, **choices}
 
 
@@ -133,7 +135,7 @@ def spelling_cases() -> Iterator[Json]:
     for name in ("deepseek_v2", "deepseek_v3", "glm4_moe_lite"):
         yield case(name, qk_rope_head_dim=8, qk_nope_head_dim=16, rope_interleave=False)
     for layer_type in (FULL, SLIDING):
-        old = {"rope_scaling": linear, "rope_theta": 777, "head_dim": 16}
+        old: Json = {"rope_scaling": linear, "rope_theta": 777, "head_dim": 16}
         new = {FULL: {**linear, "rope_theta": 60}, SLIDING: {"rope_type": "default"}}
         for name in ("gemma3_text", "olmo3"):
             yield case(name, layer_type=layer_type, rope_local_base_freq=55, **old)
@@ -142,7 +144,7 @@ def spelling_cases() -> Iterator[Json]:
             "gemma3", {}, text_config={"rope_scaling": linear}, layer_type=layer_type
         )
         yield case("gemma4_text", head_dim=8, global_head_dim=16, layer_type=layer_type)
-        layers = {
+        layers: Json = {
             "layer_types": [SLIDING, FULL],
             "per_layer_config": {"1": {"head_dim": 32}},
         }
