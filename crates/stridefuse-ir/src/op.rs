@@ -239,6 +239,22 @@ impl Slice {
     }
 }
 
+/// A view whose sizes come from *models*, the operands after the first, whose values are not read.
+/// Gradients need these where a size is known only when a call binds it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Like {
+    /// `reshape` to the model's shape.
+    Reshape,
+    /// `broadcast` to the model's shape.
+    Broadcast,
+    /// The axes along which the model broadcasts to the operand, moved to the front as one axis.
+    Repeats,
+    /// Zeros of the model's shape, with the operand as this slice of them.
+    Unslice(Slice),
+    /// What the last model takes up of a concat that starts with the models.
+    Part(Axis),
+}
+
 /// What a node computes from its operands.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
@@ -272,6 +288,8 @@ pub enum Op {
     Slice(Slice),
     /// Joins one or more operands along an axis.
     Concat(Axis),
+    /// See [`Like`].
+    Like(Like),
     /// 0, 1, 2 and so on, each as a `cast` from `i64` would give it.
     Iota(DType, Dim),
     /// `gather(table, indices)`: rows of axis 0.
@@ -309,6 +327,11 @@ impl Op {
             Self::Broadcast(_) => "broadcast",
             Self::Slice(_) => "slice",
             Self::Concat(_) => "concat",
+            Self::Like(Like::Reshape) => "reshape_like",
+            Self::Like(Like::Broadcast) => "broadcast_like",
+            Self::Like(Like::Repeats) => "repeats",
+            Self::Like(Like::Unslice(_)) => "unslice",
+            Self::Like(Like::Part(_)) => "part",
             Self::Iota(..) => "iota",
             Self::Gather => "gather",
             Self::Reduce(op, _) => op.name(),
@@ -323,12 +346,18 @@ impl Op {
     /// How many operands the op takes, or `None` for one or more.
     pub fn arity(&self) -> Option<usize> {
         Some(match self {
-            Self::Concat(_) => return None,
+            Self::Concat(_) | Self::Like(Like::Part(_)) => return None,
+            Self::Like(_) => 2,
             Self::Input(..) | Self::Constant(..) | Self::Iota(..) => 0,
             Self::Binary(_) | Self::Gather | Self::RmsNorm(_) | Self::RopeAt(_) => 2,
             Self::Select | Self::Fma | Self::Clamp | Self::LayerNorm(_) | Self::Rope(_) => 3,
             _ => 1,
         })
+    }
+
+    /// Those of `operands` whose values the op reads, which is all but models.
+    pub fn data_operands<'a, T>(&self, operands: &'a [T]) -> &'a [T] {
+        if matches!(self, Self::Like(_)) { &operands[..1] } else { operands }
     }
 
     /// The dtypes that the op takes as data, which leaves conditions and indices aside.

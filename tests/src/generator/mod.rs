@@ -1,5 +1,6 @@
 //! Random graphs, as `.sf` text. To widen them, add a row to a table in `rules`.
 
+mod rows;
 mod rules;
 
 pub use rules::{BINARY_OPS, UNARY_OPS};
@@ -9,7 +10,8 @@ use std::fmt::{self, Display, Write};
 use stridefuse::DType;
 
 /// Sizes of axes: small ones, and those around the vector widths.
-const SIZES: &[usize] = &[1, 1, 2, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 9, 12, 16, 17, 32, 33, 64];
+const SIZES: &[usize] =
+    &[1, 1, 2, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 9, 12, 16, 17, 32, 33, 64, 100, 1100];
 /// No value has more elements, so that a graph takes milliseconds.
 const MOST_ELEMENTS: usize = 6000;
 

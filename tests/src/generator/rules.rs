@@ -1,6 +1,6 @@
 //! The ops that random graphs are made of.
 
-use super::{SIZES, Value, Writer, fits};
+use super::{SIZES, Value, Writer, fits, rows};
 use stridefuse::{DType, Graph, Layout};
 
 /// Writes a node over a value, or declines if the op does not suit it.
@@ -19,6 +19,12 @@ pub const RULES: &[(usize, Rule)] = &[
     (1, broadcast),
     (3, concat),
     (2, rope),
+    (1, rows::rope_at),
+    (4, rows::reduce),
+    (2, rows::layer),
+    (1, rows::gather),
+    (1, rows::iota),
+    (3, rows::store),
 ];
 
 /// The ops of one operand.
@@ -144,7 +150,7 @@ fn cast(graph: &mut Writer, x: &Value) -> Option<Value> {
     Some(graph.define(dtype, x.shape.clone(), format!("cast({x}, to={dtype})")))
 }
 
-fn reshape(graph: &mut Writer, x: &Value) -> Option<Value> {
+pub fn reshape(graph: &mut Writer, x: &Value) -> Option<Value> {
     let mut left: usize = x.shape.iter().product();
     let mut shape = Vec::new();
     for _ in 0..graph.rng.usize(..4) {
@@ -157,14 +163,14 @@ fn reshape(graph: &mut Writer, x: &Value) -> Option<Value> {
     Some(graph.define(x.dtype, shape, definition))
 }
 
-fn permute(graph: &mut Writer, x: &Value) -> Option<Value> {
+pub fn permute(graph: &mut Writer, x: &Value) -> Option<Value> {
     let mut axes: Vec<_> = (0..x.shape.len()).collect();
     graph.rng.shuffle(&mut axes);
     let shape = axes.iter().map(|&axis| x.shape[axis]).collect();
     Some(graph.define(x.dtype, shape, format!("permute({x}, axes={axes:?})")))
 }
 
-fn slice(graph: &mut Writer, x: &Value) -> Option<Value> {
+pub fn slice(graph: &mut Writer, x: &Value) -> Option<Value> {
     let (axis, spelled) = graph.axis(x)?;
     let reach = x.shape[axis] as isize + 1;
     let [start, stop] = [(); 2].map(|()| graph.rng.bool().then(|| graph.rng.isize(-reach..=reach)));
@@ -182,7 +188,7 @@ fn slice(graph: &mut Writer, x: &Value) -> Option<Value> {
     Some(graph.define(x.dtype, sliced.shape().into(), definition))
 }
 
-fn flip(graph: &mut Writer, x: &Value) -> Option<Value> {
+pub fn flip(graph: &mut Writer, x: &Value) -> Option<Value> {
     let (_, axis) = graph.axis(x)?;
     Some(graph.define(x.dtype, x.shape.clone(), format!("flip({x}, axis={axis})")))
 }

@@ -6,7 +6,7 @@ use stridefuse_tests::{assert_same_bits, backends, compile_for};
 
 #[test]
 fn smollm2_matches_pytorch_and_the_jits_agree() {
-    for name in ["rope", "rope_by_hand", "swiglu"] {
+    for name in ["rope", "rope_by_hand", "rope_at", "swiglu", "add_rmsnorm", "causal_softmax"] {
         let case = Case::load(name).unwrap();
         let mut results = Vec::new();
         for backend in backends() {

@@ -27,7 +27,8 @@ fn random_graphs_print_and_parse_back() {
 fn random_graphs_use_every_op_and_dtype() {
     let live: String =
         (0..2000).map(|seed| Graph::parse(&random_graph(seed)).unwrap().to_string()).collect();
-    let others = "select fma clamp cast reshape permute slice flip broadcast concat rope";
+    let others = "select fma clamp cast reshape permute slice flip broadcast concat rope rope_at \
+        sum mean amax amin softmax rms_norm layer_norm gather iota";
     let ops = UNARY_OPS.iter().chain(BINARY_OPS).copied().chain(others.split(' '));
     let dtypes = DType::ALL.iter().map(|dtype| format!(" {dtype}["));
     for word in ops.map(|op| format!("= {op}(")).chain(dtypes) {

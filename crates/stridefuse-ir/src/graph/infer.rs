@@ -1,7 +1,7 @@
 //! The dtype and shape rules of every op.
 
 use super::check_name;
-use crate::op::{Domain, ReduceOp};
+use crate::op::{Domain, Like, ReduceOp, Slice};
 use crate::rope::Rotation;
 use crate::{
     Axis, Bindings, DType, Dim, Error, ErrorKind, Extents, List, Op, Result, Shape, element_count,
@@ -70,7 +70,7 @@ pub(super) fn dtype(op: &Op, operands: &[Type]) -> Result<DType> {
             check_same_dtype(operands[1].dtype, operands[2].dtype)?;
             &operands[..1]
         }
-        _ => operands,
+        _ => op.data_operands(operands),
     };
     let dtype = data[0].dtype;
     data.iter().try_for_each(|operand| check_same_dtype(dtype, operand.dtype))?;
@@ -113,19 +113,8 @@ pub(super) fn shape(op: &Op, operands: &[Type], bindings: Option<&Bindings>) -> 
             check_broadcast("an operand", x, &target)?;
             target
         }
-        Op::Slice(slice) => {
-            let axis = slice.axis.check(x.len())?;
-            let whole =
-                slice.start.is_none() && slice.stop.is_none() && slice.step.unsigned_abs() == 1;
-            match x[axis].fixed() {
-                _ if slice.step == 0 => {
-                    return Err(Error::new(ErrorKind::Graph, "a `step` other than 0", 0));
-                }
-                Some(size) => with(axis, Dim::Fixed(slice.resolve(size).1)),
-                None if whole => x.into(),
-                None => with(axis, Dim::Unknown),
-            }
-        }
+        Op::Slice(range) => slice(x, range)?,
+        Op::Like(view) => like(view, x, &operands[1..])?,
         Op::Concat(axis) => concat(operands, axis.check(x.len())?)?,
         Op::Iota(_, length) => bind(known(std::slice::from_ref(length))?)?,
         Op::Gather if x.is_empty() => {
@@ -149,7 +138,7 @@ pub(super) fn shape(op: &Op, operands: &[Type], bindings: Option<&Bindings>) -> 
         Op::Rope(rotation) => {
             let (channels, rows) = split_channels(x)?;
             let (cos, sin) = (operands[1].shape, operands[2].shape);
-            if cos.len() != sin.len() || cos.iter().zip(sin).any(|(a, b)| a.differs_from(b)) {
+            if differ(cos, sin) {
                 let found = format!("{} and {}", List(cos), List(sin));
                 return Err(misfit("cos and sin tables of one shape", found));
             }
@@ -268,6 +257,63 @@ fn reshape(x: &[Dim], mut target: Shape) -> Result<Shape> {
         },
     }
     Ok(target)
+}
+
+fn slice(x: &[Dim], slice: &Slice) -> Result<Shape> {
+    let axis = slice.axis.check(x.len())?;
+    let whole = slice.start.is_none() && slice.stop.is_none() && slice.step.unsigned_abs() == 1;
+    let mut shape = Shape::from(x);
+    match x[axis].fixed() {
+        _ if slice.step == 0 => {
+            return Err(Error::new(ErrorKind::Graph, "a `step` other than 0", 0));
+        }
+        Some(size) => shape[axis] = Dim::Fixed(slice.resolve(size).1),
+        None if whole => {}
+        None => shape[axis] = Dim::Unknown,
+    }
+    Ok(shape)
+}
+
+fn differ(a: &[Dim], b: &[Dim]) -> bool {
+    a.len() != b.len() || a.iter().zip(b).any(|(a, b)| a.differs_from(b))
+}
+
+fn like(view: &Like, x: &[Dim], models: &[Type]) -> Result<Shape> {
+    let model = models.last().ok_or_else(|| misfit("an operand to take sizes from", "none"))?.shape;
+    let refuse = |expected: &[Dim]| {
+        Err(misfit(format_args!("an operand that fits {}", List(expected)), List(x)))
+    };
+    match view {
+        Like::Reshape if !model.contains(&Dim::Unknown) => drop(reshape(x, model.into())?),
+        Like::Reshape => {}
+        Like::Broadcast => check_broadcast("an operand", x, model)?,
+        Like::Repeats => {
+            check_broadcast("a model", model, x)?;
+            let padded = model.iter().rev().chain(std::iter::repeat(&ONE));
+            let count = x.iter().rev().zip(padded).fold(ONE, |count, (size, own)| match own {
+                Dim::Fixed(1) => count.times(size),
+                Dim::Fixed(_) => count,
+                _ => Dim::Unknown,
+            });
+            return Ok([count].into_iter().chain(model.iter().cloned()).collect());
+        }
+        Like::Unslice(range) if differ(x, &slice(model, range)?) => {
+            return refuse(&slice(model, range)?);
+        }
+        Like::Unslice(_) => {}
+        Like::Part(axis) => {
+            let axis = axis.check(model.len())?;
+            let mut start = concat(models, axis)?;
+            let room = x.get(axis).cloned().unwrap_or(Dim::Unknown);
+            if start[axis].fixed().zip(room.fixed()).is_none_or(|(end, room)| end <= room) {
+                start[axis] = room;
+            }
+            if differ(x, &start) {
+                return refuse(&start);
+            }
+        }
+    }
+    Ok(model.into())
 }
 
 fn permute(x: &[Dim], axes: &[Axis]) -> Result<Shape> {

@@ -234,6 +234,19 @@ impl Graph {
         error.about(describe(&self[id].op, self[id].name.as_deref())).at(self[id].origin)
     }
 
+    /// Whether an input or an output has this name.
+    pub fn has_port(&self, name: &str) -> bool {
+        self.interface.contains_key(name)
+    }
+
+    /// The same nodes, with none of them an output.
+    pub fn without_outputs(&self) -> Self {
+        let mut bare = Self { outputs: Vec::new(), ..self.clone() };
+        let name = |id: NodeId| self[id].name.clone().unwrap_or_default();
+        bare.interface = self.inputs.iter().map(|&id| (name(id), (id, false))).collect();
+        bare
+    }
+
     /// The graph without the nodes that no output or store needs. Inputs stay.
     pub fn pruned(&self) -> Self {
         let mut live = vec![false; self.nodes.len()];

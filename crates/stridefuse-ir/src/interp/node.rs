@@ -29,6 +29,7 @@ pub(super) fn evaluate(op: &Op, operands: &[&Array], shape: &[usize]) -> Result<
         (Op::Reshape(_) | Op::Permute(_) | Op::Flip(_) | Op::Broadcast(_) | Op::Slice(_), [x]) => {
             Exact(views::view(op, x, shape)?)
         }
+        (Op::Like(like), [x, models @ ..]) => Exact(views::like(like, x, models, shape)?),
         (Op::Concat(axis), _) => Exact(views::concat(operands, axis.index(shape.len()), shape)?),
         (Op::Reduce(reduce, axis), [x]) => {
             let axis = axis.index(shape.len());

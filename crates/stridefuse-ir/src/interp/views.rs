@@ -1,6 +1,7 @@
 //! The ops that only move elements.
 
 use super::array::{Array, collect, reserve, tabulate};
+use crate::op::Like;
 use crate::{Op, Result};
 
 /// The elements of a view of `x` that has `shape`.
@@ -26,6 +27,50 @@ pub(super) fn view(op: &Op, x: &Array, shape: &[usize]) -> Result<Vec<u64>> {
             stepping(axis, slice.resolve(x.shape[axis]).0, slice.step)
         }
         _ => unreachable!("`{}` is not a view", op.name()),
+    }
+}
+
+/// The elements of a view of `x` that takes its `shape`, which is not empty, from `models`.
+pub(super) fn like(like: &Like, x: &Array, models: &[&Array], shape: &[usize]) -> Result<Vec<u64>> {
+    match like {
+        Like::Reshape => collect(x.bits.iter().copied()),
+        Like::Broadcast => collect(x.spread(shape)?.iter().copied()),
+        Like::Repeats => {
+            // Each element of the model lists the elements of `x` that it was spread to.
+            let (model, count) = (models[0], models[0].bits.len());
+            let places = Array {
+                bits: collect((0..count).map(|at| at as u64))?,
+                shape: model.shape.clone(),
+                ..*model
+            };
+            let (mut bits, mut seen) = (tabulate(shape, |_| 0)?, tabulate(&[count], |_| 0)?);
+            for (&place, &value) in places.spread(&x.shape)?.iter().zip(&x.bits) {
+                bits[seen[place as usize] * count + place as usize] = value;
+                seen[place as usize] += 1;
+            }
+            Ok(bits)
+        }
+        Like::Unslice(slice) => {
+            let mut bits = tabulate(shape, |_| 0)?;
+            let places = Array {
+                bits: collect((0..bits.len()).map(|at| at as u64))?,
+                shape: shape.into(),
+                ..*x
+            };
+            for (place, &value) in
+                view(&Op::Slice(*slice), &places, &x.shape)?.into_iter().zip(&x.bits)
+            {
+                bits[place as usize] = value;
+            }
+            Ok(bits)
+        }
+        Like::Part(axis) => {
+            let along = axis.index(shape.len());
+            let first = models.iter().map(|model| model.shape[along]).sum::<usize>() - shape[along];
+            tabulate(shape, |index| {
+                x.pick(|axis| index[axis] + if axis == along { first } else { 0 })
+            })
+        }
     }
 }
 

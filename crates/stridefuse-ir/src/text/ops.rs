@@ -3,7 +3,7 @@
 use super::arguments::Arguments;
 use super::cursor::Cursor;
 use super::default;
-use crate::op::{BinaryOp, ReduceOp, Slice, UnaryOp};
+use crate::op::{BinaryOp, Like, ReduceOp, Slice, UnaryOp};
 use crate::rope::{Angles, Frequencies, Pairing, Rope, Rotation, SectionOrder};
 use crate::{Axis, Dim, Error, Op, Operand, Real, Result};
 use std::sync::Arc;
@@ -22,7 +22,12 @@ const OTHERS: &[(&str, Reader)] = &[
     ("permute", |given| given.required("axes", |axes| axes.list(Cursor::axis)).map(Op::Permute)),
     ("flip", |given| given.required("axis", Cursor::axis).map(Op::Flip)),
     ("broadcast", |given| given.required("shape", Cursor::shape).map(Op::Broadcast)),
-    ("slice", slice),
+    ("slice", |given| slice(given).map(Op::Slice)),
+    ("reshape_like", |_| Ok(Op::Like(Like::Reshape))),
+    ("broadcast_like", |_| Ok(Op::Like(Like::Broadcast))),
+    ("repeats", |_| Ok(Op::Like(Like::Repeats))),
+    ("unslice", |given| slice(given).map(Like::Unslice).map(Op::Like)),
+    ("part", |given| axis(given).map(Like::Part).map(Op::Like)),
     ("concat", |given| axis(given).map(Op::Concat)),
     ("iota", iota),
     ("gather", |_| Ok(Op::Gather)),
@@ -88,13 +93,13 @@ fn reshape(given: &mut Arguments) -> Result<Op> {
     Ok(Op::Reshape(given.required("shape", |shape| shape.list(size))?.into()))
 }
 
-fn slice(given: &mut Arguments) -> Result<Op> {
-    Ok(Op::Slice(Slice {
+fn slice(given: &mut Arguments) -> Result<Slice> {
+    Ok(Slice {
         axis: given.required("axis", Cursor::axis)?,
         start: given.optional("start", Cursor::integer)?,
         stop: given.optional("stop", Cursor::integer)?,
         step: given.optional("step", Cursor::integer)?.unwrap_or(1),
-    }))
+    })
 }
 
 fn iota(given: &mut Arguments) -> Result<Op> {

@@ -3,6 +3,7 @@
 use super::default;
 use super::names::{Number, Spelling, spellings};
 use crate::graph::Place;
+use crate::op::Like;
 use crate::rope::{Angles, Frequencies, Rope, Rotation, SectionOrder};
 use crate::{Graph, List, NodeId, Op, Real};
 use std::fmt::{self, Display};
@@ -87,13 +88,17 @@ impl Call {
                 self.set("axes", List(&axes.iter().map(|axis| axis.0).collect::<Vec<_>>()));
             }
             Op::Flip(axis) => self.set("axis", axis.0),
-            Op::Slice(slice) => {
+            Op::Like(Like::Reshape | Like::Broadcast | Like::Repeats) => {}
+            Op::Slice(slice) | Op::Like(Like::Unslice(slice)) => {
                 self.set("axis", slice.axis.0);
                 self.set_some("start", slice.start);
                 self.set_some("stop", slice.stop);
                 self.set_unless("step", slice.step, 1);
             }
-            Op::Concat(axis) | Op::Reduce(_, axis) | Op::Softmax(axis) => {
+            Op::Concat(axis)
+            | Op::Like(Like::Part(axis))
+            | Op::Reduce(_, axis)
+            | Op::Softmax(axis) => {
                 self.set_unless("axis", axis.0, default::AXIS.0);
             }
             Op::Iota(dtype, length) => {

@@ -4,8 +4,10 @@ use super::{Edge, Flow, Kind, Prim, PrimId};
 use crate::body::Calc;
 use crate::plan::{Buffer, BufferId, Check, Home, Limit, Reason};
 use crate::ports::{Direction, Port};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use stridefuse_ir::op::{BinaryOp, UnaryOp};
+use stridefuse_ir::rope::Rope;
 use stridefuse_ir::{DType, Extents, Graph, Layout, Literal, NodeId, Op, Result};
 
 /// Past this, more cost changes no decision.
@@ -51,6 +53,8 @@ pub(super) struct Expander<'a> {
     pub views: Vec<View>,
     /// The node being expanded.
     pub node: NodeId,
+    /// The tables of `rope_at` so far, by positions, carrier and settings.
+    pub angle_tables: FxHashMap<(NodeId, DType, Rope), View>,
 }
 
 /// The flow of a call whose nodes have these `shapes` and whose `ports` have these `layouts`.
@@ -62,8 +66,14 @@ pub fn expand(
 ) -> Result<Flow> {
     let Some((first, _)) = graph.nodes().next() else { return Ok(Flow::default()) };
     let flow = Flow { prims: Vec::with_capacity(shapes.len() + 8), ..Flow::default() };
-    let mut expander =
-        Expander { graph, shapes, flow, views: Vec::with_capacity(shapes.len()), node: first };
+    let mut expander = Expander {
+        graph,
+        shapes,
+        flow,
+        views: Vec::with_capacity(shapes.len()),
+        node: first,
+        angle_tables: FxHashMap::default(),
+    };
     let memory: Vec<Layout> = ports
         .iter()
         .zip(layouts)
@@ -164,6 +174,7 @@ impl Expander<'_> {
                 view_layout(op, &all[0].layout, shape)?.expect("only a reshape can need a copy"),
             )),
             Op::Concat(axis) => Ok(self.concat(&all, axis.index(shape.len()))),
+            Op::Like(like) => self.like(like, all[0], &all[1..], shape),
             Op::Iota(to, _) => {
                 let narrow = i32::try_from(shape[0]).is_ok();
                 let counter = Kind::Counter(self.buffer(Home::Nowhere, 0, DType::U8, shape[0]));

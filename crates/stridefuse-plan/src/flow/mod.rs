@@ -5,6 +5,7 @@
 //! exactly as a user's own version would.
 
 mod expand;
+mod like;
 mod reduce;
 mod roots;
 mod rope;

@@ -62,6 +62,25 @@ impl Expander<'_> {
         if dim == 0 {
             return Ok(x.clone());
         }
+        // Queries and keys at the same positions share one table.
+        let (dtype, positions_node) = (self.dtype(x), self.graph[self.node].operands[1]);
+        let key = (positions_node, dtype, rope.clone().dim(dim).start(0));
+        let known = self.angle_tables.get(&key).cloned();
+        let both = known.map_or_else(|| self.angle_table(positions, rope, dim, dtype), Ok)?;
+        let last = both.layout.rank() - 1;
+        let (cos, sin) = (both.narrow(last, 0, dim / 2), both.narrow(last, dim / 2, dim / 2));
+        self.angle_tables.insert(key, both);
+        self.rope(x, &cos, &sin, rope.rotation)
+    }
+
+    /// For each position, the cos of each pair's angle and then the sin.
+    fn angle_table(
+        &mut self,
+        positions: &View,
+        rope: &Rope,
+        dim: usize,
+        dtype: DType,
+    ) -> Result<View> {
         let frequencies: Vec<u64> =
             rope.pair_frequencies(dim).into_iter().map(f64::to_bits).collect();
         let frequencies = self.table(DType::F64, &frequencies, &[dim / 2]);
@@ -78,18 +97,12 @@ impl Expander<'_> {
                 let factor = self.table(DType::F64, &[rope.attention_factor.0.to_bits()], &[]);
                 values = self.binary(Mul, &values, &factor)?;
             }
-            self.cast(&values, self.dtype(x))
+            self.cast(&values, dtype)
         };
         // As halves of one value, the two are computed in one loop and share their range reduction.
         let (cos, sin) = (table(Cos)?, table(Sin)?);
         let last = cos.layout.rank() - 1;
-        let both = self.concat(&[&cos, &sin], last);
-        self.rope(
-            x,
-            &both.narrow(last, 0, dim / 2),
-            &both.narrow(last, dim / 2, dim / 2),
-            rope.rotation,
-        )
+        Ok(self.concat(&[&cos, &sin], last))
     }
 
     /// The positions with a last axis for the pairs, of size 1 unless there are sections.

@@ -51,7 +51,11 @@ impl Graph {
     /// # Errors
     /// At the first fault, with its line and column.
     pub fn parse(text: &str) -> Result<Self> {
-        Ok(Self { nodes: RefCell::new(ir::text::parse(text)?), first_error: OnceCell::new() })
+        ir::text::parse(text).map(Self::over)
+    }
+
+    pub(super) fn over(nodes: ir::Graph) -> Self {
+        Self { nodes: RefCell::new(nodes), first_error: OnceCell::new() }
     }
 
     /// A tensor of `T`s that each call supplies. Calls pass inputs in the order declared.

@@ -4,6 +4,7 @@
 //! value built after it is a placeholder.
 
 mod elementwise;
+mod gradient;
 mod graph;
 mod layers;
 mod operand;

@@ -45,7 +45,9 @@ impl Program {
                 workspace: Workspace::default(),
             });
         }
-        let (executable, workspace) = shared.jit.acquire(&shared.interface, call)?;
+        let (executable, idle) = shared.jit.acquire(&shared.interface, call)?;
+        shared.jit.release(idle);
+        let workspace = Workspace::default();
         Ok(Bound { program: self.clone(), executable: Some(executable), workspace })
     }
 }

@@ -1,0 +1,178 @@
+//! Reverse-mode differentiation, from one graph to another.
+//!
+//! Each rule takes the gradient of a node and gives that of one operand, in ordinary ops. So a
+//! backward pass is planned and fused like any other graph.
+
+mod elementwise;
+mod layers;
+mod views;
+
+use super::{Graph, Value};
+use crate::{Error, ErrorKind, Result};
+use smallvec::SmallVec;
+use stridefuse_ir::op::Like;
+use stridefuse_ir::{Dim, NodeId, Op};
+
+/// A node `y`, its operands, and its gradient `dy`.
+struct Step<'g> {
+    y: Value<'g>,
+    operands: SmallVec<[Value<'g>; 3]>,
+    dy: Value<'g>,
+}
+
+impl Graph {
+    /// The graph of the backward pass for the inputs that `wrt` names.
+    ///
+    /// It takes this graph's inputs, then `y.grad` for each float output `y`. It outputs `x.grad`
+    /// for each `x` in `wrt`: the sum over all outputs of `y.grad` times the derivative of `y` by
+    /// `x`. What it needs of the forward pass it computes again, in the same loops. A name that
+    /// is taken, as in the gradient of a gradient, gets `.grad` once more.
+    ///
+    /// Ties in `min`, `max`, `amin` and `amax` share the gradient evenly. `relu` and `abs` have
+    /// slope 0 at 0, and so have the rounding ops everywhere.
+    ///
+    /// ```
+    /// use stridefuse::{Graph, View};
+    ///
+    /// let graph = Graph::new();
+    /// let x = graph.input::<f32>("x", ["n"]);
+    /// graph.output("y", x * x);
+    ///
+    /// let backward = graph.gradient(&["x"])?.compile()?;
+    /// let (x, y_grad) = (View::new(&[1.0f32, 3.0], &[2])?, View::new(&[1.0f32, 10.0], &[2])?);
+    /// assert_eq!(backward.eval(&[x, y_grad])?[0].to_vec::<f32>()?, [2.0, 60.0]);
+    /// # Ok::<(), stridefuse::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If a name is not that of a float input, the graph has a store, or the gradient has to pass
+    /// through an op that has none: `gather`, and the `repeats` and `part` of another gradient.
+    pub fn gradient(&self, wrt: &[&str]) -> Result<Graph> {
+        let forward = self.finish()?;
+        if let Some(store) = forward.stores().first() {
+            return Err(forward.blame_store(store, no_gradient("store")));
+        }
+        let backward = Graph::over(forward.without_outputs());
+        let value = |node: NodeId| Value { graph: &backward, node: Some(node) };
+
+        let find = |name: &&str| {
+            let mut floats = forward.inputs().iter().filter(|&&id| forward[id].dtype.is_float());
+            let found = floats.find(|&&id| forward[id].name.as_deref() == Some(name));
+            found.copied().ok_or_else(|| {
+                Error::new(ErrorKind::Graph, "the name of a float input", format_args!("`{name}`"))
+            })
+        };
+        let inputs = wrt.iter().map(find).collect::<Result<Vec<_>>>()?;
+        let mut varies = vec![false; forward.nodes().len()];
+        inputs.iter().for_each(|input| varies[input.index()] = true);
+        for (id, node) in forward.nodes().filter(|(_, node)| node.dtype.is_float()) {
+            varies[id.index()] |=
+                node.op.data_operands(&node.operands).iter().any(|operand| varies[operand.index()]);
+        }
+
+        let mut gradients: Vec<Option<Value>> = vec![None; varies.len()];
+        let add = |gradients: &mut [Option<_>], id: NodeId, part| {
+            gradients[id.index()] =
+                Some(gradients[id.index()].map_or(part, |sum: Value<'_>| sum + part));
+        };
+        for output in
+            forward.outputs().iter().filter(|output| forward[output.node].dtype.is_float())
+        {
+            add(
+                &mut gradients,
+                output.node,
+                incoming(value(output.node), &backward.gradient_name(&output.name)),
+            );
+        }
+        for (id, node) in forward.nodes().rev() {
+            let Some(dy) = gradients[id.index()] else { continue };
+            let step = Step {
+                y: value(id),
+                operands: node.operands.iter().copied().map(value).collect(),
+                dy,
+            };
+            let operands = node.op.data_operands(&node.operands).iter().enumerate();
+            for (position, &operand) in operands.filter(|(_, operand)| varies[operand.index()]) {
+                if let Some(part) =
+                    step.pull_back(&node.op, position).map_err(|error| forward.blame(id, error))?
+                {
+                    add(&mut gradients, operand, part);
+                }
+            }
+        }
+
+        for (name, input) in wrt.iter().zip(inputs) {
+            let zeros =
+                || backward.constant(forward[input].dtype, 0).like(Like::Broadcast, value(input));
+            backward.output(
+                &backward.gradient_name(name),
+                gradients[input.index()].unwrap_or_else(zeros),
+            );
+        }
+        backward.finish().map(Graph::over)
+    }
+
+    fn gradient_name(&self, name: &str) -> String {
+        let mut name = format!("{name}.grad");
+        while self.nodes.borrow().has_port(&name) {
+            name += ".grad";
+        }
+        name
+    }
+}
+
+fn no_gradient(op: &str) -> Error {
+    Error::new(ErrorKind::Graph, "an op that has a gradient", format_args!("`{op}`"))
+}
+
+/// A new input for the gradient of `y`. A size that has no name gets one.
+fn incoming<'g>(y: Value<'g>, name: &str) -> Value<'g> {
+    let named = |(axis, dim): (usize, Dim)| match (dim.fixed(), dim.name()) {
+        (None, None) => Dim::named(&format!("{name}.{axis}")),
+        _ => dim,
+    };
+    let input = Op::Input(y.dtype(), y.dims().into_iter().enumerate().map(named).collect());
+    let node = y.graph.edit(|nodes, origin| nodes.add(input, &[], Some(name), origin));
+    Value { node, ..y }.like(Like::Broadcast, y)
+}
+
+impl<'g> Step<'g> {
+    /// The gradient of the operand at `position`, or `None` where it is zero.
+    fn pull_back(&self, op: &Op, position: usize) -> Result<Option<Value<'g>>> {
+        let spread = match op {
+            Op::Input(..)
+            | Op::Constant(..)
+            | Op::Iota(..)
+            | Op::Gather
+            | Op::Like(Like::Repeats | Like::Part(_)) => return Err(no_gradient(op.name())),
+            Op::Reshape(_)
+            | Op::Permute(_)
+            | Op::Flip(_)
+            | Op::Broadcast(_)
+            | Op::Slice(_)
+            | Op::Concat(_)
+            | Op::Like(_) => {
+                return Ok(Some(self.view(op, position)));
+            }
+            Op::Unary(op) => self.unary(*op),
+            Op::Binary(op) => self.binary(*op, position),
+            Op::Select | Op::Fma | Op::Clamp | Op::LeakyRelu(_) | Op::Cast(_) => {
+                Some(self.other_elementwise(op, position))
+            }
+            Op::Reduce(op, axis) => Some(self.reduce(*op, *axis)),
+            Op::Softmax(axis) => Some(self.y * (self.dy - (self.dy * self.y).sum(axis.0))),
+            Op::RmsNorm(eps) => Some(self.norm(self.operands[0], eps.0, position)),
+            Op::LayerNorm(eps) => Some(self.layer_norm(eps.0, position)),
+            Op::Rope(rotation) => return self.rope(*rotation, position).map(Some),
+            Op::RopeAt(rope) => {
+                Some(self.dy.rope_at(self.operands[1], &(**rope).clone().inverse()))
+            }
+        };
+        // An operand that stands alone was not broadcast, even if its shape is not known yet.
+        let was_broadcast = self.operands.len() > 1
+            && !matches!((op, position), (Op::RmsNorm(_) | Op::LayerNorm(_) | Op::RopeAt(_), 0));
+        Ok(spread.map(|spread| {
+            if was_broadcast { spread.sum_like(self.operands[position]) } else { spread }
+        }))
+    }
+}

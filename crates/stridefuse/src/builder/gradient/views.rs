@@ -1,0 +1,80 @@
+//! The derivatives of views, which put each element back where it came from.
+
+use super::Step;
+use crate::Value;
+use crate::builder::operand::Term;
+use stridefuse_ir::op::Like;
+use stridefuse_ir::{Axis, Dim, Op, Shape};
+
+impl<'g> Value<'g> {
+    pub(super) fn dims(self) -> Shape {
+        self.inspect(|node| node.shape.clone()).unwrap_or_default()
+    }
+
+    /// The view that takes its sizes from `model`. Where they are known, a plain op does.
+    pub(super) fn like(self, like: Like, model: Self) -> Self {
+        let dims = model.dims();
+        match like {
+            Like::Broadcast | Like::Reshape
+                if !dims.contains(&Dim::Unknown) && dims == self.dims() =>
+            {
+                self
+            }
+            Like::Broadcast if !dims.contains(&Dim::Unknown) => {
+                self.apply(Op::Broadcast(dims), &[])
+            }
+            Like::Reshape if !dims.contains(&Dim::Unknown) => self.apply(Op::Reshape(dims), &[]),
+            _ => self.apply(Op::Like(like), &[Term::Value(model)]),
+        }
+    }
+
+    /// Sums over the axes along which `model` was broadcast to this value's shape.
+    pub(super) fn sum_like(self, model: Self) -> Self {
+        let (from, to) = (self.dims(), model.dims());
+        let padded = std::iter::repeat_n(Dim::Fixed(1), from.len().saturating_sub(to.len()))
+            .chain(to.iter().cloned());
+        let (mut sum, mut is_settled) = (self, true);
+        for (axis, (from, to)) in from.iter().zip(padded).enumerate() {
+            match to {
+                Dim::Fixed(1) if *from != to => sum = sum.sum(axis as isize),
+                Dim::Fixed(_) => {}
+                // Only a call can tell whether this size is 1.
+                _ => is_settled &= *from == to && to != Dim::Unknown,
+            }
+        }
+        if is_settled { sum } else { sum.like(Like::Repeats, model).sum(0) }
+            .like(Like::Reshape, model)
+    }
+}
+
+impl<'g> Step<'g> {
+    pub(super) fn view(&self, op: &Op, position: usize) -> Value<'g> {
+        let (x, dy) = (self.operands[0], self.dy);
+        match op {
+            Op::Flip(axis) => dy.flip(axis.0),
+            Op::Permute(axes) => {
+                let mut back = vec![Axis(0); axes.len()];
+                axes.iter().zip(0..).for_each(|(from, to)| back[from.index(axes.len())] = Axis(to));
+                dy.apply(Op::Permute(back), &[])
+            }
+            Op::Broadcast(_) | Op::Like(Like::Broadcast) => dy.sum_like(x),
+            Op::Slice(slice) => dy.like(Like::Unslice(*slice), x),
+            Op::Like(Like::Unslice(slice)) => dy.apply(Op::Slice(*slice), &[]),
+            Op::Concat(axis) => {
+                let size = |part: &Value| {
+                    part.dims().get(axis.index(part.dims().len())).and_then(Dim::fixed)
+                };
+                if let Some(sizes) =
+                    self.operands[..=position].iter().map(size).collect::<Option<Vec<_>>>()
+                {
+                    let start: usize = sizes[..position].iter().sum();
+                    return dy.slice(axis.0, start..start + sizes[position]);
+                }
+                let parts: Vec<_> =
+                    self.operands[..=position].iter().copied().map(Term::Value).collect();
+                dy.apply(Op::Like(Like::Part(*axis)), &parts)
+            }
+            _ => dy.like(Like::Reshape, x),
+        }
+    }
+}
