@@ -3,7 +3,7 @@
 //! A [`Body`] has no size, stride or offset in it. It is the key of the code cache, so a new
 //! length is planned without being lowered or compiled.
 
-use crate::lanes::Class;
+use crate::lanes::{Class, Prefetch};
 use smallvec::SmallVec;
 use stridefuse_ir::DType;
 use stridefuse_ir::op::{BinaryOp, UnaryOp};
@@ -123,6 +123,12 @@ pub struct Body {
     pub fold: Option<Join>,
     /// Whether the body loads from a buffer that it stores to.
     pub in_place: bool,
+    /// Whether it is a transposing copy into scratch, which the driver has a routine for.
+    pub transposes: bool,
+    /// Memory to fetch before it is needed.
+    pub prefetches: Vec<Prefetch>,
+    /// Whether stores should bypass the cache.
+    pub streams: bool,
 }
 
 impl Body {

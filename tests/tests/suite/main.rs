@@ -17,3 +17,4 @@ mod rows;
 mod running;
 mod snapshots;
 mod stores;
+mod traffic;

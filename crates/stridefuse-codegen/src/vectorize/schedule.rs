@@ -51,8 +51,7 @@ pub(crate) struct Schedule<'a> {
 fn choose_interleave(instructions: usize, pressure: usize, registers: usize) -> usize {
     const MAX_UNROLLED_INSTRUCTIONS: usize = 640;
     let fits = |copies: &usize| {
-        copies * instructions <= MAX_UNROLLED_INSTRUCTIONS
-            && copies * pressure <= registers + registers / 4
+        copies * instructions <= MAX_UNROLLED_INSTRUCTIONS && copies * pressure <= 2 * registers
     };
     [4, 2].into_iter().find(fits).unwrap_or(1)
 }

@@ -8,7 +8,7 @@ use stridefuse_plan::lanes::Leaf;
 use super::allocate::{Allocator, REGISTERS};
 use super::frame::{Convention, Counter, Frame, REMAINING};
 use super::ops::{Op, Operand, Recorder, Vreg};
-use super::program::{Arg, Label, Program, VECTOR_BYTES};
+use super::program::{Arg, Label, Mem, Program, VECTOR_BYTES};
 use crate::vectorize::{RegisterFile, Schedule, Step, Vectorizer};
 
 const LEFT: Arg = Arg::Reg(REMAINING);
@@ -17,6 +17,8 @@ const LEFT: Arg = Arg::Reg(REMAINING);
 struct Blocks {
     start: Vec<Op>,
     unrolled: Vec<Op>,
+    /// The same, with stores that bypass the cache.
+    streaming: Vec<Op>,
     vector: Vec<Op>,
     rare: Vec<Op>,
     element: Vec<Op>,
@@ -48,18 +50,20 @@ fn record(schedule: &Schedule, recorder: &mut Recorder) -> Blocks {
     let mut vectorizer = Vectorizer::new(schedule);
     vectorizer.start_row(recorder);
     let start = recorder.take();
-    let mut step = |step, needed: bool| {
+    let mut step = |step, needed: bool, streams| {
+        recorder.streams = streams;
         if needed {
             vectorizer.step(recorder, step);
         }
         recorder.take()
     };
-    let unrolled = step(Step::Unrolled, schedule.unroll > 1);
-    let vector = step(Step::Vector, true);
-    let rare = step(Step::Rare, schedule.has_rare);
-    let element = step(Step::Element, true);
+    let unrolled = step(Step::Unrolled, schedule.unroll > 1, false);
+    let streaming = step(Step::Unrolled, schedule.unroll > 1 && schedule.leaf.streams, true);
+    let vector = step(Step::Vector, true, false);
+    let rare = step(Step::Rare, schedule.has_rare, false);
+    let element = step(Step::Element, true, false);
     vectorizer.finish_row(recorder);
-    Blocks { start, unrolled, vector, rare, element, finish: recorder.take() }
+    Blocks { start, unrolled, streaming, vector, rare, element, finish: recorder.take() }
 }
 
 /// Gives the spare registers to the constants and invariants that the hottest block reads most.
@@ -115,40 +119,52 @@ impl Nest<'_> {
         self.row();
         self.repeat(1, Counter::RowsLeft, "row");
         self.repeat(2, Counter::PlanesLeft, "plane");
+        if !self.blocks.streaming.is_empty() {
+            // Streaming stores are not ordered with the release that publishes them.
+            self.out().push(Sfence, &[]);
+        }
         self.frame.leave(&mut self.allocator.out);
         if self.schedule.has_rare {
             self.out().label("rare");
-            self.step(Step::Rare);
+            self.step(Step::Rare, &self.blocks.rare);
             self.out().jump(Jmp_rel32_64, "dispatch");
         }
     }
 
     fn row(&mut self) {
-        let schedule = self.schedule;
+        let Self { schedule, blocks, .. } = *self;
         self.out().label("row");
         self.allocator.block(&self.blocks.start);
         self.out().copy(LEFT, Counter::Elements.place());
         if schedule.has_rare {
             self.out().label("dispatch");
         }
-        if schedule.unroll > 1 {
-            self.step_loop(Step::Unrolled, "unrolled", "after_unrolled");
+        if !blocks.streaming.is_empty() {
+            for store in &schedule.leaf.stores {
+                let pointer = self.frame.pointers[store.access];
+                self.out().push(Test_rm64_imm32, &[pointer, Arg::Long(15)]);
+                self.out().jump(Jne_rel32_64, "after_streaming");
+            }
+            self.step_loop(Step::Unrolled, &blocks.streaming, "streaming", "after_streaming");
         }
-        self.step_loop(Step::Vector, "vector", "after_vector");
+        if schedule.unroll > 1 {
+            self.step_loop(Step::Unrolled, &blocks.unrolled, "unrolled", "after_unrolled");
+        }
+        self.step_loop(Step::Vector, &blocks.vector, "vector", "after_vector");
         if schedule.overlaps_tail() {
             self.branch(Counter::Elements.place(), schedule.lanes(), Jb_rel32_64, "tail");
             self.step_back();
             self.out().jump(Jmp_rel32_64, "vector");
         }
         self.out().label("tail");
-        self.step(Step::Element);
+        self.step(Step::Element, &blocks.element);
         self.out().jump(Jne_rel32_64, "tail");
         self.out().label("row_end");
         self.allocator.block(&self.blocks.finish);
     }
 
     /// Repeats a step while enough elements remain, and ends the row if then none does.
-    fn step_loop(&mut self, step: Step, head: Label, after: Label) {
+    fn step_loop(&mut self, step: Step, block: &[Op], head: Label, after: Label) {
         let elements = self.schedule.elements(step);
         self.branch(LEFT, elements, Jb_rel32_64, after);
         // The padding runs once a row, so only the hottest loop gets it.
@@ -156,7 +172,7 @@ impl Nest<'_> {
             self.out().align();
         }
         self.out().label(head);
-        self.step(step);
+        self.step(step, block);
         self.branch(LEFT, elements, Jae_rel32_64, head);
         self.out().label(after);
         self.out().push(Test_rm64_r64, &[LEFT, LEFT]);
@@ -164,14 +180,12 @@ impl Nest<'_> {
     }
 
     /// Ends with the zero flag set if no element remains.
-    fn step(&mut self, step: Step) {
-        self.allocator.block(match step {
-            Step::Unrolled => &self.blocks.unrolled,
-            Step::Vector => &self.blocks.vector,
-            Step::Rare => &self.blocks.rare,
-            Step::Element => &self.blocks.element,
-        });
+    fn step(&mut self, step: Step, block: &[Op]) {
+        self.allocator.block(block);
         let elements = self.schedule.elements(step) as i32;
+        if elements as usize == self.schedule.elements(Step::Unrolled) {
+            self.prefetch(elements);
+        }
         for (access, &pointer) in self.frame.pointers.iter().enumerate() {
             match self.schedule.stride(access) {
                 Some(0) => {}
@@ -184,6 +198,24 @@ impl Nest<'_> {
             }
         }
         self.out().add(LEFT, -elements);
+    }
+
+    /// Fetches each cache line that the hints pass over in a step of this many elements.
+    fn prefetch(&mut self, elements: i32) {
+        const LINE: usize = 64;
+        for hint in &self.schedule.leaf.prefetches {
+            let base = match self.frame.pointers[hint.access] {
+                Arg::Reg(register) => register,
+                in_frame => {
+                    self.out().copy(Arg::Reg(RAX), in_frame);
+                    RAX
+                }
+            };
+            let bytes = elements * self.schedule.stride(hint.access).map_or(0, i32::abs);
+            for line in (0..bytes).step_by(LINE) {
+                self.out().push(Prefetcht0_m8, &[Arg::Mem(Mem::at(base, hint.ahead + line))]);
+            }
+        }
     }
 
     /// Moves back until exactly one vector remains.

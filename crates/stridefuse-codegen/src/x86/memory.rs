@@ -108,6 +108,13 @@ impl Memory for Recorder {
     fn store(&mut self, element: Element, at: Address<Vreg>, from: &[Vreg]) {
         let whole = Reg(from[0], Ymm);
         match element {
+            // In halves, as allocators align to 16 bytes and seldom to 32.
+            Element::B32 | Element::B64 if self.streams => {
+                let halves = [from[0], self.upper_half(from[0])];
+                for (half, bytes) in halves.into_iter().zip([at.bytes, at.bytes + 16]) {
+                    self.write(VEX_Vmovntps_m128_xmm, Address { bytes, ..at }, &[Reg(half, Xmm)]);
+                }
+            }
             Element::B32 | Element::B64 => self.write(VEX_Vmovups_ymmm256_ymm, at, &[whole]),
             Element::F16 => {
                 self.write(VEX_Vcvtps2ph_xmmm128_ymm_imm8, at, &[whole, Imm(TO_NEAREST)])

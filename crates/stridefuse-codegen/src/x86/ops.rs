@@ -94,6 +94,8 @@ pub(super) struct Recorder {
     pub ops: Vec<Op>,
     pub facts: Vec<Facts>,
     pub pool: Vec<Constant>,
+    /// Whether stores bypass the cache.
+    pub streams: bool,
     constants: FxHashMap<[u8; 32], Vreg>,
     accumulators: Vec<Vreg>,
     /// The values whose home is an access.

@@ -325,6 +325,15 @@ pub struct Fold {
     pub identity: u64,
 }
 
+/// A hint to fetch the memory that an access is about to pass. It may point anywhere.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Prefetch {
+    /// The position in [`Leaf::accesses`] of one whose class has a stride.
+    pub access: usize,
+    /// The bytes from its pointer.
+    pub ahead: i32,
+}
+
 /// The body of a loop nest.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Leaf {
@@ -339,6 +348,11 @@ pub struct Leaf {
     /// Whether running an element twice does no harm, so that a row may end with a vector that
     /// overlaps the one before it.
     pub idempotent: bool,
+    /// Hints, which a back end may ignore.
+    pub prefetches: Vec<Prefetch>,
+    /// A hint that stores should bypass the cache. Only if all are `Unit`, of `B32` or `B64`, and
+    /// without an offset.
+    pub streams: bool,
 }
 
 impl Leaf {

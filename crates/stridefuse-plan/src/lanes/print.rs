@@ -1,6 +1,6 @@
 //! Lanes as text.
 
-use super::{Binary, Class, Inst, Leaf, Value, Width};
+use super::{Binary, Class, Inst, Leaf, Prefetch, Value, Width};
 use std::fmt::{self, Debug, Display};
 
 impl Display for Value {
@@ -100,6 +100,9 @@ impl Display for Leaf {
                 let (inst, width) = self.insts[index];
                 writeln!(f, "  v{index} = {}", self.expression(inst, width))?;
             }
+        }
+        for Prefetch { access, ahead } in &self.prefetches {
+            writeln!(f, "  prefetch [a{access}{ahead:+}]")?;
         }
         for store in &self.stores {
             for (part, value) in (0..).zip([Some(store.value), store.second].into_iter().flatten())

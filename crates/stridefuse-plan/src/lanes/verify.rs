@@ -105,6 +105,10 @@ impl Leaf {
             let sound = self.accesses.get(store.access).is_some_and(|access| {
                 let paired = access.class == Class::Paired;
                 !matches!(access.class, Class::Splat | Class::EveryOther)
+                    && (!self.streams
+                        || access.class == Class::Unit
+                            && access.element.size() >= 4
+                            && store.offset.is_none())
                     && store.second.is_some() == paired
                     && store
                         .second

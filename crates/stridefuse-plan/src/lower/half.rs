@@ -40,7 +40,8 @@ impl Halves {
         let bits = x.bits();
         match dtype {
             DType::BF16 => {
-                x.is_nan().select(bits.like(0x7fc0), (bits + 0x7fff + ((bits >> 16) & 1)) >> 16)
+                let is_even = (bits & 0x1_0000).eq(0).bits();
+                ((bits + 0x8000 + is_even) | x.is_nan().bits()) >> 16
             }
             _ if self.in_hardware => bits,
             _ => {

@@ -40,6 +40,8 @@ pub fn lower(body: &Body, converts_f16: bool) -> Leaf {
     let mut leaf = Leaf {
         accesses: accesses.collect(),
         idempotent: !body.in_place && body.fold.is_none(),
+        prefetches: body.prefetches.clone(),
+        streams: body.streams,
         ..Leaf::default()
     };
     for &(slot, term) in body.stores.iter().filter(|(slot, _)| slot.part == 0) {

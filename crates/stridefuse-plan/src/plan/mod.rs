@@ -6,6 +6,7 @@ mod verify;
 pub use print::Listing;
 
 use crate::body::Body;
+use crate::lanes::Class;
 use smallvec::SmallVec;
 use stridefuse_ir::{DType, Layout, NodeId};
 
@@ -89,6 +90,8 @@ pub enum Reason {
     Indices,
     /// Rows are gathered from it.
     Gathered,
+    /// Its fast axis is not the output's.
+    Transposed,
     /// It reads memory that a store overwrites.
     Overwritten,
 }
@@ -153,6 +156,26 @@ impl Sweep {
     pub fn tiles(&self) -> usize {
         self.axes.iter().map(TileAxis::tiles).product()
     }
+
+    /// The iterations of one of its loops in a full tile.
+    pub fn length(&self, each: &Loop) -> usize {
+        each.extent * each.axis.map_or(1, |axis| self.axes[axis].tile)
+    }
+
+    /// The elements that one access of one of its nests touches in all.
+    pub fn elements(&self, nest: &Nest, access: usize) -> usize {
+        let operand = &nest.operands[access];
+        let moves = |stride: isize| stride != 0 || operand.reach != 0;
+        let loops = nest.loops.iter().zip(&operand.strides).filter(|(_, stride)| moves(**stride));
+        let axes =
+            self.axes.iter().zip(&operand.tile_strides).filter(|(_, stride)| moves(**stride));
+        let parts = if nest.body.accesses[access].1 == Class::Paired { 2 } else { 1 };
+        parts
+            * loops
+                .map(|(each, _)| each.extent)
+                .chain(axes.map(|(axis, _)| axis.extent))
+                .product::<usize>()
+    }
 }
 
 /// An axis that is cut into tiles. The last tile may be shorter.
@@ -180,6 +203,20 @@ pub struct Nest {
     pub operands: Vec<Operand>,
     /// What each iteration does.
     pub body: Body,
+    /// How many operands, the last ones, are only prefetched.
+    pub hints: usize,
+}
+
+impl Nest {
+    /// The operands that are loaded or stored.
+    pub fn touched(&self) -> &[Operand] {
+        &self.operands[..self.operands.len() - self.hints]
+    }
+
+    /// Whether the body stores through this access.
+    pub fn stores(&self, access: usize) -> bool {
+        self.body.stores.iter().any(|(slot, _)| slot.access == access)
+    }
 }
 
 /// One loop of a nest.

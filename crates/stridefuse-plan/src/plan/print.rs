@@ -4,6 +4,7 @@ use super::{Buffer, Home, Limit, Nest, Operand, Plan, Reason, Step, Sweep};
 use crate::body::{Join, Term};
 use crate::lanes::Class;
 use crate::ports::Port;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display, Write};
 use stridefuse_ir::{Graph, List};
 
@@ -20,6 +21,7 @@ impl Display for Reason {
             Self::Size => "one loop body would be too large",
             Self::Indices => "indices are checked before anything is written",
             Self::Gathered => "rows are gathered from it",
+            Self::Transposed => "its fast axis is not the output's",
             Self::Overwritten => "it reads memory that a store overwrites",
         })
     }
@@ -49,50 +51,27 @@ pub struct Listing<'a> {
 impl Plan {
     /// The bytes that a kernel reads and writes outside its scratch, each element once.
     pub fn bytes_moved(&self, kernel: &[Sweep]) -> usize {
-        let mut moved = std::collections::BTreeMap::new();
+        // For each buffer and direction, the elements from each starting point.
+        let mut moved = BTreeMap::<_, BTreeMap<_, _>>::new();
         for (sweep, nest) in
             kernel.iter().flat_map(|sweep| sweep.nests.iter().map(move |nest| (sweep, nest)))
         {
             for (access, operand) in nest
-                .operands
+                .touched()
                 .iter()
                 .enumerate()
                 .filter(|(_, operand)| operand.home != Home::Scratch)
             {
-                let moves =
-                    |stride: isize| stride != 0 || (operand.reach != 0 && nest.stores(access));
-                let loops =
-                    nest.loops.iter().zip(&operand.strides).filter(|(_, stride)| moves(**stride));
-                let axes = sweep
-                    .axes
-                    .iter()
-                    .zip(&operand.tile_strides)
-                    .filter(|(_, stride)| moves(**stride));
-                let parts = if nest.body.accesses[access].1 == Class::Paired { 2 } else { 1 };
-                let elements =
-                    loops.map(|(each, _)| each.extent).chain(axes.map(|(axis, _)| axis.extent));
-                let known = moved
-                    .entry((operand.buffer, nest.stores(access)))
-                    .or_insert_with(std::collections::BTreeMap::new);
-                known.insert(operand.offset, parts * elements.product::<usize>());
+                let starts = moved.entry((operand.buffer, nest.stores(access))).or_default();
+                starts.insert(operand.offset, sweep.elements(nest, access));
             }
         }
-        let total = |((buffer, _), by_offset): (
-            (usize, bool),
-            std::collections::BTreeMap<isize, usize>,
-        )| {
-            let buffer: &Buffer = &self.buffers[buffer];
-            by_offset.into_values().fold(0, usize::saturating_add).min(buffer.len as usize)
+        let totals = moved.into_iter().map(|((buffer, _), starts)| {
+            let buffer = &self.buffers[buffer];
+            starts.into_values().fold(0, usize::saturating_add).min(buffer.len as usize)
                 * buffer.element_bytes()
-        };
-        moved.into_iter().map(total).fold(0, usize::saturating_add)
-    }
-}
-
-impl Nest {
-    /// Whether the body stores through this access.
-    pub fn stores(&self, access: usize) -> bool {
-        self.body.stores.iter().any(|(slot, _)| slot.access == access)
+        });
+        totals.fold(0, usize::saturating_add)
     }
 }
 
@@ -116,7 +95,7 @@ impl Listing<'_> {
     ) -> Vec<String> {
         let stored = nests
             .flat_map(|nest| nest.body.stores.iter().map(|(slot, _)| &nest.operands[slot.access]));
-        let buffers: std::collections::BTreeSet<_> =
+        let buffers: BTreeSet<_> =
             stored.filter(|operand| counts(operand.home)).map(|operand| operand.buffer).collect();
         buffers.into_iter().map(|buffer| self.buffer_name(buffer)).collect()
     }
@@ -209,16 +188,10 @@ impl Listing<'_> {
     }
 
     fn nest(&self, out: &mut dyn Write, sweep: &Sweep, nest: &Nest, number: usize) -> fmt::Result {
-        let extents = nest
-            .loops
-            .iter()
-            .rev()
-            .map(|each| each.extent * each.axis.map_or(1, |axis| sweep.axes[axis].tile));
-        write!(
-            out,
-            "  nest {number}: loops {}, the last vectorized",
-            List(&extents.collect::<Vec<_>>())
-        )?;
+        let extents = nest.loops.iter().rev().map(|each| sweep.length(each));
+        let manner =
+            if nest.body.transposes { "a transposing copy" } else { "the last vectorized" };
+        write!(out, "  nest {number}: loops {}, {manner}", List(&extents.collect::<Vec<_>>()))?;
         match nest.body.fold {
             Some(Join::Sum) => writeln!(out, " and summed")?,
             Some(Join::Max) => writeln!(out, " and reduced to its maximum")?,
@@ -242,15 +215,17 @@ impl Listing<'_> {
                 List(&strides)
             )?;
             let indexed = if operand.reach == 0 { "" } else { " + an index" };
-            let slow = if class == Class::Strided && buffer.home != Home::Nowhere {
-                " (lane by lane)"
-            } else {
-                ""
-            };
+            let slow =
+                if class == Class::Strided && buffer.home != Home::Nowhere && !nest.body.transposes
+                {
+                    " (lane by lane)"
+                } else {
+                    ""
+                };
             writeln!(out, "{indexed}{slow}")
         };
         let operands = |stores: bool| {
-            nest.operands
+            nest.touched()
                 .iter()
                 .enumerate()
                 .filter(move |(access, _)| nest.stores(*access) == stores)
@@ -280,6 +255,12 @@ impl Listing<'_> {
                 );
             writeln!(out, "    do     {}", ops.collect::<Vec<_>>().join(", "))?;
         }
-        operands(true).try_for_each(|(access, operand)| line(out, "store", access, operand))
+        let fetched: BTreeSet<_> =
+            nest.body.prefetches.iter().map(|fetch| &*names[fetch.access]).collect();
+        if !fetched.is_empty() {
+            writeln!(out, "    fetch  {} ahead", Vec::from_iter(fetched).join(", "))?;
+        }
+        let verb = if nest.body.streams { "stream" } else { "store" };
+        operands(true).try_for_each(|(access, operand)| line(out, verb, access, operand))
     }
 }

@@ -62,12 +62,15 @@ impl Plan {
     }
 
     fn verify_nest(&self, sweep: &Sweep, nest: &Nest) -> Result<(), String> {
-        if nest.operands.len() != nest.body.accesses.len()
+        // A transposing copy takes these strides for granted.
+        let is_block = || matches!(&nest.operands[..], [from, to] if nest.loops.len() == 2 && from.strides[1] == to.strides[0] && nest.body.accesses[1].1 == Class::Unit);
+        if (nest.body.transposes && !is_block())
+            || nest.operands.len() != nest.body.accesses.len()
             || nest.loops.iter().any(|each| each.extent == 0)
         {
             return Err(format!("a nest is malformed: {:?}", nest.loops));
         }
-        for (operand, &(dtype, class)) in nest.operands.iter().zip(&nest.body.accesses) {
+        for (operand, &(dtype, class)) in nest.touched().iter().zip(&nest.body.accesses) {
             let (buffer, size) = (&self.buffers[operand.buffer], dtype.size() as i128);
             let (low, high) = reach(sweep, nest, operand);
             let end = high + if class == Class::Paired { 2 * size } else { size };

@@ -233,6 +233,6 @@ impl Loops {
             extent: level.extent as usize,
             axis: level.tile.map(|(axis, _)| axis),
         });
-        Nest { loops: loops.collect(), operands, body }
+        Nest { loops: loops.collect(), operands, body, hints: 0 }
     }
 }

@@ -3,8 +3,11 @@
 mod loops;
 mod memory;
 mod tile;
+mod traffic;
+mod transpose;
 
 use crate::flow::Flow;
+use crate::fuse;
 use crate::group::{Axis, Kernel};
 use crate::plan::{Buffer, Home, Plan, Step, Sweep, TileAxis};
 use loops::Loops;
@@ -27,16 +30,10 @@ pub fn schedule(flow: Flow, kernels: Vec<Kernel>) -> Plan {
         let apart =
             kernel.scratch.is_empty() && (kernel.nests.len() == 1 || kernel.axes.is_empty());
         let sweeps = if apart {
-            let lone = |nest| {
-                let nest = loops::simplify(nest, &plan.buffers);
-                sweep(
-                    Kernel { axes: Axis::all_of(&nest), nests: vec![nest], scratch: Vec::new() },
-                    &mut plan,
-                )
-            };
-            kernel.nests.into_iter().rev().map(lone).collect()
+            kernel.nests.into_iter().rev().map(|nest| lone_sweep(nest, &mut plan)).collect()
         } else {
-            vec![sweep(kernel, &mut plan)]
+            let cuts = tile::choose(&kernel, &plan.buffers);
+            vec![sweep(kernel, &cuts, &mut plan)]
         };
         steps.push(Step::Kernel(sweeps));
         steps.extend(checks.extract_if(.., |check| check.buffer == result).map(Step::Check));
@@ -44,34 +41,45 @@ pub fn schedule(flow: Flow, kernels: Vec<Kernel>) -> Plan {
     Plan { steps, ..plan }
 }
 
-fn sweep(kernel: Kernel, plan: &mut Plan) -> Sweep {
+fn lone_sweep(nest: fuse::Nest, plan: &mut Plan) -> Sweep {
+    let nest = loops::simplify(nest, &plan.buffers);
+    let (kernel, cuts) = transpose::stage(nest, &mut plan.buffers).unwrap_or_else(|nest| {
+        let kernel = Kernel { axes: Axis::all_of(&nest), nests: vec![*nest], scratch: Vec::new() };
+        let cuts = tile::choose(&kernel, &plan.buffers);
+        (kernel, cuts)
+    });
+    sweep(kernel, &cuts, plan)
+}
+
+/// `cuts` has the axes to cut, each with its tile length.
+fn sweep(kernel: Kernel, cuts: &[(Axis, i64)], plan: &mut Plan) -> Sweep {
+    let bytes = kernel.nests.iter().map(|nest| nest.bytes(&plan.buffers)).fold(0.0, f64::max);
     let nanoseconds = kernel.nests.iter().map(|nest| {
         let operations = nest.space.len() as f64 * f64::from(nest.body.cost());
         (nest.bytes(&plan.buffers) / BYTES_PER_NANOSECOND)
             .max(operations / OPERATIONS_PER_NANOSECOND)
     });
     let nanoseconds = nanoseconds.sum();
-    let cuts = tile::choose(&kernel, &plan.buffers);
 
     let mut nests: Vec<Loops> = kernel
         .nests
         .iter()
         .enumerate()
-        .map(|(number, nest)| Loops::new(nest, number, &cuts))
+        .map(|(number, nest)| Loops::new(nest, number, cuts))
         .collect();
     let mut scratch_bytes = 0;
     for &id in &kernel.scratch {
-        let mut digits: Vec<_> =
-            kernel.nests.iter().enumerate().find(|(_, nest)| nest.store().buffer == id).map_or(
-                Vec::new(),
-                |(number, nest)| {
-                    cuts.iter()
-                        .map(|(axis, tile)| {
-                            (axis.stride(number, &nest.store().position), axis.extent, *tile)
-                        })
-                        .collect()
-                },
-            );
+        // A transposed tile has its final shape already.
+        let is_whole = plan.buffers[id].home == Home::Temporaries;
+        let writer = kernel
+            .nests
+            .iter()
+            .position(|nest| nest.store().buffer == id)
+            .expect("scratch has a writer");
+        let digit = |(axis, tile): &(Axis, i64)| {
+            (axis.stride(writer, &kernel.nests[writer].store().position), axis.extent, *tile)
+        };
+        let mut digits: Vec<_> = cuts.iter().filter(|_| is_whole).map(digit).collect();
         digits.sort_by_key(|&(stride, ..)| std::cmp::Reverse(stride));
         // Scratch is the value's row-major form with each cut axis shortened to one tile.
         let shrink = |position: i64| {
@@ -95,7 +103,7 @@ fn sweep(kernel: Kernel, plan: &mut Plan) -> Sweep {
     }
     plan.scratch_bytes = plan.scratch_bytes.max(scratch_bytes as usize);
 
-    Sweep {
+    let mut sweep = Sweep {
         axes: cuts
             .iter()
             .map(|(axis, tile)| TileAxis { extent: axis.extent as usize, tile: *tile as usize })
@@ -107,5 +115,7 @@ fn sweep(kernel: Kernel, plan: &mut Plan) -> Sweep {
             .map(|(loops, nest)| loops.finish(nest, &plan.buffers))
             .collect(),
         nanoseconds,
-    }
+    };
+    traffic::add_hints(&mut sweep, bytes);
+    sweep
 }

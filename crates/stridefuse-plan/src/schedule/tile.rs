@@ -5,13 +5,16 @@ use crate::group::{Axis, Kernel};
 use crate::plan::Buffer;
 
 /// The bytes of a tile that several nests pass over in turn, which should stay in the L1 cache.
-const SHARED_TILE_BYTES: f64 = 24.0 * 1024.0;
+const SHARED_TILE_BYTES: f64 = 32.0 * 1024.0;
 /// The bytes of a lone nest's tile. It need only be small enough to share out among threads.
-const LONE_TILE_BYTES: f64 = 128.0 * 1024.0;
+const LONE_TILE_BYTES: f64 = 256.0 * 1024.0;
 /// A tile takes at least this much of contiguous memory, so that prefetching can get going.
 const SHORTEST_RUN_BYTES: i64 = 2048;
 /// A broadcast operand larger than this does not stay in cache by itself.
 const LARGE_TABLE_BYTES: f64 = 64.0 * 1024.0;
+/// A tile takes this many rows at most of an operand whose rows are a page or more apart.
+const MOST_SCATTERED_ROWS: f64 = 32.0;
+const PAGE_BYTES: i64 = 4096;
 /// Long tiles are a multiple of this, so that only the last one has a vector tail.
 const TILE_MULTIPLE: u64 = 64;
 
@@ -42,7 +45,17 @@ pub fn choose(kernel: &Kernel, buffers: &[Buffer]) -> Vec<(Axis, i64)> {
 
     let mut cuts = Vec::new();
     for axis in axes {
-        let longest = (rows_left as i64).max(SHORTEST_RUN_BYTES / step(axis)).max(1) as u64;
+        let scatters = nest.accesses.iter().any(|access| {
+            axis.stride(number, &access.position).abs()
+                * buffers[access.buffer].element_bytes() as i64
+                >= PAGE_BYTES
+        });
+        let wanted = if scatters && step(axis) < PAGE_BYTES {
+            rows_left.min(MOST_SCATTERED_ROWS)
+        } else {
+            rows_left
+        };
+        let longest = (wanted as i64).max(SHORTEST_RUN_BYTES / step(axis)).max(1) as u64;
         let extent = axis.extent as u64;
         let mut tile = extent.div_ceil(extent.div_ceil(longest));
         if tile > 4 * TILE_MULTIPLE {

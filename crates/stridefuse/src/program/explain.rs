@@ -195,6 +195,9 @@ impl Explanation {
     ) -> Result<String> {
         let listing = self.listing();
         let sections = self.plan.nests().enumerate().map(|(number, nest)| {
+            if nest.body.transposes {
+                return Ok(format!("; nest {number} is the built-in transposing copy\n"));
+            }
             let (leaf, emitter, _) = lower(&nest.body, backend);
             let names = nest.operands.iter().enumerate().map(|(access, operand)| {
                 format!("a{access} = {}", listing.buffer_name(operand.buffer))

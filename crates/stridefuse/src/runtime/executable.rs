@@ -37,7 +37,8 @@ impl Executable {
         let mut launches = Vec::new();
         for sweep in plan.kernels().flatten() {
             for nest in &sweep.nests {
-                launches.push(Launch::new(sweep, nest, compile(&plan, nest)?));
+                let code = (!nest.body.transposes).then(|| compile(&plan, nest)).transpose()?;
+                launches.push(Launch::new(sweep, nest, code));
             }
         }
         let most_operands = plan.nests().map(|nest| nest.operands.len()).max().unwrap_or(0);

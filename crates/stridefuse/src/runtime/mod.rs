@@ -14,6 +14,7 @@ mod indices;
 mod signature;
 mod threads;
 mod tile;
+mod transpose;
 mod workspace;
 
 pub use executable::Executable;

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 use std::ops::Range;
 use std::ptr::with_exposed_provenance_mut;
 use std::sync::Arc;
-use stridefuse_codegen::Code;
+use stridefuse_codegen::{Code, Entry};
 use stridefuse_plan::plan::{Home, Loop, Nest, Operand, Sweep};
 
 /// The loops that machine code runs itself.
@@ -45,7 +45,9 @@ pub struct Area {
 
 /// A nest's code, and its arguments for a full tile.
 pub struct Launch {
-    code: Arc<Code>,
+    entry: Entry,
+    /// Keeps a generated `entry` alive.
+    _code: Option<Arc<Code>>,
     counts: Counts,
     steps: Vec<Steps>,
 }
@@ -76,10 +78,16 @@ fn steps(operand: &Operand, counts: &Counts) -> Steps {
 }
 
 impl Launch {
-    pub fn new(sweep: &Sweep, nest: &Nest, code: Arc<Code>) -> Self {
+    /// `code` is `None` for a transposing copy.
+    pub fn new(sweep: &Sweep, nest: &Nest, code: Option<Arc<Code>>) -> Self {
+        let entry = code.as_ref().map_or_else(
+            || super::transpose::entry(nest.body.accesses[0].0.size()),
+            |code| code.entry(),
+        );
         let counts = counts(nest, |axis| sweep.axes[axis].tile);
         Self {
-            code,
+            entry,
+            _code: code,
             counts,
             steps: nest.operands.iter().map(|operand| steps(operand, &counts)).collect(),
         }
@@ -167,7 +175,7 @@ unsafe fn run_nest(
     }
     // SAFETY: the code is the nest's, and the verifier has checked every address that these
     // arguments lead to.
-    let leaf = || unsafe { launch.code.entry()(pointers, leaf_steps, &leaf_counts) };
+    let leaf = || unsafe { (launch.entry)(pointers, leaf_steps, &leaf_counts) };
     if nest.loops.len() <= LEAF_LOOPS {
         return leaf();
     }

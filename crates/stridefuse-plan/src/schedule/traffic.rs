@@ -1,0 +1,116 @@
+//! Hints for sweeps that outgrow the caches. They change no result.
+
+use crate::lanes::{Class, Prefetch};
+use crate::plan::{Home, Nest, Operand, Sweep};
+
+/// From this many bytes, a sweep waits for memory.
+const PREFETCH_FROM_BYTES: f64 = (2 << 20) as f64;
+/// From this many bytes, no cache would still hold an output by the time that it is read.
+const STREAM_FROM_BYTES: f64 = (64 << 20) as f64;
+/// An operand smaller than this is a table that stays in cache.
+const LARGE_OPERAND_BYTES: usize = 384 << 10;
+/// How far ahead of its own accesses a loop fetches.
+const AHEAD_BYTES: i32 = 1024;
+/// A shorter run would leave cache lines half written.
+const SHORTEST_STREAM_BYTES: usize = 4096;
+/// The further pointers that one nest takes on.
+const MOST_HINTS: usize = 4;
+
+/// Adds prefetches and streaming stores to a sweep that moves this many `bytes`.
+pub fn add_hints(sweep: &mut Sweep, bytes: f64) {
+    if bytes < PREFETCH_FROM_BYTES {
+        return;
+    }
+    let large: Vec<(usize, usize)> = (0..sweep.nests.len())
+        .flat_map(|nest| (0..sweep.nests[nest].operands.len()).map(move |access| (nest, access)))
+        .filter(|&(nest, access)| is_large(sweep, &sweep.nests[nest], access))
+        .collect();
+    let streams =
+        bytes >= STREAM_FROM_BYTES && matches!(&sweep.nests[..], [nest] if can_stream(sweep, nest));
+    sweep.nests[0].body.streams = streams;
+
+    // Nests that share rows take turns at memory and at arithmetic. For the two to overlap, the
+    // busiest nest fetches for all: this tile for the nests after it, the next one for the others.
+    let shares_rows = sweep
+        .nests
+        .iter()
+        .flat_map(|nest| &nest.operands)
+        .any(|operand| operand.home == Home::Scratch);
+    let work = |nest: &Nest| iterations(sweep, nest) as f64 * f64::from(nest.body.cost());
+    let busiest = (0..sweep.nests.len())
+        .filter(|&nest| !sweep.nests[nest].body.transposes)
+        .max_by(|&a, &b| work(&sweep.nests[a]).total_cmp(&work(&sweep.nests[b])));
+    let host = busiest.filter(|_| shares_rows && !sweep.axes.is_empty());
+    let mut fetched = Vec::new();
+    for (number, access) in large {
+        let nest = &sweep.nests[number];
+        let (operand, kind) = (&nest.operands[access], nest.body.accesses[access]);
+        if fetched.contains(&(operand.buffer, operand.offset)) || (streams && nest.stores(access)) {
+            continue;
+        }
+        fetched.push((operand.buffer, operand.offset));
+        match host.and_then(|host| Some((host, spread_over(sweep, number, access, host)?))) {
+            Some((host, hint)) => {
+                let host = &mut sweep.nests[host];
+                host.body.prefetches.push(Prefetch { access: host.operands.len(), ahead: 0 });
+                host.body.accesses.push(kind);
+                host.operands.push(hint);
+                host.hints += 1;
+            }
+            None => {
+                let ahead = if kind.1 == Class::Reversed { -AHEAD_BYTES } else { AHEAD_BYTES };
+                sweep.nests[number].body.prefetches.push(Prefetch { access, ahead });
+            }
+        }
+    }
+}
+
+fn iterations(sweep: &Sweep, nest: &Nest) -> usize {
+    nest.loops.iter().map(|each| sweep.length(each)).product()
+}
+
+fn is_large(sweep: &Sweep, nest: &Nest, access: usize) -> bool {
+    let (operand, (dtype, class)) = (&nest.operands[access], nest.body.accesses[access]);
+    !nest.body.transposes
+        && matches!(operand.home, Home::Port(_) | Home::Temporaries)
+        && class.stride().is_some_and(|stride| stride != 0)
+        && operand.reach == 0
+        && sweep.elements(nest, access) * dtype.size() >= LARGE_OPERAND_BYTES
+}
+
+fn can_stream(sweep: &Sweep, nest: &Nest) -> bool {
+    !nest.body.in_place
+        && nest.body.stores.iter().all(|(slot, _)| {
+            let (dtype, class) = nest.body.accesses[slot.access];
+            let run = sweep.length(&nest.loops[0]) * dtype.size();
+            class == Class::Unit
+                && slot.offset.is_none()
+                && dtype.size() >= 4
+                && run >= SHORTEST_STREAM_BYTES
+        })
+}
+
+/// An operand with which nest `host` passes once over what `access` of nest `number` touches in a
+/// tile. There is one if that is a single run of memory, with an element for each of its iterations.
+fn spread_over(sweep: &Sweep, number: usize, access: usize, host: usize) -> Option<Operand> {
+    let (nest, is_ahead, host) = (&sweep.nests[number], number <= host, &sweep.nests[host]);
+    let (operand, (dtype, class)) = (&nest.operands[access], nest.body.accesses[access]);
+    let dense = |nest: &Nest| {
+        let mut run = dtype.size() as isize;
+        let mut step = |length: usize| {
+            run *= length as isize;
+            run / length as isize
+        };
+        nest.loops.iter().map(|each| step(sweep.length(each))).collect()
+    };
+    let fits = class == Class::Unit
+        && iterations(sweep, nest) == iterations(sweep, host)
+        && host.hints < MOST_HINTS;
+    let next_tile = sweep.axes[0].tile as isize * operand.tile_strides[0];
+    let hint = Operand {
+        offset: operand.offset + if is_ahead { next_tile } else { 0 },
+        strides: dense(host),
+        ..operand.clone()
+    };
+    (fits && operand.strides == dense(nest)).then_some(hint)
+}

@@ -1,0 +1,77 @@
+//! The paths that large or transposed tensors take: transposing copies, prefetches and streaming.
+
+use fastrand::Rng;
+use stridefuse::{Backend, DType, Layout, View, ViewMut};
+use stridefuse_tests::{
+    Placed, assert_backends_agree, assert_same_bits, compile_for, jits, random_tensor,
+};
+
+#[test]
+fn transposed_inputs_go_through_a_transposing_copy() {
+    let rng = &mut Rng::with_seed(0);
+    for dtype in [DType::Bool, DType::I8, DType::BF16, DType::F32, DType::F64] {
+        let text = format!(
+            "a = input {dtype}[2, m, n]\nb = input {dtype}[2, m, n]\ny = max(a, b)\noutput y"
+        );
+        // Sides that are no multiple of a block, and last tiles smaller than one.
+        for (backend, (m, n)) in jits()
+            .flat_map(|jit| [(16, 16), (19, 37), (257, 65), (33, 2049)].map(|sides| (jit, sides)))
+        {
+            let (program, inputs) = (
+                compile_for(&text, backend),
+                [(); 2].map(|()| random_tensor(dtype, &[2, m, n], rng)),
+            );
+            let turned = Layout::contiguous(&[2, n, m]).unwrap().permute(&[0, 2, 1]).unwrap();
+            let (a, b) = (
+                Placed::new(&inputs[0], turned.clone()),
+                Placed::new(&inputs[1], turned.flip(2).unwrap()),
+            );
+            let mut y = Placed::blank(dtype, Layout::contiguous(&[2, m, n]).unwrap());
+            let plan =
+                program.explain_call(&[a.view(), b.view()], &[y.view_mut()]).unwrap().to_string();
+            assert!(
+                plan.matches("a transposing copy").count() == 2 && !plan.contains("lane by lane"),
+                "{plan}"
+            );
+            program.run(&[a.view(), b.view()], &mut [y.view_mut()]).unwrap();
+            assert_same_bits(
+                &[y.read()],
+                &program.eval(&[inputs[0].view(), inputs[1].view()]).unwrap(),
+            );
+        }
+    }
+}
+
+#[test]
+fn prefetching_changes_no_result() {
+    for (seed, op) in (0..).zip(["softmax(x)", "flip(x, axis=1)"]) {
+        let text = format!("x = input f32[700, 777]\ny = {op}\noutput y");
+        assert!(
+            compile_for(&text, Backend::Auto)
+                .explain(&[])
+                .unwrap()
+                .to_string()
+                .contains("fetch  x, y ahead")
+        );
+        assert_backends_agree(&text, &[], seed);
+    }
+}
+
+#[test]
+fn huge_outputs_are_streamed_at_any_alignment() {
+    const LENGTH: usize = 9_000_003;
+    let x: Vec<i32> = (0..LENGTH as i32).collect();
+    for backend in jits() {
+        let program = compile_for("x = input i32[n]\ny = add(x, 1)\noutput y", backend);
+        assert!(program.explain(&[("n", LENGTH)]).unwrap().to_string().contains("stream y"));
+        for offset in 0..4 {
+            let mut y = vec![0; LENGTH + 4];
+            let target = ViewMut::new(&mut y[offset..][..LENGTH], &[LENGTH]).unwrap();
+            program.run(&[View::new(&x, &[LENGTH]).unwrap()], &mut [target]).unwrap();
+            let expected = std::iter::repeat_n(0, offset)
+                .chain(1..=LENGTH as i32)
+                .chain(std::iter::repeat_n(0, 4 - offset));
+            assert!(y.into_iter().eq(expected), "offset {offset} on {backend}");
+        }
+    }
+}
