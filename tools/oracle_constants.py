@@ -5,8 +5,7 @@ from pathlib import Path
 from mpmath import floor, ldexp, log, mp, pi
 
 OUTPUT = (
-    Path(__file__).resolve().parents[1]
-    / "crates/stridefuse-ir/src/interp/precise/constants.rs"
+    Path(__file__).resolve().parents[1] / "crates/stridefuse-ir/src/interp/precise/constants.rs"
 )
 WORDS = 20
 
@@ -20,9 +19,7 @@ def main() -> None:
     ]
     for name, value in [("LN_2", log(2)), ("PI", +pi)]:
         high = float(value)
-        lines.append(
-            f"pub const {name}: [f64; 2] = [{high!r}, {float(value - high)!r}];"
-        )
+        lines.append(f"pub const {name}: [f64; 2] = [{high!r}, {float(value - high)!r}];")
     lines += [
         "",
         "/// The bits of 2/π after the point.",

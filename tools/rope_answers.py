@@ -34,9 +34,7 @@ MULTIMODAL = "qwen2_vl qwen2_5_vl qwen3_vl qwen3_vl_moe qwen3_5 qwen3_5_moe glm4
 
 def case(model_type: str, sizes: Json = SMALL, **keys: Any) -> Json:
     """`length` and `layer_type` go beside the config, and the other keys into it."""
-    choices: Json = {
-        key: keys.pop(key) for key in ("length", "layer_type") if key in keys
-    }
+    choices: Json = {key: keys.pop(key) for key in ("length", "layer_type") if key in keys}
     return {"config": {"model_type": model_type, **sizes, **keys}, **choices}
 
 
@@ -102,18 +100,14 @@ def scaling_cases() -> Iterator[Json]:
     yield case("llama", sizes, rope_scaling=yarn, **{ORIGINAL: 256})
     yield case("phi", sizes, rope_scaling=yarn)
     for length in (100, 1024, 1025, 20_000):
-        yield case(
-            "llama", sizes, rope_scaling={"type": "dynamic", "factor": 3}, length=length
-        )
+        yield case("llama", sizes, rope_scaling={"type": "dynamic", "factor": 3}, length=length)
         longrope = {"type": "longrope", ORIGINAL: 1024, **lists}
         yield case("llama", sizes, rope_scaling=longrope, length=length)
         yield case("phi3", sizes, rope_scaling=longrope, length=length)
     for extra in ({"factor": 16}, {"factor": 1}, {"attention_factor": 1.5}):
         yield case("llama", sizes, rope_scaling={**longrope, **extra})
     for name in ("su", "yarn"):
-        yield case(
-            "phi3", sizes, rope_scaling={"type": name, **lists}, **{ORIGINAL: 2048}
-        )
+        yield case("phi3", sizes, rope_scaling={"type": name, **lists}, **{ORIGINAL: 2048})
     for length in (100, 5000):
         scaling = {**longrope, "short_mscale": 1.1, "long_mscale": 1.3}
         yield case("phimoe", sizes, rope_scaling=scaling, length=length)
@@ -140,9 +134,7 @@ def spelling_cases() -> Iterator[Json]:
         for name in ("gemma3_text", "olmo3"):
             yield case(name, layer_type=layer_type, rope_local_base_freq=55, **old)
             yield case(name, layer_type=layer_type, rope_parameters=new, head_dim=16)
-        yield case(
-            "gemma3", {}, text_config={"rope_scaling": linear}, layer_type=layer_type
-        )
+        yield case("gemma3", {}, text_config={"rope_scaling": linear}, layer_type=layer_type)
         yield case("gemma4_text", head_dim=8, global_head_dim=16, layer_type=layer_type)
         layers: Json = {
             "layer_types": [SLIDING, FULL],
@@ -175,20 +167,14 @@ def text_class(module: ModuleType, suffix: str) -> Any:
     return getattr(module, min(names, key=lambda name: ("Text" not in name, len(name))))
 
 
-def rotation(
-    module: ModuleType, config: Any, asked: Json, at: list[int]
-) -> torch.Tensor:
+def rotation(module: ModuleType, config: Any, asked: Json, at: list[int]) -> torch.Tensor:
     """Dot products of one-hot keys at position 0 with one-hot queries at `at`, by stream."""
     if hasattr(module, "create_sinusoidal_positions"):
-        sin, cos = module.create_sinusoidal_positions(2, config.rotary_dim)[
-            None, 1:
-        ].chunk(2, -1)
+        sin, cos = module.create_sinusoidal_positions(2, config.rotary_dim)[None, 1:].chunk(2, -1)
         eye = torch.eye(config.rotary_dim)[None, None]
         return torch.as_tensor(module.apply_rotary_pos_emb(eye, sin, cos))[0, 0].T
     rotary = text_class(module, "RotaryEmbedding")(config)
-    positions = torch.tensor(
-        [[[0, position, asked.get("length", 2) - 1]] for position in at]
-    )
+    positions = torch.tensor([[[0, position, asked.get("length", 2) - 1]] for position in at])
     layer = [asked["layer_type"]] if isinstance(rotary.rope_type, dict) else []
     tables = rotary(torch.zeros(1), positions if len(at) > 1 else positions[0], *layer)
     halved = torch.is_tensor(tables) or config.model_type == "gpt_oss"
@@ -211,18 +197,11 @@ def rotation(
 def answer(asked: Json) -> Json:
     """What the model does with this config."""
     config = AutoConfig.for_model(**copy.deepcopy(asked["config"])).get_text_config()
-    module = importlib.import_module(
-        type(config).__module__.replace("configuration_", "modeling_")
-    )
-    layer = (
-        config.layer_types.index(asked["layer_type"]) if "layer_type" in asked else 0
-    )
+    module = importlib.import_module(type(config).__module__.replace("configuration_", "modeling_"))
+    layer = config.layer_types.index(asked["layer_type"]) if "layer_type" in asked else 0
     with torch.device("meta"):
         attention = text_class(module, "Attention")(config, layer_idx=layer)
-    widths = [
-        getattr(attention, key, None)
-        for key in ("qk_head_dim", "head_dim", "head_size")
-    ]
+    widths = [getattr(attention, key, None) for key in ("qk_head_dim", "head_dim", "head_size")]
 
     multimodal = "mrope_section" in Path(str(module.__file__)).read_text()
     matrix = rotation(module, config, asked, [1, 1, 1] if multimodal else [1]).double()
@@ -242,8 +221,7 @@ def answer(asked: Json) -> Json:
     }
     if multimodal:
         moved = [
-            rotation(module, config, asked, at)
-            for at in torch.eye(3, dtype=torch.int).tolist()
+            rotation(module, config, asked, at) for at in torch.eye(3, dtype=torch.int).tolist()
         ]
         sines = torch.stack([each[first + partner, first] for each in moved])
         expected["streams"] = sines.argmax(0).tolist()
@@ -254,9 +232,7 @@ def main() -> None:
     """Rewrites the fixture."""
     lines = []
     for asked in (*model_cases(), *scaling_cases(), *spelling_cases()):
-        lines.append(
-            json.dumps({**asked, "expected": answer(asked)}, separators=(",", ":"))
-        )
+        lines.append(json.dumps({**asked, "expected": answer(asked)}, separators=(",", ":")))
     FIXTURE.write_text("\n".join(lines) + "\n")
 
 

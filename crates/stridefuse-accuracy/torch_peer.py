@@ -15,7 +15,7 @@ from torch.nn import functional
 OPS: dict[str, Callable[..., torch.Tensor]] = {
     "recip": torch.reciprocal,
     # `functional.silu` takes no `out`.
-    "silu": torch._C._nn.silu,  # type: ignore[attr-defined]
+    "silu": torch._C._nn.silu,  # type: ignore[attr-defined, unused-ignore]
     "softplus": functional.softplus,
     "gelu": functional.gelu,
     "gelu_tanh": partial(functional.gelu, approximate="tanh"),
@@ -36,9 +36,7 @@ def main() -> None:
         data = bytearray(sys.stdin.buffer.read(8 * int(length)))
         a, b = torch.frombuffer(data, dtype=torch.float32).clone().chunk(2)
         operands = (a, b) if name in ("pow", "atan2") else (a,)
-        call = partial(
-            OPS.get(name) or getattr(torch, name), *operands, out=torch.empty_like(a)
-        )
+        call = partial(OPS.get(name) or getattr(torch, name), *operands, out=torch.empty_like(a))
         print(min(nanoseconds(call) for _ in range(int(calls))), flush=True)
 
 

@@ -1,0 +1,82 @@
+#!/usr/bin/env python3
+"""Times stridefuse and its peers, and writes docs/benchmark.md and docs/benchmark.svg.
+
+    bench.py                                  everything, set-up included
+    bench.py --alone --quick --only softmax   stridefuse alone, in seconds
+    bench.py --report                         the docs again, from the last whole run
+
+A run that leaves anything out, or is quick, writes under target/bench/partial and not to the docs.
+It needs Linux, two cores, about 8 GB of memory and a C++ compiler for torch.compile.
+"""
+
+import argparse
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from driver import chart, measure, probes, report, setup
+from driver.results import PEERS, Results
+from driver.worker import OUT, ROOT, BenchError, Plan
+
+
+def arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    names = ", ".join(probes.PROBES)
+    add("--only", type=re.compile, default="", help=f"a regex over the workloads and: {names}")
+    add("--peers", nargs="+", choices=PEERS, default=list(PEERS), help="default: all")
+    add("--alone", action="store_const", const=[], dest="peers", help="run no peer")
+    add("--quick", action="store_true", help="fewer and shorter rounds")
+    add("--no-check", action="store_true", help="with --alone: skip the interpreter")
+    add("--python", type=Path, help="an interpreter with torch and jax, in place of a new venv")
+    add("--peers-target-dir", type=Path, default=OUT / "peers", help="where candle builds")
+    add("--report", action="store_true", help="write the docs from the saved figures alone")
+    args = parser.parse_args()
+    if args.no_check and args.peers:
+        parser.error("--no-check needs --alone")
+    return args
+
+
+def run(args: argparse.Namespace) -> Results:
+    workloads = [name for name in measure.workloads() if args.only.search(name)]
+    chosen = [name for name in probes.PROBES if args.only.search(name)]
+    if not workloads and not chosen:
+        raise BenchError(f"nothing matches `{args.only.pattern}`")
+    plan = Plan(
+        commands=setup.commands(args.peers, args.python, args.peers_target_dir),
+        rounds=3 if args.quick else 5,
+        seconds=0.015 if args.quick else 0.04,
+        check=not args.no_check,
+    )
+    results = setup.describe(plan)
+    measure.time_workloads(plan, workloads, results)
+    for name in chosen:
+        setup.progress(name)
+        probes.PROBES[name](plan, name, results)
+    return results
+
+
+def main() -> None:
+    args = arguments()
+    partial = args.quick or args.only.pattern or set(args.peers) != set(PEERS)
+    saved = OUT / ("partial" if partial else "whole") / "results.json"
+    if not args.report:
+        saved.parent.mkdir(parents=True, exist_ok=True)
+        saved.write_text(json.dumps(vars(run(args)), indent=1))
+    results = Results(**json.loads(saved.read_text()))
+    folder = saved.parent if partial else ROOT / "docs"
+    (folder / "benchmark.md").write_text(report.page(results))
+    (folder / "benchmark.svg").write_text(chart.draw(results))
+    print(report.tables(results))
+    setup.progress(f"wrote {folder / 'benchmark.md'}")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (BenchError, OSError, subprocess.CalledProcessError) as error:
+        sys.exit(f"error: {error}")

@@ -1,0 +1,105 @@
+"""Checks and times the workloads on every back end and peer."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from tempfile import TemporaryDirectory
+
+from .results import PYTHON_PEERS, RIVALS, SMALL, THREADS, Results
+from .setup import progress
+from .worker import CRATE, OURS, OUT, BenchError, Plan, Reply, Worker, interleaved
+
+# The error that a peer may have, as a share of an element's size plus the tensor's typical size.
+# It allows for rounding after every op.
+TOLERANCE = {"f32": 1e-4, "f16": 2**-7, "bf16": 2**-4}
+# The peers form their angles in f32, at positions up to 1511.
+F32_ANGLES_TOLERANCE = 2e-3
+
+
+def workloads() -> dict[str, str]:
+    """The text of each graph."""
+    return {path.stem: path.read_text() for path in sorted(CRATE.glob("workloads/*.sf"))}
+
+
+def scratch() -> TemporaryDirectory[str]:
+    """For the files in which tensors pass between workers."""
+    return TemporaryDirectory(dir=OUT)
+
+
+def load_peers(ours: Worker, peers: list[Worker], workload: str, folder: str) -> Reply:
+    """Gives the peers our inputs, and holds their outputs to the interpreter's."""
+    graph = workloads()[workload]
+    reference = ours.ask("reference", graph=graph, prefix=f"{folder}/input")
+    inputs = reference["inputs"]
+    tolerance = F32_ANGLES_TOLERANCE if "rope_at" in graph else TOLERANCE[inputs[0]["dtype"]]
+    for peer in peers:
+        prefix = f"{folder}/{peer.name}.{peer.threads}"
+        peer.send("load", workload=workload, inputs=inputs, prefix=prefix)
+    for peer in peers:
+        for prefix in peer.receive()["outputs"]:
+            error = ours.ask("compare", prefix=prefix)["error_share"]
+            if error > tolerance:
+                raise BenchError(f"{peer.name} is off by {error:.2g} on {workload}")
+    return reference
+
+
+def load_ours(plan: Plan, workers: list[Worker], graph: str, backends: list[str]) -> None:
+    """Checks the default back end. Every back end and thread count must give the same bits."""
+    digests = set()
+    for worker in workers:
+        worker.ask("clear")
+        for name in backends:
+            reply = worker.ask("load", id=name, graph=graph, backend=name, threads=worker.threads)
+            digests.add(reply["digest"])
+    if len(digests) > 1:
+        raise BenchError("stridefuse's back ends or thread counts disagree")
+    if plan.check:
+        workers[0].ask("check", id=backends[0])
+
+
+def time_dispatch(plan: Plan, peers: list[Worker], workload: str, given: Reply) -> dict[str, float]:
+    hosted = [p for p in peers if p.name in PYTHON_PEERS and p.name in RIVALS and p.threads == 1]
+    for peer in hosted:
+        peer.ask("load", workload=workload, inputs=given["inputs"], shrink=True)
+    return interleaved(plan.rounds, {peer.name: peer.time for peer in hosted})
+
+
+def time_workload(
+    plan: Plan, ours: list[Worker], peers: list[Worker], workload: str, results: Results
+) -> None:
+    times = results.times[workload] = {str(threads): {} for threads in THREADS}
+    load_ours(plan, ours, workloads()[workload], results.backends)
+    timers: dict[tuple[int, str], Callable[[], float]] = {
+        (worker.threads, backend): partial(worker.time, id=backend)
+        for worker in ours
+        for backend in results.backends
+    }
+    timers |= {(peer.threads, peer.name): peer.time for peer in peers}
+    with scratch() as folder:
+        if peers:
+            reference = load_peers(ours[0], peers, workload, folder)
+            times["1"]["interp"] = reference["interpreter_us"]
+        for (threads, name), microseconds in interleaved(plan.rounds, timers).items():
+            times[str(threads)][name] = microseconds
+        if peers and workload in SMALL:
+            results.dispatch[workload] = time_dispatch(plan, peers, workload, reference)
+
+
+def time_workloads(plan: Plan, names: list[str], results: Results) -> None:
+    if not names:
+        return
+    with ExitStack() as stack:
+        workers = [
+            stack.enter_context(Worker(plan, name, threads))
+            for name in plan.commands
+            if name != "loop"
+            for threads in THREADS
+        ]
+        ours = [worker for worker in workers if worker.name == OURS]
+        peers = [worker for worker in workers if worker.name != OURS]
+        for peer in peers:
+            if peer.name in PYTHON_PEERS:
+                results.versions |= peer.ask("describe")["versions"]
+        for number, name in enumerate(names, 1):
+            progress(f"{number}/{len(names)} {name}")
+            time_workload(plan, ours, peers, name, results)

@@ -1,0 +1,174 @@
+"""The worker for torch, torch.compile, XLA and memcpy. Its argument names the peer."""
+
+import ctypes
+import json
+import os
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from importlib.metadata import version
+from typing import Any
+
+from .definitions import WORKLOADS, Array, Ops
+
+Call = Callable[[], Any]
+# Each input's dtype, and its values as f32. Positions stay f32, which spares the peers a cast.
+Inputs = list[tuple[str, Array]]
+
+THREADS = len(os.sched_getaffinity(0))
+# A call on this many times fewer elements costs little but its dispatch.
+SHRINK = 64
+BATCH_SECONDS = 500e-6
+FEWEST_BATCHES = 3
+
+
+def torch_call(workload: str, inputs: Inputs, compiled: bool) -> Call:
+    import torch
+    import torch.nn.functional as F
+
+    torch.set_num_threads(THREADS)
+    torch.set_grad_enabled(False)
+    o = Ops(
+        f32=lambda x: x.float(),
+        like=lambda x, y: x.to(y.dtype),
+        dense=lambda x: x.contiguous(),
+        cat=lambda xs: torch.cat(xs, -1),
+        stack=lambda xs: torch.stack(xs, -1),
+        flip=lambda x: x.flip(-1),
+        arange=lambda n: torch.arange(n, dtype=torch.float32),
+        row_mean=lambda x: x.mean(-1, keepdim=True),
+        softmax=lambda x: x.softmax(-1),
+        silu=F.silu,
+        gelu=F.gelu,
+        tanh=torch.tanh,
+        sin=torch.sin,
+        cos=torch.cos,
+        sqrt=torch.sqrt,
+        rsqrt=torch.rsqrt,
+        abs=torch.abs,
+    )
+    dtypes = {
+        "i32": torch.float32,
+        "f32": torch.float32,
+        "f16": torch.float16,
+        "bf16": torch.bfloat16,
+    }
+    args = [torch.from_numpy(x).to(dtypes[dtype]).clone() for dtype, x in inputs]
+    function = WORKLOADS[workload][0]
+    if compiled:
+        torch.compiler.reset()
+        function = torch.compile(function, dynamic=False, fullgraph=True)
+    return lambda: function(o, *args)
+
+
+def xla_call(workload: str, inputs: Inputs) -> Call:
+    import jax
+    import jax.numpy as jnp
+
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+    o = Ops(
+        f32=lambda x: x.astype("float32"),
+        like=lambda x, y: x.astype(y.dtype),
+        dense=lambda x: x,
+        cat=lambda xs: jnp.concatenate(xs, -1),
+        stack=lambda xs: jnp.stack(xs, -1),
+        flip=lambda x: x[..., ::-1],
+        arange=lambda n: jnp.arange(n, dtype="float32"),
+        row_mean=lambda x: x.mean(-1, keepdims=True),
+        softmax=jax.nn.softmax,
+        silu=jax.nn.silu,
+        gelu=lambda x: jax.nn.gelu(x, approximate=False),
+        tanh=jnp.tanh,
+        sin=jnp.sin,
+        cos=jnp.cos,
+        sqrt=jnp.sqrt,
+        rsqrt=jax.lax.rsqrt,
+        abs=jnp.abs,
+    )
+    dtypes = {"i32": jnp.float32, "f32": jnp.float32, "f16": jnp.float16, "bf16": jnp.bfloat16}
+    args = [jnp.asarray(x).astype(dtypes[dtype]) for dtype, x in inputs]
+    function = jax.jit(lambda *xs: WORKLOADS[workload][0](o, *xs))
+    return lambda: jax.block_until_ready(function(*args))
+
+
+def copy_call(workload: str, inputs: Inputs) -> Call:
+    import torch
+
+    torch.set_num_threads(THREADS)
+    source = torch.ones(WORKLOADS[workload][1] // 8)
+    target = source.clone()
+    if THREADS > 1:
+        return lambda: target.copy_(source)
+    arguments = (target.data_ptr(), source.data_ptr(), source.nbytes)
+    return lambda: (ctypes.memmove(*arguments), source, target)
+
+
+PEERS: dict[str, Callable[[str, Inputs], Call]] = {
+    "copy": copy_call,
+    "torch": partial(torch_call, compiled=False),
+    "inductor": partial(torch_call, compiled=True),
+    "xla": xla_call,
+}
+
+
+def batch(call: Call, calls: int) -> float:
+    start = time.perf_counter()
+    for _ in range(calls):
+        call()
+    return time.perf_counter() - start
+
+
+def sample(seconds: float, call: Call) -> float:
+    """As `sample` in protocol.rs."""
+    start, calls = time.perf_counter(), 1
+    while time.perf_counter() - start < seconds / 4:
+        if batch(call, calls) < BATCH_SECONDS:
+            calls *= 2
+    samples: list[float] = []
+    while len(samples) < FEWEST_BATCHES or time.perf_counter() - start < seconds:
+        samples.append(batch(call, calls) / calls)
+    return statistics.median(samples) * 1e6
+
+
+def load(peer: str, request: dict[str, Any]) -> tuple[Call, dict[str, object]]:
+    import numpy as np
+
+    inputs = []
+    for each in request["inputs"]:
+        values = np.fromfile(each["path"], "f4").reshape(each["shape"])
+        if request.get("shrink"):
+            values = values[..., : values.shape[-1] // SHRINK].copy()
+        inputs.append((each["dtype"], values))
+    call = PEERS[peer](request["workload"], inputs)
+    first_call_ms = batch(call, 1) * 1e3
+    prefixes = [request["prefix"]] if "prefix" in request and peer != "copy" else []
+    for prefix in prefixes:
+        outputs = call()
+        for index, output in enumerate(outputs if isinstance(outputs, tuple) else [outputs]):
+            np.asarray(output if peer == "xla" else output.float(), "f4").tofile(
+                f"{prefix}.{index}"
+            )
+    return call, {"first_call_ms": first_call_ms, "outputs": prefixes}
+
+
+def main() -> None:
+    peer = sys.argv[1]
+    # Whatever the libraries print must not pass for a reply.
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    for line in sys.stdin:
+        request = json.loads(line)
+        if request["op"] == "load":
+            call, reply = load(peer, request)
+        elif request["op"] == "time":
+            reply = {"median_us": sample(request["seconds"], call)}
+        else:
+            package = "jax" if peer == "xla" else "torch"
+            reply = {"versions": {package: version(package)}}
+        print(json.dumps(reply), file=replies, flush=True)
+
+
+if __name__ == "__main__":
+    main()
