@@ -18,8 +18,11 @@ const PAGE_BYTES: i64 = 4096;
 /// Long tiles are a multiple of this, so that only the last one has a vector tail.
 const TILE_MULTIPLE: u64 = 64;
 
-/// The axes to cut, each with its tile length. The one that changes fastest is first.
-pub fn choose(kernel: &Kernel, buffers: &[Buffer]) -> Vec<(Axis, i64)> {
+/// An axis and its tile length.
+pub type Cut = (Axis, i64);
+
+/// The axes to cut. The one that changes fastest is first.
+pub fn choose(kernel: &Kernel, buffers: &[Buffer]) -> Vec<Cut> {
     let budget = if kernel.nests.len() == 1 { LONE_TILE_BYTES } else { SHARED_TILE_BYTES };
     let bytes = kernel.nests.iter().map(|nest| nest.bytes(buffers)).fold(1.0, f64::max);
     if bytes <= budget {

@@ -3,6 +3,7 @@
 //! Loading one lane by lane touches a cache line for each element. Instead, each tile of it is first
 //! copied into scratch by a transposing copy, which moves square blocks through vector shuffles.
 
+use super::tile::Cut;
 use crate::affine::{Affine, PerLoop};
 use crate::body::{Body, Slot, Term};
 use crate::fuse::{Access, Nest};
@@ -20,10 +21,7 @@ const MOST_INPUTS: usize = 3;
 
 /// The kernel and the cuts that run the simplified `nest` with transposing copies, or the nest again
 /// if it needs none.
-pub fn stage(
-    mut nest: Nest,
-    buffers: &mut Vec<Buffer>,
-) -> Result<(Kernel, Vec<(Axis, i64)>), Box<Nest>> {
+pub fn stage(mut nest: Nest, buffers: &mut Vec<Buffer>) -> Result<(Kernel, Vec<Cut>), Box<Nest>> {
     let extents = nest.space.extents.clone();
     let fast_loop = |access: &Access| {
         let strides = &access.position.strides;

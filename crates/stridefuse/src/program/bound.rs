@@ -46,7 +46,7 @@ impl Program {
             });
         }
         let (executable, idle) = shared.jit.acquire(&shared.interface, call)?;
-        shared.jit.release(idle);
+        shared.jit.release(&executable, idle);
         let workspace = Workspace::default();
         Ok(Bound { program: self.clone(), executable: Some(executable), workspace })
     }

@@ -100,12 +100,15 @@ impl Jit {
                 made
             }
         };
-        Ok((executable, warm.idle.pop().unwrap_or_default()))
+        let idle = warm.idle.pop_if(|_| executable.needs_workspace());
+        Ok((executable, idle.unwrap_or_default()))
     }
 
     #[inline]
-    pub fn release(&self, workspace: Workspace) {
-        lock(&self.warm).idle.push(workspace);
+    pub fn release(&self, executable: &Executable, workspace: Workspace) {
+        if executable.needs_workspace() {
+            lock(&self.warm).idle.push(workspace);
+        }
     }
 
     #[cold]

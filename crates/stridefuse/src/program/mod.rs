@@ -141,7 +141,7 @@ impl Program {
         let (executable, mut workspace) = jit.acquire(interface, Call { inputs, targets })?;
         let result =
             executable.run(&interface.graph, (inputs, targets), *threads, &mut workspace, observe);
-        jit.release(workspace);
+        jit.release(&executable, workspace);
         result.expect("the executable was chosen for these tensors")
     }
 

@@ -4,11 +4,15 @@ use super::tile::{self, Area, Launch, Memory};
 use super::workspace::{ALIGNMENT, Workspace};
 use super::{Call, Signature, indices, threads};
 use crate::{Error, ErrorKind, Result, View, ViewMut};
+use std::mem::MaybeUninit;
 use std::sync::Arc;
 use stridefuse_codegen::Code;
 use stridefuse_ir::Graph;
-use stridefuse_plan::plan::{Nest, Plan, Step, Sweep};
+use stridefuse_plan::plan::{Home, Nest, Operand, Plan, Step, Sweep};
 use stridefuse_plan::ports::Port;
+
+/// The most pointers that a direct call keeps on the stack.
+const DIRECT_POINTERS: usize = 16;
 
 pub struct Executable {
     pub signature: Signature,
@@ -19,6 +23,8 @@ pub struct Executable {
     area_bytes: usize,
     most_operands: usize,
     wants_threads: bool,
+    /// If the whole plan is one call of one leaf on the ports, the port and offset of each pointer.
+    direct: Option<Vec<(usize, isize)>>,
 }
 
 impl Executable {
@@ -45,7 +51,8 @@ impl Executable {
         let area_bytes =
             padded(plan.scratch_bytes).saturating_add(padded(most_operands * tile::ARGUMENT_BYTES));
         let wants_threads = plan.kernels().flatten().any(|sweep| threads::useful(sweep) > 1);
-        Ok(Self { signature, plan, launches, area_bytes, most_operands, wants_threads })
+        let direct = direct_pointers(&plan);
+        Ok(Self { direct, signature, plan, launches, area_bytes, most_operands, wants_threads })
     }
 
     /// Runs on at most `threads` threads, and passes each kernel to `observe` to be run. Returns
@@ -57,16 +64,32 @@ impl Executable {
         (inputs, targets): (&[View], &mut [ViewMut]),
         threads: usize,
         workspace: &mut Workspace,
-        observe: impl FnMut(&dyn Fn()),
+        mut observe: impl FnMut(&dyn Fn()),
     ) -> Option<Result<()>> {
         let call = Call { inputs, targets };
-        self.signature
-            .matches(call)
-            .then(|| self.run_matched(graph, call, threads, workspace, observe))
+        if !self.signature.matches(call) {
+            return None;
+        }
+        let Some(places) = &self.direct else {
+            return Some(self.run_steps(graph, call, threads, workspace, observe));
+        };
+        let mut pointers = [MaybeUninit::uninit(); DIRECT_POINTERS];
+        for (pointer, &(port, offset)) in pointers.iter_mut().zip(places) {
+            pointer.write(call.address(port).wrapping_add_signed(offset));
+        }
+        // SAFETY: conditions 1 and 2 hold, the plan needs no workspace and has no check, and each
+        // of the leaf's pointers has been written.
+        observe(&|| unsafe { self.launches[0].call(pointers.as_ptr().cast()) });
+        Some(Ok(()))
     }
 
+    /// Whether [`Self::run`] uses its workspace.
     #[inline]
-    fn run_matched(
+    pub fn needs_workspace(&self) -> bool {
+        self.direct.is_none()
+    }
+
+    fn run_steps(
         &self,
         graph: &Graph,
         call: Call,
@@ -83,8 +106,7 @@ impl Executable {
         let temporaries = workspace
             .room(self.area_bytes.saturating_mul(threads).saturating_add(temporary_bytes))?;
         workspace.homes.clear();
-        workspace.homes.extend(call.inputs.iter().map(|view| view.origin().expose_provenance()));
-        workspace.homes.extend(call.targets.iter().map(|view| view.origin().expose_provenance()));
+        workspace.homes.extend((0..call.len()).map(|port| call.address(port)));
         let memory = Memory {
             ports: &workspace.homes,
             constants: self.plan.constants.as_ptr().expose_provenance(),
@@ -123,6 +145,20 @@ impl Executable {
         }
         Ok(())
     }
+}
+
+/// Small calls are mostly of this form, and to them the driver's loops would add much.
+fn direct_pointers(plan: &Plan) -> Option<Vec<(usize, isize)>> {
+    let [Step::Kernel(sweeps)] = &plan.steps[..] else { return None };
+    let [Sweep { axes, nests, .. }] = &sweeps[..] else { return None };
+    let [nest] = &nests[..] else { return None };
+    let fits = axes.is_empty()
+        && nest.loops.len() <= tile::LEAF_LOOPS
+        && nest.operands.len() <= DIRECT_POINTERS;
+    let place = |operand: &Operand| {
+        if let Home::Port(port) = operand.home { Some((port, operand.offset)) } else { None }
+    };
+    fits.then(|| nest.operands.iter().map(place).collect())?
 }
 
 #[inline]

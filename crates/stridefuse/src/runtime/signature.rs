@@ -20,6 +20,21 @@ impl<'c> Call<'c, '_, '_> {
         inputs.chain(self.targets.iter().map(|view| (view.dtype(), view.layout())))
     }
 
+    /// The number of tensors.
+    #[inline]
+    pub fn len(self) -> usize {
+        self.inputs.len() + self.targets.len()
+    }
+
+    /// The address of a port's element `[0, 0, ..]`.
+    #[inline]
+    pub fn address(self, port: usize) -> usize {
+        match self.inputs.get(port) {
+            Some(input) => input.origin().expose_provenance(),
+            None => self.targets[port - self.inputs.len()].origin().expose_provenance(),
+        }
+    }
+
     /// Equal for calls that one [`Signature`] matches.
     pub fn hash(self) -> u64 {
         let mut hasher = FxHasher::default();
@@ -37,35 +52,43 @@ impl<'c> Call<'c, '_, '_> {
 
 pub struct Signature {
     inputs: usize,
-    /// The dtype and rank of each tensor.
-    tensors: Vec<(DType, usize)>,
-    /// The size and stride of each axis of each tensor.
-    axes: Vec<(usize, isize)>,
+    tensors: Vec<(DType, Axes)>,
 }
+
+/// The size and stride of each axis.
+type Axes = Box<[(usize, isize)]>;
 
 impl Signature {
     pub fn of(call: Call) -> Self {
-        let axes = call.tensors().flat_map(|(_, layout)| {
-            layout.shape().iter().copied().zip(layout.strides().iter().copied())
-        });
-        let tensors = call.tensors().map(|(dtype, layout)| (dtype, layout.rank()));
-        Self { inputs: call.inputs.len(), tensors: tensors.collect(), axes: axes.collect() }
+        let axes = |layout: &Layout| {
+            layout.shape().iter().copied().zip(layout.strides().iter().copied()).collect()
+        };
+        Self {
+            inputs: call.inputs.len(),
+            tensors: call.tensors().map(|(dtype, layout)| (dtype, axes(layout))).collect(),
+        }
     }
 
     #[inline]
     pub fn matches(&self, call: Call) -> bool {
-        if call.inputs.len() != self.inputs
-            || call.inputs.len() + call.targets.len() != self.tensors.len()
-        {
-            return false;
-        }
-        let (mut tensors, mut axes) = (self.tensors.iter(), self.axes.iter());
-        call.tensors().all(|(dtype, layout)| {
-            let same = |((&size, &stride), &known): ((&usize, &isize), &(usize, isize))| {
-                size == known.0 && (stride == known.1 || size == 1)
-            };
-            tensors.next() == Some(&(dtype, layout.rank()))
-                && layout.shape().iter().zip(layout.strides()).zip(&mut axes).all(same)
-        })
+        let (inputs, targets) = self.tensors.split_at(self.inputs);
+        (inputs.len(), targets.len()) == (call.inputs.len(), call.targets.len())
+            && inputs
+                .iter()
+                .zip(call.inputs)
+                .all(|(known, view)| fits(known, view.dtype(), view.layout()))
+            && targets
+                .iter()
+                .zip(call.targets)
+                .all(|(known, view)| fits(known, view.dtype(), view.layout()))
     }
+}
+
+#[inline]
+fn fits((known, axes): &(DType, Axes), dtype: DType, layout: &Layout) -> bool {
+    let (shape, strides) = (layout.shape(), layout.strides());
+    let same = |axis: usize| {
+        shape[axis] == axes[axis].0 && (strides[axis] == axes[axis].1 || shape[axis] == 1)
+    };
+    *known == dtype && shape.len() == axes.len() && (0..axes.len()).all(same)
 }

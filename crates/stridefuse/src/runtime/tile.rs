@@ -8,7 +8,7 @@ use stridefuse_codegen::{Code, Entry};
 use stridefuse_plan::plan::{Home, Loop, Nest, Operand, Sweep};
 
 /// The loops that machine code runs itself.
-const LEAF_LOOPS: usize = 3;
+pub const LEAF_LOOPS: usize = 3;
 /// A pointer and its steps.
 pub const ARGUMENT_BYTES: usize = size_of::<usize>() + size_of::<Steps>();
 
@@ -91,6 +91,16 @@ impl Launch {
             counts,
             steps: nest.operands.iter().map(|operand| steps(operand, &counts)).collect(),
         }
+    }
+
+    /// Runs the leaf's own loops over a full tile.
+    ///
+    /// # Safety
+    /// The conditions of [`super`] hold, and `pointers` has each operand's address in such a tile.
+    #[inline]
+    pub unsafe fn call(&self, pointers: *const usize) {
+        // SAFETY: the caller's promise.
+        unsafe { (self.entry)(pointers, self.steps.as_ptr(), &self.counts) }
     }
 }
 
