@@ -16,6 +16,8 @@ use stridefuse_ir::{DType, Extents, Layout, Result};
 
 const LONGEST_RUN: usize = 1024;
 const BLOCK: usize = 512;
+/// A maximum needs no blocks to be right. Past this length it takes them for the threads' sake.
+const LONGEST_MAXIMUM: usize = 1 << 16;
 /// An axis up to this length is unrolled, so that another one is vectorized.
 const SHORT: usize = 4;
 /// Faster axes with this many elements make a vector loop.
@@ -109,7 +111,7 @@ impl Expander<'_> {
         let ordered = x.with(x.layout.permute(&order)?);
         let mut rest = self.reshape(&ordered, &[x.layout.len() / length / width, length, width])?;
 
-        while rest.shape()[1] > LONGEST_RUN {
+        while rest.shape()[1] > if join == Join::Sum { LONGEST_RUN } else { LONGEST_MAXIMUM } {
             rest = self.join_blocks(join, &rest)?;
         }
         let joined = self.join_run(join, &rest)?;
@@ -137,7 +139,7 @@ impl Expander<'_> {
         Ok(self.concat(&[&whole, &last], 1))
     }
 
-    /// Joins the middle axis, of at most [`LONGEST_RUN`] elements.
+    /// Joins the middle axis, without blocks.
     fn join_run(&mut self, join: Join, x: &View) -> Result<View> {
         let (dtype, before, length, after) =
             (self.dtype(x), x.shape()[0], x.shape()[1], x.shape()[2]);

@@ -13,6 +13,12 @@ use std::collections::BinaryHeap;
 const MOST_RECOMPUTED: i64 = 8;
 /// The cost that a broadcast must repeat for each element before a table is cheaper.
 const WORTH_A_TABLE: i64 = 40;
+/// Fewer values than this, one for each row, do not fill the vectors of a table.
+const FEW_ROWS: i64 = 32;
+/// A row is long enough to hide a wait if it has this many elements for each unit of its cost.
+const ELEMENTS_PER_STALL: i64 = 24;
+/// The cost of a division. What is cheaper makes no row wait.
+const STALLS_FROM: i64 = 5;
 /// The cost of one body. Register allocation is not linear beyond.
 const LARGEST_BODY: u32 = 12_000;
 
@@ -124,7 +130,11 @@ fn reason_to_store<'a>(
     }
     let cost = i64::from(prim.cost);
     let worth_it = match loops().next_back() {
-        // It leaves the innermost loop anyway, and costs one vector for each row.
+        // It leaves the innermost loop anyway, but there it takes a whole vector for each row, and
+        // the row waits for it.
+        Some((0, &row)) if prim.len >= FEW_ROWS => {
+            cost * ELEMENTS_PER_STALL >= row && cost >= STALLS_FROM
+        }
         Some((0, &row)) => cost >= WORTH_A_TABLE / 2 + row / 2 && space.len() > row,
         _ => {
             cost >= i64::from(super::WORTH_SHARING)

@@ -9,8 +9,9 @@ const PREFETCH_FROM_BYTES: f64 = (2 << 20) as f64;
 const STREAM_FROM_BYTES: f64 = (64 << 20) as f64;
 /// An operand smaller than this is a table that stays in cache.
 const LARGE_OPERAND_BYTES: usize = 384 << 10;
-/// How far ahead of its own accesses a loop fetches.
-const AHEAD_BYTES: i32 = 1024;
+/// How far a loop fetches ahead of its own accesses, all together. More would evict what they use.
+const AHEAD_BYTES: usize = 2048;
+const LEAST_AHEAD_BYTES: usize = 256;
 /// A shorter run would leave cache lines half written.
 const SHORTEST_STREAM_BYTES: usize = 4096;
 /// The further pointers that one nest takes on.
@@ -41,6 +42,7 @@ pub fn add_hints(sweep: &mut Sweep, bytes: f64) {
         .filter(|&nest| !sweep.nests[nest].body.transposes)
         .max_by(|&a, &b| work(&sweep.nests[a]).total_cmp(&work(&sweep.nests[b])));
     let host = busiest.filter(|_| shares_rows && !sweep.axes.is_empty());
+    let ahead = (AHEAD_BYTES / large.len().max(1)).next_multiple_of(LEAST_AHEAD_BYTES) as i32;
     let mut fetched = Vec::new();
     for (number, access) in large {
         let nest = &sweep.nests[number];
@@ -58,7 +60,7 @@ pub fn add_hints(sweep: &mut Sweep, bytes: f64) {
                 host.hints += 1;
             }
             None => {
-                let ahead = if kind.1 == Class::Reversed { -AHEAD_BYTES } else { AHEAD_BYTES };
+                let ahead = if kind.1 == Class::Reversed { -ahead } else { ahead };
                 sweep.nests[number].body.prefetches.push(Prefetch { access, ahead });
             }
         }
@@ -91,7 +93,7 @@ fn can_stream(sweep: &Sweep, nest: &Nest) -> bool {
 }
 
 /// An operand with which nest `host` passes once over what `access` of nest `number` touches in a
-/// tile. There is one if that is a single run of memory, with an element for each of its iterations.
+/// tile. There is one if that is a single run of memory, with about an element for each of its iterations.
 fn spread_over(sweep: &Sweep, number: usize, access: usize, host: usize) -> Option<Operand> {
     let (nest, is_ahead, host) = (&sweep.nests[number], number <= host, &sweep.nests[host]);
     let (operand, (dtype, class)) = (&nest.operands[access], nest.body.accesses[access]);
@@ -104,7 +106,7 @@ fn spread_over(sweep: &Sweep, number: usize, access: usize, host: usize) -> Opti
         nest.loops.iter().map(|each| step(sweep.length(each))).collect()
     };
     let fits = class == Class::Unit
-        && iterations(sweep, nest) == iterations(sweep, host)
+        && iterations(sweep, nest).abs_diff(iterations(sweep, host)) <= iterations(sweep, host) / 8
         && host.hints < MOST_HINTS;
     let next_tile = sweep.axes[0].tile as isize * operand.tile_strides[0];
     let hint = Operand {

@@ -57,6 +57,7 @@ impl Bound {
     ///
     /// # Errors
     /// As for [`Program::run`].
+    #[inline]
     pub fn run(&mut self, inputs: &[View], targets: &mut [ViewMut]) -> Result<()> {
         let shared = &*self.program.0;
         let result = self.executable.as_ref().and_then(|executable| {

@@ -8,7 +8,7 @@ use stridefuse_plan::plan::Sweep;
 /// The work that pays for waking one more thread.
 const NANOSECONDS_PER_THREAD: f64 = 30_000.0;
 /// How long the caller polls for the last tiles before it sleeps.
-const MOST_SPINS: usize = 4000;
+const MOST_POLLS: usize = 200;
 
 /// How many threads the sweep can keep busy.
 #[inline]
@@ -44,9 +44,10 @@ fn share_among(threads: usize, tiles: usize, run: &(dyn Fn(usize, Range<usize>) 
             scope.spawn(move |_| work(thread));
         }
         work(0);
-        // Waking from the scope's own wait takes longer than a last tile does.
-        (0..MOST_SPINS)
+        // Waking from the scope's own wait takes longer than a last tile does. Yielding lets a
+        // worker finish that the system has put on this very core.
+        (0..MOST_POLLS)
             .take_while(|_| working.load(Relaxed) > 0)
-            .for_each(|_| std::hint::spin_loop());
+            .for_each(|_| std::thread::yield_now());
     });
 }
