@@ -45,3 +45,12 @@ pub fn workload(name: &str) -> String {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../crates/stridefuse-bench/workloads");
     std::fs::read_to_string(folder.join(name).with_extension("sf")).expect("the workload exists")
 }
+
+/// Runs the manual's examples.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../../README.md")]
+    struct Readme;
+    #[doc = include_str!("../../docs/guide.md")]
+    struct Guide;
+}

@@ -47,7 +47,8 @@ pub use builder::{Graph, Indices, Number, Operand, Shape, Size, Value};
 pub use config::{ResolvedRope, RopeConfig};
 pub use half::{bf16, f16};
 pub use program::{
-    Agreement, Backend, Bound, Explanation, Options, Port, Program, Shapes, Stage, Stats, Target,
+    Agreement, Backend, Bound, Explanation, KernelProfile, Options, Port, Profile, Program, Shapes,
+    Stage, Stats, Target,
 };
 pub use stridefuse_ir::layout::{Blocks, LayoutKind, MatrixClass};
 pub use stridefuse_ir::rope::{Angles, Pairing, Rope, Rotation, SectionOrder};

@@ -1,8 +1,9 @@
 //! Everything between the QKV matmul and attention, for one decoder layer: split, per-head RMSNorm,
 //! RoPE, and the write into f16 caches. It decodes 4,096 positions with the code of the first.
+//! With `--dot` it prints the graph for Graphviz instead.
 
 use std::time::Instant;
-use stridefuse::{DType, Graph, Pairing, Rope, Tensor, Value, View};
+use stridefuse::{DType, Graph, Pairing, Rope, Stage, Tensor, Value, View};
 use stridefuse_examples::Result;
 
 const HEADS: usize = 32;
@@ -34,6 +35,13 @@ fn graph() -> Graph {
 
 fn main() -> Result<()> {
     let program = graph().compile()?;
+    if std::env::args().any(|argument| argument == "--dot") {
+        print!(
+            "{}",
+            program.explain(&[("tokens", 512), ("capacity", POSITIONS)])?.stage(Stage::Dot)?
+        );
+        return Ok(());
+    }
     println!(
         "A prompt of 512 tokens takes {}",
         program.explain(&[("tokens", 512), ("capacity", POSITIONS)])?

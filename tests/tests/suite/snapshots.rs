@@ -45,6 +45,15 @@ fn swiglu() {
 }
 
 #[test]
+fn kernels_with_a_temporary_between_them() {
+    let text = "q = input f32[8, n, 64]\nk = input f32[2, n, 64]\nat = input i32[]\ncache = input f32[2, 4096, 64]\n\
+        count = iota(length=n)\np = add(at, count)\nq_turned = rope_at(q, p, pairing=half)\nk_turned = rope_at(k, p, pairing=half)\n\
+        y = softmax(q_turned)\nstore(cache, k_turned, axis=1, offset=at)\noutput y";
+    let dot = ("dot", Backend::Auto, Stage::Dot, Target::X86_64V3);
+    assert_snapshots("rope_and_cache", text, &[("n", 100)], &[LISTINGS[1], dot]);
+}
+
+#[test]
 fn plans() {
     for name in ["adam", "rope_interleaved", "rope_qkv_view", "transpose_add"] {
         assert_snapshots(name, &workload(name), &[], &LISTINGS[1..2]);

@@ -34,14 +34,20 @@ pub fn execute(args: &Args) -> Result<String> {
     let times = job.report(microseconds_per_call(|| program.run(&inputs, &mut targets)))?;
     let (min_us, median_us) = (times[0], times[times.len() / 2]);
 
+    let profile = job.report(program.profile(&inputs, &mut targets))?;
+
     let backend = program.backend().name();
     if args.json {
+        let kernels = profile.kernels().iter().map(|kernel| {
+            json!({ "name": kernel.name, "us": kernel.time.as_secs_f64() * 1e6, "bytes_moved": kernel.bytes_moved })
+        });
         let report = json!({
             "backend": backend,
             "first_call_ms": first_call_ms,
             "median_us": median_us,
             "min_us": min_us,
             "bytes_moved": bytes_moved,
+            "profile": kernels.collect::<Vec<_>>(),
         });
         return Ok(format!("{report:#}"));
     }
@@ -50,7 +56,7 @@ pub fn execute(args: &Args) -> Result<String> {
         "back end    {backend}\n\
          first call  {first_call_ms:.2} ms, compilation included\n\
          warm call   {median_us:.2} µs median, {min_us:.2} µs at best\n\
-         memory      {rate:.1} GB/s"
+         memory      {rate:.1} GB/s\n\n{profile}"
     ))
 }
 

@@ -7,7 +7,7 @@ use crate::flow::{Flow, Kind, Root, Write};
 use crate::plan::{Buffer, BufferId};
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
-use stridefuse_ir::DType;
+use stridefuse_ir::{DType, NodeId};
 
 /// The elements of a buffer that a nest loads or stores.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -24,6 +24,8 @@ pub struct Nest {
     pub accesses: Vec<Access>,
     /// Its slots count `accesses`, and its classes are not known yet.
     pub body: Body,
+    /// The nodes of the graph that it computes at least a part of.
+    pub nodes: Vec<NodeId>,
 }
 
 struct Builder {
@@ -39,6 +41,7 @@ impl Nest {
             space: pieces[0].space.clone(),
             accesses: Vec::with_capacity(8),
             body: Body::default(),
+            nodes: Vec::new(),
         };
         let terms = FxHashMap::with_capacity_and_hasher(
             pieces[0].order.len() * pieces.len(),
@@ -113,6 +116,11 @@ impl Builder {
         for &id in piece.order.iter().rev() {
             let visit = &piece.visits[id];
             let prim = &flow.prims[visit.prim];
+            if !matches!(visit.source, Source::Loaded(_, None))
+                && self.nest.nodes.last() != Some(&prim.node)
+            {
+                self.nest.nodes.push(prim.node);
+            }
             let term = match (&visit.source, &prim.kind) {
                 (Source::Same(other), _) => {
                     terms[id] = terms[*other];

@@ -1,5 +1,6 @@
 //! The plan of a call: all that running it takes, short of machine code and addresses.
 
+mod dot;
 mod print;
 mod verify;
 
@@ -205,6 +206,8 @@ pub struct Nest {
     pub body: Body,
     /// How many operands, the last ones, are only prefetched.
     pub hints: usize,
+    /// The nodes of the graph that it computes at least a part of.
+    pub nodes: Vec<NodeId>,
 }
 
 impl Nest {

@@ -87,23 +87,36 @@ impl Listing<'_> {
         }
     }
 
-    /// The names of what `nests` write to homes that `counts` accepts, each once.
-    pub fn written<'n>(
+    /// The buffers that `nests` write, in homes that `counts` accepts.
+    pub(super) fn stored<'n>(
         &self,
         nests: impl Iterator<Item = &'n Nest>,
         counts: impl Fn(Home) -> bool,
-    ) -> Vec<String> {
+    ) -> BTreeSet<usize> {
         let stored = nests
             .flat_map(|nest| nest.body.stores.iter().map(|(slot, _)| &nest.operands[slot.access]));
-        let buffers: BTreeSet<_> =
-            stored.filter(|operand| counts(operand.home)).map(|operand| operand.buffer).collect();
-        buffers.into_iter().map(|buffer| self.buffer_name(buffer)).collect()
+        stored.filter(|operand| counts(operand.home)).map(|operand| operand.buffer).collect()
+    }
+
+    fn names(&self, buffers: BTreeSet<usize>) -> String {
+        buffers.into_iter().map(|buffer| self.buffer_name(buffer)).collect::<Vec<_>>().join(", ")
+    }
+
+    /// The name of a nest's code in a profiler: what it writes, and its first ops.
+    pub fn symbol(&self, nest: &Nest) -> String {
+        let ops: Vec<_> = op_counts(nest).into_iter().take(6).map(|(name, _)| name).collect();
+        format!(
+            "stridefuse::{} ({})",
+            self.names(self.stored([nest].into_iter(), |_| true)),
+            ops.join(", ")
+        )
     }
 
     /// The names of a kernel's results.
     pub fn kernel_name(&self, kernel: &[Sweep]) -> String {
-        self.written(kernel.iter().flat_map(|sweep| &sweep.nests), |home| home != Home::Scratch)
-            .join(", ")
+        self.names(
+            self.stored(kernel.iter().flat_map(|sweep| &sweep.nests), |home| home != Home::Scratch),
+        )
     }
 
     /// The whole plan. `note` gives a remark on a nest, such as which back end takes it.
@@ -170,14 +183,7 @@ impl Listing<'_> {
     }
 
     fn materialised(&self, out: &mut dyn Write, sweeps: &[Sweep]) -> fmt::Result {
-        let nests = sweeps.iter().flat_map(|sweep| &sweep.nests);
-        let mut stored: Vec<_> = nests
-            .flat_map(|nest| {
-                nest.body.stores.iter().map(|(slot, _)| nest.operands[slot.access].buffer)
-            })
-            .collect();
-        stored.dedup();
-        for id in stored {
+        for id in self.stored(sweeps.iter().flat_map(|sweep| &sweep.nests), |_| true) {
             let buffer = &self.plan.buffers[id];
             let Some((_, reason)) = buffer.materialised else { continue };
             let kind = if buffer.home == Home::Scratch { "scratch" } else { "temporary" };
@@ -238,14 +244,7 @@ impl Listing<'_> {
                 operand,
             )?;
         }
-        let mut ops: Vec<(&str, usize)> = Vec::new();
-        for (term, _) in &nest.body.terms {
-            let Term::Calc(calc, _) = term else { continue };
-            match ops.iter_mut().find(|(name, _)| *name == calc.name()) {
-                Some((_, count)) => *count += 1,
-                None => ops.push((calc.name(), 1)),
-            }
-        }
+        let ops = op_counts(nest);
         if !ops.is_empty() {
             let ops =
                 ops.iter().map(
@@ -263,4 +262,17 @@ impl Listing<'_> {
         let verb = if nest.body.streams { "stream" } else { "store" };
         operands(true).try_for_each(|(access, operand)| line(out, verb, access, operand))
     }
+}
+
+/// How often the body has each op, in the order of first use.
+fn op_counts(nest: &Nest) -> Vec<(&'static str, usize)> {
+    let mut ops: Vec<(&str, usize)> = Vec::new();
+    for (term, _) in &nest.body.terms {
+        let Term::Calc(calc, _) = term else { continue };
+        match ops.iter_mut().find(|(name, _)| *name == calc.name()) {
+            Some((_, count)) => *count += 1,
+            None => ops.push((calc.name(), 1)),
+        }
+    }
+    ops
 }

@@ -160,7 +160,7 @@ impl Loops {
     pub fn finish(mut self, nest: fuse::Nest, buffers: &[Buffer]) -> Nest {
         self.sort_and_merge(lead(&nest, buffers));
         self.choose_vector_loop(&nest);
-        let fuse::Nest { accesses, mut body, .. } = nest;
+        let fuse::Nest { accesses, mut body, nodes, .. } = nest;
 
         // An access with stride 2 and its neighbour one element on become the parts of one.
         let step = |access: usize| self.levels[0].strides[access];
@@ -233,6 +233,6 @@ impl Loops {
             extent: level.extent as usize,
             axis: level.tile.map(|(axis, _)| axis),
         });
-        Nest { loops: loops.collect(), operands, body, hints: 0 }
+        Nest { loops: loops.collect(), operands, body, hints: 0, nodes }
     }
 }

@@ -81,6 +81,7 @@ pub fn stage(mut nest: Nest, buffers: &mut Vec<Buffer>) -> Result<(Kernel, Vec<C
         copies.push(Nest {
             space: nest.space.clone(),
             accesses: vec![source, Access { is_store: true, ..tile.clone() }],
+            nodes: Vec::new(),
             body,
         });
         nest.accesses[access] = tile;

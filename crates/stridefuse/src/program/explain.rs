@@ -23,10 +23,12 @@ pub enum Stage {
     Clif,
     /// Each loop nest's machine instructions.
     Asm,
+    /// The graph in Graphviz's DOT, with its kernels as clusters.
+    Dot,
 }
 
 impl Stage {
-    const ALL: [Self; 5] = [Self::Graph, Self::Plan, Self::Lanes, Self::Clif, Self::Asm];
+    const ALL: [Self; 6] = [Self::Graph, Self::Plan, Self::Lanes, Self::Clif, Self::Asm, Self::Dot];
 
     /// The spelling on the command line.
     pub const fn name(self) -> &'static str {
@@ -36,6 +38,7 @@ impl Stage {
             Self::Lanes => "lanes",
             Self::Clif => "clif",
             Self::Asm => "asm",
+            Self::Dot => "dot",
         }
     }
 
@@ -165,6 +168,7 @@ impl Explanation {
         match stage {
             Stage::Graph => Ok(self.program.0.interface.graph.to_string()),
             Stage::Plan => Ok(fmt::from_fn(|f| self.write_plan(f, backend)).to_string()),
+            Stage::Dot => Ok(fmt::from_fn(|f| self.listing().write_dot(f)).to_string()),
             Stage::Lanes => self.each_leaf(backend, |leaf, _| Ok(leaf.to_string())),
             Stage::Clif => self
                 .each_leaf(backend, |leaf, _| codegen::clif(leaf, target).map_err(backend_error)),
@@ -172,6 +176,13 @@ impl Explanation {
                 codegen::assembly(emitter, leaf, target).map_err(backend_error)
             }),
         }
+    }
+
+    /// The name of each kernel, and the bytes that it moves.
+    pub(super) fn traffic(&self) -> impl Iterator<Item = (String, usize)> {
+        self.plan
+            .kernels()
+            .map(|kernel| (self.listing().kernel_name(kernel), self.plan.bytes_moved(kernel)))
     }
 
     fn listing(&self) -> Listing<'_> {

@@ -129,8 +129,7 @@ impl Jit {
             return Ok(code.clone());
         }
         let listing = Listing { plan, graph: &interface.graph, ports: &interface.ports };
-        let name =
-            format!("stridefuse::{}", listing.written(std::iter::once(nest), |_| true).join("+"));
+        let name = listing.symbol(nest);
         let (leaf, emitter, _) = lower(&nest.body, self.backend);
         let code = Arc::new(Code::compile(emitter, &leaf, &name).map_err(backend_error)?);
         leaves.code.insert(hash, (nest.body.clone(), code.clone()));

@@ -7,6 +7,7 @@ mod jit;
 mod lru;
 mod options;
 mod oracle;
+mod profile;
 
 pub use bound::Bound;
 pub use explain::{Explanation, Stage, Target};
@@ -14,6 +15,7 @@ pub use interface::{Port, Shapes};
 pub use jit::Stats;
 pub use options::{Backend, Options};
 pub use oracle::Agreement;
+pub use profile::{KernelProfile, Profile};
 
 use crate::runtime::Call;
 use crate::{Graph, Layout, Result, Tensor, View, ViewMut};
