@@ -28,6 +28,7 @@
 //! | Compile and run it | [`Graph::compile`], [`Options`] and [`Program`] |
 //! | See what it compiles to | [`Program::explain`] |
 //! | Lend your memory to a call | [`View`] and [`ViewMut`] |
+//! | Lend an ndarray array | `View::from_array` and `ViewMut::from_array`, with the feature `ndarray` |
 //! | Own a result | [`Tensor`] |
 //! | Get a model's RoPE from its `config.json` | `RopeConfig`, with the default feature `config` |
 //! | Ask questions about strides | [`Layout`] |

@@ -2,6 +2,7 @@
 //! each one more costs a link.
 
 mod accesses;
+mod arrays;
 mod errors;
 mod faults;
 mod fusion;

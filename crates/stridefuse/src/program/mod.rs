@@ -115,6 +115,15 @@ impl Program {
             .port_shapes(&interface.graph.resolve(&interface.bind_dims(dims.iter().copied())?)?))
     }
 
+    /// The shapes of a call on these `inputs` and `updated` inputs, for a caller that allocates the
+    /// outputs itself.
+    ///
+    /// # Errors
+    /// If a tensor does not fit its [`Port`], or the graph does not work at these sizes.
+    pub fn shapes_for(&self, inputs: &[View], updated: &[View]) -> Result<Shapes> {
+        Ok(self.0.interface.port_shapes(&self.resolve_inputs(inputs, updated)?.1))
+    }
+
     /// How much it has compiled so far.
     pub fn stats(&self) -> Stats {
         self.0.jit.stats()

@@ -1,5 +1,7 @@
 //! Tensors: the caller's memory as [`View`] and [`ViewMut`], and our own as [`Tensor`].
 
+#[cfg(feature = "ndarray")]
+mod array;
 mod buffer;
 mod element;
 mod owned;
