@@ -15,8 +15,8 @@ fn with_constant(element: Element, op: Binary, bits: u64) -> Leaf {
         accesses: vec![Access { element, class: Class::Unit }; 2],
         insts: insts.map(|inst| (inst, element.width())).to_vec(),
         stores: vec![Store { access: 1, value: Value(2), second: None, offset: None }],
-        fold: None,
         idempotent: true,
+        ..Leaf::default()
     }
 }
 
