@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, PoisonError, RwLock};
 use stridefuse_plan::plan::Sweep;
 
 /// The work that pays for waking one more thread.
@@ -39,15 +40,44 @@ fn share_among(threads: usize, tiles: usize, run: &(dyn Fn(usize, Range<usize>) 
         }
         working.fetch_sub(1, Relaxed);
     };
-    rayon::in_place_scope(|scope| {
-        for thread in 1..threads {
-            scope.spawn(move |_| work(thread));
-        }
-        work(0);
-        // Waking from the scope's own wait takes longer than a last tile does. Yielding lets a
-        // worker finish that the system has put on this very core.
-        (0..MOST_POLLS)
-            .take_while(|_| working.load(Relaxed) > 0)
-            .for_each(|_| std::thread::yield_now());
-    });
+    let loan = Loan(Arc::default());
+    // SAFETY: only the lifetime changes. Workers use the reference under the read lock alone, and
+    // `loan` takes it back under the write lock before `work` goes out of scope, panic or not.
+    let lent = unsafe { std::mem::transmute::<Work<'_>, Work<'static>>(&work) };
+    loan.set(Some(lent));
+    for thread in 1..threads {
+        let shared = loan.0.clone();
+        rayon::spawn(move || {
+            if let Ok(Some(work)) = shared.try_read().as_deref() {
+                work(thread);
+            }
+        });
+    }
+    work(0);
+    // Waking from a wait for the lock takes longer than a last tile does. Yielding lets a worker
+    // finish that the system has put on this very core.
+    (0..MOST_POLLS)
+        .take_while(|_| working.load(Relaxed) > 0)
+        .for_each(|_| std::thread::yield_now());
+}
+
+type Work<'a> = &'a (dyn Fn(usize) + Sync);
+
+/// Work that the pool may join until this is dropped.
+///
+/// A rayon scope would wait for jobs that have not started, and run other jobs meanwhile. Either
+/// deadlocks if the caller holds a lock that those other jobs want, as on a host's tensors. This
+/// waits only for the workers that are running tiles.
+struct Loan(Arc<RwLock<Option<Work<'static>>>>);
+
+impl Loan {
+    fn set(&self, work: Option<Work<'static>>) {
+        *self.0.write().unwrap_or_else(PoisonError::into_inner) = work;
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        self.set(None);
+    }
 }
