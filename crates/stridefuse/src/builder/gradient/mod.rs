@@ -48,7 +48,27 @@ impl Graph {
     /// If a name is not that of a float input, the graph has a store, or the gradient has to pass
     /// through an op that has none: `gather`, and the `repeats` and `part` of another gradient.
     pub fn gradient(&self, wrt: &[&str]) -> Result<Graph> {
+        self.backward(None, wrt)
+    }
+
+    /// [`Self::gradient`] of the one float `output`. It takes no gradient for the others.
+    ///
+    /// # Errors
+    /// As for [`Self::gradient`], and if no float output has this name.
+    pub fn gradient_of(&self, output: &str, wrt: &[&str]) -> Result<Graph> {
+        self.backward(Some(output), wrt)
+    }
+
+    fn backward(&self, only: Option<&str>, wrt: &[&str]) -> Result<Graph> {
         let forward = self.finish()?;
+        let floats =
+            forward.outputs().iter().filter(|output| forward[output.node].dtype.is_float());
+        let outputs: Vec<_> =
+            floats.filter(|output| only.is_none_or(|name| *name == *output.name)).collect();
+        if let (Some(name), []) = (only, &outputs[..]) {
+            let found = format_args!("`{name}`");
+            return Err(Error::new(ErrorKind::Graph, "the name of a float output", found));
+        }
         if let Some(store) = forward.stores().first() {
             return Err(forward.blame_store(store, no_gradient("store")));
         }
@@ -75,9 +95,7 @@ impl Graph {
             gradients[id.index()] =
                 Some(gradients[id.index()].map_or(part, |sum: Value<'_>| sum + part));
         };
-        for output in
-            forward.outputs().iter().filter(|output| forward[output.node].dtype.is_float())
-        {
+        for output in outputs {
             add(
                 &mut gradients,
                 output.node,
