@@ -1,0 +1,55 @@
+use crate::calls::sum;
+use crate::{assert_close, assert_refused, random, values};
+use candle_core::{DType, Device::Cpu, Result, Tensor};
+use rayon::prelude::*;
+use stridefuse::Graph;
+use stridefuse_candle::Fused;
+
+#[test]
+fn inputs_may_share_a_storage_but_destinations_may_not() -> Result<()> {
+    let (sum, x) = (sum()?, random(0, (2, 4)));
+    let (first, second, before) = (x.get(0)?, x.get(1)?, x.copy()?);
+    assert_close(&sum.eval(&[&first, &second])?[0], &(&first + &second)?, 0.0);
+    assert_refused(sum.run(&[&first, &first], &[&first]), &["`y`", "shares it with `a`"]);
+    assert_refused(sum.run(&[&random(1, 4), &first], &[&second]), &["shares it with `b`"]);
+
+    let graph = Graph::parse("x = input f32[4]\ny = neg(x)\nz = abs(x)\noutput y, z").unwrap();
+    let both = Fused::new(&graph)?.run(&[&random(1, 4)], &[&first, &second]);
+    assert_refused(both, &["`z`", "shares it with `y`"]);
+    assert_close(&x, &before, 0.0);
+    Ok(())
+}
+
+#[test]
+fn a_guard_that_the_caller_holds_is_an_error() -> Result<()> {
+    let (x, y) = (random(0, 4), random(1, 4));
+    let _guard = y.storage_and_layout();
+    assert_refused(sum()?.run(&[&x, &x], &[&y]), &["`y`", "stayed locked"]);
+    Ok(())
+}
+
+/// Calls that are large enough to use the pool, from inside it and outside, want the same storages
+/// in opposite orders, as do candle's own ops.
+#[test]
+fn contending_calls_all_finish() -> Result<()> {
+    const LENGTH: usize = 1 << 19;
+    let graph = Graph::new();
+    let [a, b, total] = ["a", "b", "total"].map(|name| graph.input::<f32>(name, [LENGTH]));
+    graph.store(total, total + (a - b).cos());
+    let count = Fused::new(&graph)?;
+    let zeros = || Tensor::zeros(LENGTH, DType::F32, &Cpu);
+    let pair = [zeros()?, zeros()?];
+    let job = |i: usize| {
+        let (this, other) = (&pair[i % 2], &pair[1 - i % 2]);
+        count.run(&[other, other], &[this])?;
+        (this + other).map(drop)
+    };
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(4).build().unwrap();
+    std::thread::scope(|scope| {
+        scope.spawn(|| (0..100).try_for_each(job).unwrap());
+        scope.spawn(|| pool.install(|| (0..100).into_par_iter().try_for_each(job)).unwrap());
+        (0..100).into_par_iter().try_for_each(job).unwrap();
+    });
+    assert!(pair.iter().flat_map(values).all(|total| total == 150.0));
+    Ok(())
+}
