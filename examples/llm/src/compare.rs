@@ -1,6 +1,6 @@
 //! Times the model on plain candle and with stridefuse, taking turns pass by pass.
 
-use crate::engine::{Engine, Plain};
+use crate::engine::{Engine, Fusing, Plain};
 use crate::model::{Model, Session, Timing};
 use anyhow::{Result, ensure};
 use std::time::Duration;
@@ -8,17 +8,14 @@ use std::time::Duration;
 /// The time of plain candle, then that with stridefuse.
 type Pair = [Timing; 2];
 
-pub fn run(
-    model: &Model,
-    fusing: &dyn Engine,
-    prompt: &[u32],
-    tokens: usize,
-    rounds: usize,
-) -> Result<()> {
-    let engines = [&Plain as &dyn Engine, fusing];
-    // The first round compiles the kernels and warms the allocator.
-    round(model, engines, prompt, 2, 0)?;
-    let rounds = (0..rounds).map(|turn| round(model, engines, prompt, tokens, turn));
+pub fn run(model: &Model, prompt: &[u32], tokens: usize, rounds: usize) -> Result<()> {
+    let rounds = (0..rounds).map(|turn| {
+        // New programs, so that each KV length has to be planned, as in a first generation. A
+        // short run compiles their kernels.
+        let engines = [&Plain as &dyn Engine, &Fusing::new(&model.config)?];
+        round(model, engines, prompt, 1, turn)?;
+        round(model, engines, prompt, tokens, turn)
+    });
     let (prefills, decodes): (Vec<_>, Vec<_>) = rounds.collect::<Result<_>>()?;
 
     println!(

@@ -62,7 +62,7 @@ fn main() -> Result<()> {
             let Arguments { prefill, tokens, rounds, .. } = arguments;
             let ids = encode(&tokenizer, &arguments.prompt)?;
             let prompt: Vec<_> = ids.into_iter().cycle().take(prefill as usize).collect();
-            compare::run(&model, &engine, &prompt, tokens as usize, rounds as usize)
+            compare::run(&model, &prompt, tokens as usize, rounds as usize)
         } else {
             generate(&model, &engine, &tokenizer, &arguments)
         }
