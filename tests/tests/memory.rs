@@ -70,6 +70,26 @@ fn a_warm_call_on_one_thread_allocates_nothing() {
 }
 
 #[test]
+fn warm_stores_allocate_nothing() {
+    let _turn = TURN.lock();
+    let stores = [
+        "y = softmax(x)\nstore(x, y)",
+        "t = permute(x, axes=[1, 0])\ny = add(x, t)\nstore(x, y)",
+        "rows = iota(length=40)\nback = flip(rows, axis=0)\nstore(x, x, axis=0, rows=back)",
+    ];
+    for store in stores {
+        for program in
+            jits().map(|jit| compile_for(&format!("x = input f32[40, 40]\n{store}"), jit))
+        {
+            let mut x = [1.0f32; 1600];
+            let targets = &mut [stridefuse::ViewMut::new(&mut x, &[40, 40]).unwrap()];
+            program.run(&[], targets).unwrap();
+            assert_eq!(allocations(|| program.run(&[], targets).unwrap()), 0, "{store}");
+        }
+    }
+}
+
+#[test]
 fn views_up_to_rank_six_allocate_nothing() {
     let (shape, mut data) = ([2; 6], [0u8; 64]);
     let make = || {

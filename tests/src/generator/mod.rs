@@ -14,15 +14,31 @@ const SIZES: &[usize] =
     &[1, 1, 2, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 9, 12, 16, 17, 32, 33, 64, 100, 1100];
 /// No value has more elements, so that a graph takes milliseconds.
 const MOST_ELEMENTS: usize = 6000;
+/// One graph in this many is large enough to be cut into tiles and shared among threads.
+const LARGE_EVERY: u64 = 12;
+const LARGE_SIZES: &[usize] = &[2, 3, 6, 16, 24, 40, 64, 130, 257, 600, 1100, 40_000];
+const LARGE_ELEMENTS: std::ops::RangeInclusive<usize> = 20_000..=150_000;
 
 /// A graph that is sound, and the same for the same `seed`.
 pub fn random_graph(seed: u64) -> String {
-    let mut graph = Writer { rng: Rng::with_seed(seed), text: String::new(), values: Vec::new() };
-    let (dtype, rank) = (rules::dtype(&mut graph), graph.pick(&[0, 1, 1, 2, 2, 2, 3, 3, 3, 4]));
+    let (sizes, elements) = if seed.is_multiple_of(LARGE_EVERY) {
+        (LARGE_SIZES, LARGE_ELEMENTS)
+    } else {
+        (SIZES, 0..=MOST_ELEMENTS)
+    };
+    let most_elements = *elements.end();
+    let mut graph = Writer {
+        rng: Rng::with_seed(seed),
+        text: String::new(),
+        values: Vec::new(),
+        most_elements,
+    };
+    let dtype = rules::dtype(&mut graph);
     let shape = loop {
-        let size = |_| if graph.rng.u8(..60) == 0 { 0 } else { graph.pick(SIZES) };
+        let rank = graph.pick(&[0, 1, 1, 2, 2, 2, 3, 3, 3, 4]);
+        let size = |_| if graph.rng.u8(..60) == 0 { 0 } else { graph.pick(sizes) };
         let shape: Vec<_> = (0..rank).map(size).collect();
-        if fits(&shape) {
+        if graph.fits(&shape) && elements.contains(&shape.iter().product()) {
             break shape;
         }
     };
@@ -46,10 +62,6 @@ pub fn random_graph(seed: u64) -> String {
     format!("{}output {}\n", graph.text, outputs.join(", "))
 }
 
-fn fits(shape: &[usize]) -> bool {
-    shape.iter().map(|&size| size.max(1)).product::<usize>() <= MOST_ELEMENTS
-}
-
 /// A value of the graph being written. It displays as its name.
 #[derive(Clone)]
 struct Value {
@@ -68,9 +80,14 @@ struct Writer {
     rng: Rng,
     text: String,
     values: Vec<Value>,
+    most_elements: usize,
 }
 
 impl Writer {
+    fn fits(&self, shape: &[usize]) -> bool {
+        shape.iter().map(|&size| size.max(1)).product::<usize>() <= self.most_elements
+    }
+
     fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
         choices[self.rng.usize(..choices.len())]
     }

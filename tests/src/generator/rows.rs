@@ -1,11 +1,11 @@
 //! The rules for reductions, indexing and stores.
 
 use super::rules::{flip, permute, slice};
-use super::{Value, Writer, fits};
+use super::{Value, Writer};
 use std::fmt::Write;
 use stridefuse::DType;
 
-const INDEX_DTYPES: &[DType] = &[DType::I32, DType::I64, DType::U16, DType::U64];
+const INDEX_DTYPES: &[DType] = &[DType::I32, DType::I64, DType::U32, DType::U64];
 
 pub fn reduce(graph: &mut Writer, x: &Value) -> Option<Value> {
     let (axis, spelled) = graph.axis(x)?;
@@ -74,7 +74,7 @@ fn indices(graph: &mut Writer, shape: Vec<usize>, end: usize) -> Value {
 pub fn gather(graph: &mut Writer, x: &Value) -> Option<Value> {
     let (&rows, row) = x.shape.split_first().filter(|(rows, _)| **rows > 0)?;
     let picked = graph.pick(&[&[][..], &[1], &[5], &[19], &[2, 3]]);
-    let shape = Some([picked, row].concat()).filter(|shape| fits(shape))?;
+    let shape = Some([picked, row].concat()).filter(|shape| graph.fits(shape))?;
     let indices = indices(graph, picked.into(), rows);
     Some(graph.define(x.dtype, shape, format!("gather({x}, {indices})")))
 }

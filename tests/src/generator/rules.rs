@@ -1,6 +1,6 @@
 //! The ops that random graphs are made of.
 
-use super::{SIZES, Value, Writer, fits, rows};
+use super::{SIZES, Value, Writer, rows};
 use stridefuse::{DType, Graph, Layout};
 
 /// Writes a node over a value, or declines if the op does not suit it.
@@ -198,7 +198,7 @@ fn broadcast(graph: &mut Writer, x: &Value) -> Option<Value> {
     let shape: Vec<_> =
         padded.map(|&size| if size == 1 { graph.pick(SIZES) } else { size }).collect();
     let definition = format!("broadcast({x}, shape={shape:?})");
-    fits(&shape).then(|| graph.define(x.dtype, shape, definition))
+    graph.fits(&shape).then(|| graph.define(x.dtype, shape, definition))
 }
 
 fn concat(graph: &mut Writer, x: &Value) -> Option<Value> {
@@ -212,7 +212,7 @@ fn concat(graph: &mut Writer, x: &Value) -> Option<Value> {
     for _ in 0..graph.rng.usize(1..=2) {
         let earlier = graph.earlier(joins).filter(|_| graph.rng.u8(..3) != 0);
         let size = earlier.as_ref().map_or_else(|| graph.pick(SIZES), |part| part.shape[axis]);
-        if fits(&with(total + size)) {
+        if graph.fits(&with(total + size)) {
             parts.push(earlier.unwrap_or_else(|| graph.input(x.dtype, with(size))).to_string());
             total += size;
         }
