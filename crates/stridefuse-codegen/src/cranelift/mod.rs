@@ -17,7 +17,7 @@ use cranelift_codegen::{CompiledCode, Context};
 use cranelift_module::{FuncId, ModuleReloc};
 use stridefuse_plan::lanes::Leaf;
 
-#[cfg(test)]
+#[cfg(all(test, target_arch = "x86_64"))]
 pub(crate) use isa::with_settings;
 pub(crate) use isa::{host_isa, isa};
 pub(crate) use libcalls::libcall;

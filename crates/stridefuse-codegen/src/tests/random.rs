@@ -48,8 +48,17 @@ pub fn leaf(
         let stores = maker.rng.usize(1..=stores);
         (1..=stores).for_each(|store| maker.store(store == stores));
     }
-    maker.leaf.verify().unwrap();
-    maker.leaf
+    let mut leaf = maker.leaf;
+    if rng.bool() {
+        let moving = (0..leaf.accesses.len())
+            .filter(|&access| leaf.accesses[access].class.stride().is_some());
+        leaf.prefetches = moving.map(|access| Prefetch { access, ahead: 512 }).collect();
+        // The verifier knows which stores may stream.
+        leaf.streams = true;
+        leaf.streams = leaf.verify().is_ok();
+    }
+    leaf.verify().unwrap();
+    leaf
 }
 
 struct Maker<'a> {

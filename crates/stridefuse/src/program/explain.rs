@@ -160,7 +160,7 @@ impl Explanation {
             Target::X86_64V3 => (Backend::Avx2, codegen::Target::X86_64V3),
             Target::Aarch64 => (Backend::Cranelift, codegen::Target::Aarch64),
         };
-        let backend = if self.program.backend() == Backend::Cranelift || stage == Stage::Clif {
+        let backend = if self.program.0.requested == Backend::Cranelift || stage == Stage::Clif {
             Backend::Cranelift
         } else {
             backend

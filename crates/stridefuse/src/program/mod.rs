@@ -54,6 +54,8 @@ struct Shared {
     interface: Interface,
     /// Never `Auto`.
     backend: Backend,
+    /// What the options asked for, which is the same on every host.
+    requested: Backend,
     threads: usize,
     keep_layout: bool,
     jit: Jit,
@@ -83,6 +85,7 @@ impl Program {
         Ok(Self(Arc::new(Shared {
             interface: Interface::new(graph, &options.dims)?,
             backend,
+            requested: options.backend,
             threads: if options.threads == 0 { usize::MAX } else { options.threads },
             keep_layout: options.keep_layout,
             jit: Jit::new(backend),
