@@ -3,33 +3,45 @@
 use fastrand::Rng;
 use stridefuse::{DType, Element, Result, Tensor, bf16, f16};
 
-/// Normal random floats, random bools, or integers that count up from 0 and so are fit to be
-/// positions and indices.
-pub fn make(dtype: DType, shape: &[usize], rng: &mut Rng) -> Result<Tensor> {
-    match dtype {
-        DType::F16 => filled(shape, |_| f16::from_f64(normal(rng))),
-        DType::BF16 => filled(shape, |_| bf16::from_f64(normal(rng))),
-        DType::F32 => filled(shape, |_| normal(rng) as f32),
-        DType::F64 => filled(shape, |_| normal(rng)),
-        DType::I8 => filled(shape, |index| index as i8),
-        DType::I16 => filled(shape, |index| index as i16),
-        DType::I32 => filled(shape, |index| index as i32),
-        DType::I64 => filled(shape, |index| index as i64),
-        DType::U8 => filled(shape, |index| index as u8),
-        DType::U16 => filled(shape, |index| index as u16),
-        DType::U32 => filled(shape, |index| index as u32),
-        DType::U64 => filled(shape, |index| index as u64),
-        DType::Bool => filled(shape, |_| rng.bool()),
-        _ => unreachable!("a test makes every dtype"),
-    }
+/// The data is the same in every run, so that a failing check can be repeated.
+const SEED: u64 = 0;
+/// Random data repeats after this many elements, as drawing gigabytes would take a minute. It is
+/// prime, so that rows do not repeat.
+const PERIOD: usize = 1_048_573;
+
+/// Fills with normal random floats, random bools, or integers that count up from 0 and so are fit
+/// to be positions and indices.
+pub fn fill<'a>(mut tensors: impl Iterator<Item = &'a mut Tensor>) -> Result<()> {
+    let rng = &mut Rng::with_seed(SEED);
+    tensors.try_for_each(|tensor| match tensor.dtype() {
+        DType::F16 => draw(tensor, || f16::from_f64(normal(rng))),
+        DType::BF16 => draw(tensor, || bf16::from_f64(normal(rng))),
+        DType::F32 => draw(tensor, || normal(rng) as f32),
+        DType::F64 => draw(tensor, || normal(rng)),
+        DType::Bool => draw(tensor, || rng.bool()),
+        DType::I8 => count(tensor, |index| index as i8),
+        DType::I16 => count(tensor, |index| index as i16),
+        DType::I32 => count(tensor, |index| index as i32),
+        DType::I64 => count(tensor, |index| index as i64),
+        DType::U8 => count(tensor, |index| index as u8),
+        DType::U16 => count(tensor, |index| index as u16),
+        DType::U32 => count(tensor, |index| index as u32),
+        DType::U64 => count(tensor, |index| index as u64),
+        _ => unreachable!("a test fills every dtype"),
+    })
 }
 
-fn filled<T: Element>(shape: &[usize], mut element: impl FnMut(usize) -> T) -> Result<Tensor> {
-    let mut tensor = Tensor::zeros(T::DTYPE, shape)?;
-    for (index, slot) in tensor.as_mut_slice()?.iter_mut().enumerate() {
-        *slot = element(index);
-    }
-    Ok(tensor)
+fn draw<T: Element>(tensor: &mut Tensor, element: impl FnMut() -> T) -> Result<()> {
+    let mut periods = tensor.as_mut_slice()?.chunks_mut(PERIOD);
+    let first = periods.next().unwrap_or_default();
+    first.fill_with(element);
+    periods.for_each(|period| period.copy_from_slice(&first[..period.len()]));
+    Ok(())
+}
+
+fn count<T: Element>(tensor: &mut Tensor, element: impl Fn(usize) -> T) -> Result<()> {
+    tensor.as_mut_slice()?.iter_mut().enumerate().for_each(|(index, slot)| *slot = element(index));
+    Ok(())
 }
 
 /// By the Box-Muller transform.
@@ -40,13 +52,16 @@ fn normal(rng: &mut Rng) -> f64 {
 #[cfg(test)]
 #[test]
 fn floats_are_normal_and_integers_count() {
-    let mut make = {
-        let mut rng = Rng::with_seed(1);
-        move |dtype, length| make(dtype, &[length], &mut rng).unwrap()
+    let make = |dtype, length| {
+        let mut tensor = Tensor::zeros(dtype, &[length]).unwrap();
+        fill([&mut tensor].into_iter()).unwrap();
+        tensor
     };
-    DType::ALL.iter().for_each(|&dtype| assert_eq!(make(dtype, 2).dtype(), dtype));
+    for &dtype in DType::ALL {
+        assert!(make(dtype, 16).as_bytes().iter().any(|&byte| byte != 0), "{dtype}");
+    }
     assert_eq!(make(DType::I32, 3).to_vec::<i32>().unwrap(), [0, 1, 2]);
-    let floats = make(DType::F64, 10_000).to_vec::<f64>().unwrap();
-    let moment = |power| floats.iter().map(|x| x.powi(power)).sum::<f64>() / 1e4;
+    let floats = make(DType::F64, PERIOD + 10_000).to_vec::<f64>().unwrap();
+    let moment = |power| floats[PERIOD..].iter().map(|x| x.powi(power)).sum::<f64>() / 1e4;
     assert!(moment(1).abs() < 0.05 && (moment(2) - 1.0).abs() < 0.05);
 }

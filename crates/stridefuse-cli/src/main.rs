@@ -4,12 +4,12 @@
 
 #![forbid(unsafe_code)]
 
+mod args;
 mod commands;
 mod data;
 mod failure;
+mod files;
 mod job;
-mod source;
-mod tensor_file;
 
 use clap::Parser;
 use commands::{bench, check, explain, rope, run};
@@ -49,8 +49,12 @@ fn main() -> ExitCode {
 
 /// A reader that stops early, as `head` does, has had what it wanted.
 fn print(report: &str) -> Result<(), Failure> {
-    let mut stdout = io::stdout().lock();
-    match report.lines().try_for_each(|line| writeln!(stdout, "{line}")) {
+    let mut stdout = io::BufWriter::new(io::stdout());
+    match report
+        .lines()
+        .try_for_each(|line| writeln!(stdout, "{line}"))
+        .and_then(|()| stdout.flush())
+    {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(Failure::new(format_args!("cannot write to stdout: {error}")))
         }

@@ -22,8 +22,10 @@ pub enum ErrorKind {
     Layout,
     /// An index or a run-time offset out of range.
     Index,
-    /// A call with the wrong number of tensors, or a dimension that nothing binds.
+    /// A call with the wrong number of tensors, or with sizes for dimensions that do not fit.
     Call,
+    /// A named dimension that nothing gives a size.
+    Unbound,
     /// Something larger than the documented limits.
     Limit,
     /// Memory that could not be allocated.
@@ -32,8 +34,12 @@ pub enum ErrorKind {
     Backend,
     /// A result of the JIT that the interpreter contradicts.
     Mismatch,
-    /// A model's config that is malformed, or that does not settle what was asked of it.
+    /// A model's config that is malformed, or that has no RoPE.
     Config,
+    /// A config whose model type is unknown or missing, so that the pairing has to be given.
+    ModelType,
+    /// A config whose layer types rotate differently, or that lacks the one that was chosen.
+    LayerType,
 }
 
 /// Where a node was written.

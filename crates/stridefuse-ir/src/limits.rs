@@ -1,4 +1,4 @@
-//! The sizes past which input is refused. Each is far above what models use.
+//! The sizes past which input is refused. `docs/limits.md` states them for users.
 
 /// Axes of one tensor.
 pub const RANK: usize = 32;
@@ -17,3 +17,5 @@ pub const LAYER_TYPES: usize = 32;
 pub const ROTARY_CHANNELS: usize = 1 << 20;
 /// Items of one list in the text form, such as the operands of a `concat`.
 pub const LIST_ITEMS: usize = 1 << 20;
+/// Bytes of the name of a value or a dimension. The printer repeats a name at each use.
+pub const NAME_BYTES: usize = 255;

@@ -139,7 +139,11 @@ impl Bindings {
     /// The size of `name`, or an error that asks for it.
     pub fn require(&self, name: &str) -> Result<usize> {
         self.get(name).ok_or_else(|| {
-            Error::new(ErrorKind::Call, format_args!("a size for the dimension `{name}`"), "none")
+            Error::new(
+                ErrorKind::Unbound,
+                format_args!("a size for the dimension `{name}`"),
+                "none",
+            )
         })
     }
 

@@ -112,7 +112,7 @@ fn misfits_of_named_sizes_are_refused_in_the_call() {
         resolve("y = iota(length=n*k)", 1 << 40, 1 << 40).unwrap_err().kind(),
         ErrorKind::Limit
     );
-    assert_eq!(resolve("y = iota(length=other)", 1, 1).unwrap_err().kind(), ErrorKind::Call);
+    assert_eq!(resolve("y = iota(length=other)", 1, 1).unwrap_err().kind(), ErrorKind::Unbound);
 }
 
 #[test]

@@ -117,7 +117,9 @@ fn files_as_people_save_them_read_like_clean_ones() {
     let clean = "x = input f32[n, 100]\ny = rope_at(x, 3, pairing=half)\noutput y\n";
     let saved = "\u{feff}# Größe ✓\r\n\r\n\tx\t=\tinput f32 [ n , 1e2, ]  # x\r\n \r\n\
                  y=rope_at(x,3.0,base=1e4,pairing=half,start=0)\r\noutput y";
-    assert_eq!(parse(saved).unwrap().to_string(), clean);
+    for text in [saved, &saved.replace("\r\n", "\r"), &saved.replace("# x\r\n \r\n", "# x\r")] {
+        assert_eq!(parse(text).unwrap().to_string(), clean);
+    }
 }
 
 #[test]
@@ -149,6 +151,7 @@ fn faults_have_a_line_and_a_column() {
         ("y = constant(bits=0x100, dtype=u8)", 5, "the bits of one u8"),
         ("y = constant(x, dtype=u8)", 5, "one literal"),
         ("store(x, x, axis=0)", 1, "`offset`"),
+        ("format 2", 8, "a later release"),
         ("store(x)", 1, "a value"),
         ("output x, x", 11, "`x` again"),
         ("y = neg(x)", 11, "an `output` or a `store`"),
@@ -166,6 +169,7 @@ fn limits_apply() {
         format!("x = input f32[{}]", "1,".repeat(limits::RANK + 1)),
         "x = input f32[4294967296, 4294967296]".into(),
         format!("x = iota(length={}n)", "n*".repeat(limits::RANK)),
+        format!("x = iota(length={})", "n".repeat(limits::NAME_BYTES + 1)),
         format!("x = concat({})", "1,".repeat(limits::LIST_ITEMS + 1)),
     ] {
         assert_eq!(parse(&text).unwrap_err().kind(), ErrorKind::Limit);

@@ -92,7 +92,7 @@ fn bad_text_gives_its_line_and_column() {
 fn a_dimension_needs_one_size() {
     assert_eq!(
         compile_for(TWO_OUTPUTS, Backend::Auto).shapes(&[]).unwrap_err().kind(),
-        ErrorKind::Call
+        ErrorKind::Unbound
     );
     let fixed = compile(TWO_OUTPUTS, Options::new().dim("n", 7));
     assert_eq!(fixed.shapes(&[]).unwrap().targets[0], [7, 4]);

@@ -123,7 +123,25 @@ fn layer_types_are_needed_only_where_they_differ() {
         let config = RopeConfig::from_json(&config.to_string()).unwrap();
         config.resolve().unwrap();
         let error = config.layer_type(refused).resolve().unwrap_err();
-        assert_eq!(error.found(), format!("`{refused}`"));
+        assert_eq!((error.kind(), error.found()), (ErrorKind::LayerType, &*format!("`{refused}`")));
+    }
+}
+
+#[test]
+fn two_keys_that_transformers_drops_are_heeded() {
+    let of = |config: Value| config_of(&json!({"config": config, "layer_type": "full_attention"}));
+    let frequencies = |config| of(config).resolve().unwrap().inv_freq().to_vec();
+
+    let yarn = |truncate| json!({"rope_type": "yarn", "factor": 4, "truncate": truncate});
+    let llama = |settings| json!({"model_type": "llama", "rope_parameters": settings});
+    let by_layer_type = |truncate| frequencies(llama(json!({"full_attention": yarn(truncate)})));
+    assert_eq!(by_layer_type(false), frequencies(llama(yarn(false))));
+    assert_ne!(by_layer_type(false), by_layer_type(true));
+
+    for model_type in ["gemma3_text", "olmo3"] {
+        let config = json!({"model_type": model_type, "head_dim": 4, "rope_theta": 16,
+            "rope_scaling": {"type": "linear", "factor": 2}});
+        assert_eq!(frequencies(config), [0.5, 0.125]);
     }
 }
 
@@ -155,6 +173,7 @@ fn refusals_name_the_cause() {
     }
     let error = resolve("{\n\"é\": ?}").unwrap_err();
     assert_eq!(error.origin(), Some(Origin::Text { line: 2, column: 6 }));
+    assert_eq!(resolve("{}").unwrap_err().kind(), ErrorKind::ModelType);
     assert_eq!(resolve("[]").unwrap_err().kind(), ErrorKind::Config);
 }
 

@@ -1,7 +1,8 @@
 //! `stridefuse bench`.
 
+use crate::args::JobArgs;
 use crate::failure::Result;
-use crate::job::{Job, JobArgs, views, views_mut};
+use crate::job::Job;
 use serde_json::json;
 use std::time::{Duration, Instant};
 
@@ -26,10 +27,10 @@ pub fn execute(args: &Args) -> Result<String> {
     let job = Job::open(&args.job)?;
     let (program, compiling) = timed(|| job.compile())?;
     let mut call = job.call(&program)?;
-    let (mut targets, first_run) = timed(|| job.evaluate(&program, &mut call))?;
+    let (inputs, mut targets) = call.views();
+    let ((), first_run) = timed(|| job.report(program.run(&inputs, &mut targets)))?;
     let first_call_ms = (compiling + first_run).as_secs_f64() * 1e3;
 
-    let (inputs, mut targets) = (views(&call.inputs), views_mut(&mut targets));
     let bytes_moved = job.report(program.explain_call(&inputs, &targets))?.bytes_moved();
     let times = job.report(microseconds_per_call(|| program.run(&inputs, &mut targets)))?;
     let (min_us, median_us) = (times[0], times[times.len() / 2]);

@@ -1,7 +1,8 @@
 //! `stridefuse check`.
 
+use crate::args::JobArgs;
 use crate::failure::Result;
-use crate::job::{Job, JobArgs, views};
+use crate::job::{Call, Job, views};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -12,6 +13,6 @@ pub struct Args {
 pub fn execute(args: &Args) -> Result<String> {
     let job = Job::open(&args.job)?;
     let program = job.compile()?;
-    let call = job.call(&program)?;
-    Ok(job.report(program.check(&views(&call.inputs), &views(&call.updated)))?.to_string())
+    let Call { inputs, updated, .. } = job.call(&program)?;
+    Ok(job.report(program.check(&views(&inputs), &views(&updated)))?.to_string())
 }

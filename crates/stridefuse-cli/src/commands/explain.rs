@@ -1,7 +1,8 @@
 //! `stridefuse explain`.
 
+use crate::args::{JobArgs, one_of};
 use crate::failure::Result;
-use crate::job::{Job, JobArgs, one_of};
+use crate::job::Job;
 use serde_json::json;
 use stridefuse::Stage;
 
@@ -24,8 +25,13 @@ pub fn execute(args: &Args) -> Result<String> {
         // The one stage that does not depend on sizes.
         return Ok(job.graph.to_string());
     }
-    let dims = job.dims_of_input_file(&program)?;
-    let explanation = job.report(program.explain(&dims.iter().collect::<Vec<_>>()))?;
+    let explanation = job.report(if args.job.input.is_some() {
+        let mut call = job.call(&program)?;
+        let (inputs, targets) = call.views();
+        program.explain_call(&inputs, &targets)
+    } else {
+        program.explain(&[])
+    })?;
     if !args.json {
         return job.report(explanation.stage(args.stage.unwrap_or(Stage::Plan)));
     }

@@ -1,8 +1,8 @@
 //! `stridefuse rope`.
 
+use crate::args::one_of;
 use crate::failure::{Failure, Result};
-use crate::source::Source;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use crate::files::Source;
 use serde_json::json;
 use std::path::PathBuf;
 use stridefuse::{Graph, Pairing, ResolvedRope, RopeConfig};
@@ -18,21 +18,17 @@ pub struct Args {
     #[arg(long, value_name = "N")]
     length: Option<usize>,
     /// Override the model type's pairing, or give that of an unknown model type
-    #[arg(long, value_parser = pairings())]
+    #[arg(long, value_parser = one_of(&["half", "interleaved"], Pairing::from_name))]
     pairing: Option<Pairing>,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
 }
 
-fn pairings() -> impl TypedValueParser<Value = Pairing> {
-    PossibleValuesParser::new(Pairing::ALL.iter().map(|pairing| pairing.name()))
-        .try_map(|name| Pairing::from_name(&name).ok_or("not a pairing"))
-}
-
 pub fn execute(args: &Args) -> Result<String> {
     let source = Source::read(&args.config)?;
-    let mut config = RopeConfig::from_json(&source.text).map_err(|error| source.annotate(error))?;
+    let refuse = |error| Failure::in_file(&args.config, source.annotate(&error));
+    let mut config = RopeConfig::from_json(&source.text).map_err(refuse)?;
     if let Some(name) = &args.layer_type {
         config = config.layer_type(name);
     }
@@ -42,16 +38,7 @@ pub fn execute(args: &Args) -> Result<String> {
     if let Some(pairing) = args.pairing {
         config = config.pairing(pairing);
     }
-    let resolved = config.resolve().map_err(|error| {
-        let flag = match error.help() {
-            Some(help) if help.contains("pairing") => "\nhelp: give it with --pairing",
-            _ if error.expected().starts_with("a layer type") => {
-                "\nhelp: give it with --layer-type"
-            }
-            _ => "",
-        };
-        Failure::in_file(&args.config, format_args!("{error}{flag}"))
-    })?;
+    let resolved = config.resolve().map_err(refuse)?;
     Ok(if args.json { as_json(&resolved) } else { as_text(&resolved) })
 }
 

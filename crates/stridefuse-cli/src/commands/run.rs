@@ -1,8 +1,10 @@
 //! `stridefuse run`.
 
+use crate::args::JobArgs;
 use crate::failure::{Failure, Result};
-use crate::job::{Job, JobArgs, supplied};
-use crate::tensor_file;
+use crate::files::tensors;
+use crate::job::{Job, supplied};
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -17,23 +19,23 @@ pub struct Args {
 pub fn execute(args: &Args) -> Result<String> {
     let job = Job::open(&args.job)?;
     let program = job.compile()?;
-    let targets = program.targets();
-    if let Some(port) = supplied(&program).next().filter(|_| !job.has_input_file()) {
+    if let (Some(port), None) = (supplied(&program).first(), &args.job.input) {
         let name = port.name();
         return Err(Failure::new(format_args!(
             "the graph reads `{name}`: give it with --input FILE"
         )));
     }
-    let is_output =
-        |name: &str| targets.iter().any(|port| !port.is_updated() && port.name() == name);
-    if let Some(port) = targets.iter().find(|port| port.is_updated() && is_output(port.name())) {
+    let (names, mut seen) = (program.targets().iter().map(|port| port.name()), HashSet::new());
+    if let Some(name) = names.clone().find(|name| !seen.insert(*name)) {
         return Err(Failure::new(format_args!(
-            "`{}` is both an output and an updated input, and a file holds one tensor a name",
-            port.name()
+            "`{name}` is both an output and an updated input, and a file holds one tensor a name"
         )));
     }
 
-    let tensors = job.evaluate(&program, &mut job.call(&program)?)?;
-    tensor_file::write(&args.output, targets.iter().map(|port| port.name()).zip(&tensors))?;
+    let mut call = job.call(&program)?;
+    let (inputs, mut targets) = call.views();
+    job.report(program.run(&inputs, &mut targets))?;
+    drop((inputs, targets));
+    tensors::write(&args.output, names.zip(call.outputs.iter().chain(&call.updated)).collect())?;
     Ok(String::new())
 }

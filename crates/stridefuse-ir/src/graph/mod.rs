@@ -93,6 +93,10 @@ impl Index<NodeId> for Graph {
 
 /// Whether `name` can name a value or a dimension in the text form.
 pub fn check_name(name: &str) -> Result<()> {
+    if name.len() > limits::NAME_BYTES {
+        let expected = format_args!("a name of at most {} bytes", limits::NAME_BYTES);
+        return Err(Error::new(ErrorKind::Limit, expected, name.len()));
+    }
     let mut characters = name.chars();
     let well_formed = characters.next().is_some_and(|first| first.is_alphabetic() || first == '_')
         && characters.all(|next| next.is_alphanumeric() || next == '_' || next == '.');

@@ -25,7 +25,7 @@ pub fn parse(text: &str) -> Result<Graph> {
     }
     let mut parser = Parser::default();
     let mut cursor = Cursor::new(1, "");
-    for (index, line) in text.strip_prefix('\u{feff}').unwrap_or(text).lines().enumerate() {
+    for (index, line) in lines(text).enumerate() {
         cursor = Cursor::new(index + 1, line);
         if !cursor.at_end() {
             parser.statement(&mut cursor)?;
@@ -39,6 +39,11 @@ pub fn parse(text: &str) -> Result<Graph> {
         return Err(error.at(cursor.origin()));
     }
     Ok(parser.graph)
+}
+
+/// A lone CR ends a line too. Editors show it so, and a comment would otherwise swallow what follows.
+fn lines(text: &str) -> impl Iterator<Item = &str> {
+    text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'))
 }
 
 #[derive(Default)]
@@ -64,6 +69,10 @@ impl<'a> Parser<'a> {
                 self.values.insert(name, node);
                 Ok(())
             }
+            "format" if cursor.eat("1") => Ok(()),
+            "format" => Err(cursor
+                .unexpected("format 1")
+                .with_help("a later format needs a later release of stridefuse")),
             "output" => self.outputs(cursor),
             "store" => self.store(start.origin(), cursor),
             _ => Err(cursor.unexpected(format_args!("`=` after {}", quoted(name)))),

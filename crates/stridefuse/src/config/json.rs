@@ -2,6 +2,7 @@
 
 use crate::{Error, ErrorKind, Origin, Result};
 use serde_json::Value;
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use stridefuse_ir::limits::CONFIG_BYTES;
 
@@ -43,14 +44,17 @@ fn show(value: &Value) -> String {
 }
 
 /// An object, with the way to it. Null reads as absent.
+///
+/// It borrows the values, as parsed JSON can be a hundred times the size of its text.
 #[derive(Clone, Debug, Default)]
-pub struct Keys {
+pub struct Keys<'a> {
     path: String,
-    pub entries: Object,
+    pub entries: BTreeMap<&'a str, &'a Value>,
 }
 
-impl Keys {
-    pub fn root(entries: Object) -> Self {
+impl<'a> Keys<'a> {
+    pub fn root(object: &'a Object) -> Self {
+        let entries = object.iter().map(|(key, value)| (key.as_str(), value)).collect();
         Self { path: String::new(), entries }
     }
 
@@ -60,13 +64,17 @@ impl Keys {
 
     /// Whether `key` is there and null.
     pub fn is_null(&self, key: &str) -> bool {
-        self.entries.get(key).is_some_and(Value::is_null)
+        self.entries.get(key).is_some_and(|value| value.is_null())
     }
 
     /// An error about the value of `key`, or about its absence.
     pub fn refuse(&self, key: &str, expected: impl Display) -> Error {
-        let found = self.entries.get(key).map_or("nothing".into(), show);
-        Error::new(ErrorKind::Config, expected, found).about(format_args!("`{}{key}`", self.path))
+        self.refuse_as(ErrorKind::Config, key, expected)
+    }
+
+    pub fn refuse_as(&self, kind: ErrorKind, key: &str, expected: impl Display) -> Error {
+        let found = self.entries.get(key).map_or("nothing".into(), |value| show(value));
+        Error::new(kind, expected, found).about(format_args!("`{}{key}`", self.path))
     }
 
     /// What one of the readers below finds at a key that has to be there.
@@ -74,8 +82,8 @@ impl Keys {
         read(self, key)?.ok_or_else(|| self.refuse(key, "a value"))
     }
 
-    fn read<'a, T>(
-        &'a self,
+    fn read<T>(
+        &self,
         key: &str,
         expected: &str,
         convert: impl Fn(&'a Value) -> Option<T>,
@@ -86,10 +94,8 @@ impl Keys {
 
     pub fn object(&self, key: &str) -> Result<Option<Self>> {
         let path = format!("{}{}.", self.path, key.escape_debug());
-        Ok(self
-            .read(key, "an object", Value::as_object)?
-            .cloned()
-            .map(|entries| Self { path, entries }))
+        let object = self.read(key, "an object", Value::as_object)?;
+        Ok(object.map(|object| Self { path, ..Self::root(object) }))
     }
 
     pub fn text(&self, key: &str) -> Result<Option<&str>> {

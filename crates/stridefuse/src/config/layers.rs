@@ -15,10 +15,10 @@ pub const SLIDING: &str = "sliding_attention";
 pub struct Layer<'a> {
     /// None where all layer types have the same settings.
     pub name: Option<&'a str>,
-    pub own: Keys,
+    pub own: Keys<'a>,
 }
 
-impl Model {
+impl<'a> Model<'a> {
     pub fn resolve(&self, chosen: Option<&str>, length: usize) -> Result<ResolvedRope> {
         let parameters = self.parameters()?;
         let nested = parameters.entries.values().any(|value| value.is_object());
@@ -30,7 +30,7 @@ impl Model {
         let mut names: BTreeSet<&str> = match self.keys.texts("layer_types")? {
             Some(listed) if !listed.is_empty() => listed.into_iter().collect(),
             _ if split => [FULL, SLIDING].into(),
-            _ if nested => parameters.entries.keys().map(String::as_str).collect(),
+            _ if nested => parameters.entries.keys().copied().collect(),
             _ => [FULL, SLIDING, "chunked_attention"].into(),
         };
         if names.len() > LAYER_TYPES {
@@ -45,7 +45,7 @@ impl Model {
         let choices = names.iter().map(|name| name.escape_debug().to_string()).collect::<Vec<_>>();
         let refuse = |found: &str| {
             let expected = format!("a layer type with RoPE ({})", choices.join(", "));
-            Error::new(ErrorKind::Config, expected, found)
+            Error::new(ErrorKind::LayerType, expected, found)
         };
         if let Some(name) = chosen {
             if !names.contains(name) {
@@ -80,7 +80,7 @@ impl Model {
     }
 
     /// The older `rope_scaling` replaces `rope_parameters` whole, unless it is empty.
-    fn parameters(&self) -> Result<Keys> {
+    fn parameters(&self) -> Result<Keys<'a>> {
         match self.keys.object("rope_scaling")? {
             _ if self.family.style == Style::GptJ => Ok(Keys::default()),
             Some(older) if !older.entries.is_empty() && !self.has_local_base() => Ok(older),
@@ -88,7 +88,7 @@ impl Model {
         }
     }
 
-    fn settings_of(&self, name: &str, parameters: &Keys) -> Result<Keys> {
+    fn settings_of(&self, name: &str, parameters: &Keys<'a>) -> Result<Keys<'a>> {
         if !self.has_local_base() {
             return parameters.need(name, Keys::object);
         }
@@ -112,7 +112,7 @@ impl Model {
             return Err(self.keys.refuse("layer_types", "a list, beside `per_layer_config`"));
         };
         // Indices may be padded with zeros.
-        let of_type = |key: &&String| key.parse().is_ok_and(|i: usize| types.get(i) == Some(&name));
+        let of_type = |key: &&&str| key.parse().is_ok_and(|i: usize| types.get(i) == Some(&name));
         match overrides.entries.keys().find(of_type) {
             Some(key) => overrides.need(key, Keys::object)?.size("head_dim"),
             None => Ok(None),

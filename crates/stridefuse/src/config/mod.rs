@@ -52,7 +52,10 @@ pub struct RopeConfig {
 }
 
 impl RopeConfig {
-    /// Reads the text of a `config.json`: up to 16 MiB, nested fewer than 128 deep.
+    /// Reads the text of a `config.json`.
+    ///
+    /// # Errors
+    /// If it is not a JSON object, or is too long or too deeply nested.
     pub fn from_json(text: &str) -> Result<Self> {
         Ok(Self { root: json::parse(text)?, layer_type: None, length: 0, pairing: None })
     }
@@ -75,9 +78,16 @@ impl RopeConfig {
         Self { pairing: Some(pairing), ..self }
     }
 
-    /// Works out the rotation. An error names the key at fault and, where there are some, the
-    /// choices.
+    /// Works out the rotation.
+    ///
+    /// # Errors
+    /// [`ModelType`](crate::ErrorKind::ModelType) asks for [`Self::pairing`], and
+    /// [`LayerType`](crate::ErrorKind::LayerType) for [`Self::layer_type`]. Any other error names
+    /// the key at fault.
     pub fn resolve(&self) -> Result<ResolvedRope> {
-        Model::new(&self.root, self.pairing)?.resolve(self.layer_type.as_deref(), self.length)
+        let (family, keys) = model::language_model(&self.root, self.pairing.is_some())?;
+        let defaults = json::parse(family.defaults)?;
+        let model = Model::new(family, keys, &defaults, self.pairing)?;
+        model.resolve(self.layer_type.as_deref(), self.length)
     }
 }

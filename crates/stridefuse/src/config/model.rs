@@ -2,10 +2,10 @@
 
 use super::ResolvedRope;
 use super::family::{Family, Style};
-use super::json::{self, Keys, Object};
+use super::json::{Keys, Object};
 use super::layers::{Layer, SLIDING};
 use super::scaling::{Inputs, SCALINGS, Scaling, Spectrum};
-use crate::{Pairing, Result, Rope, SectionOrder};
+use crate::{ErrorKind, Pairing, Result, Rope, SectionOrder};
 
 const BASE: &str = "rope_theta";
 const FRACTION: &str = "partial_rotary_factor";
@@ -13,8 +13,8 @@ const DEFAULT_BASE: f64 = 10_000.0;
 const OLMO3_SLIDING_BASE: f64 = 500_000.0;
 
 /// The language model of a config, with its family's defaults filled in.
-pub struct Model {
-    pub keys: Keys,
+pub struct Model<'a> {
+    pub keys: Keys<'a>,
     pub family: &'static Family,
     pairing: Pairing,
 }
@@ -26,27 +26,31 @@ struct Channels {
     dim: usize,
 }
 
-impl Model {
-    pub fn new(root: &Object, pairing: Option<Pairing>) -> Result<Self> {
-        let root = Keys::root(root.clone());
-        let text = root.object("text_config")?;
-        let named = text.as_ref().filter(|text| text.has("model_type")).unwrap_or(&root);
-        let family = match named.text("model_type")?.and_then(Family::of) {
-            Some(family) => family,
-            None if pairing.is_some() => Family::UNKNOWN,
-            None => {
-                let known = Family::model_types().join(", ");
-                let help =
-                    format!("give the pairing to read it anyway. The known types are {known}");
-                return Err(named.refuse("model_type", "a known model type").with_help(help));
-            }
-        };
+/// The family of a config's language model, and that model's keys.
+pub fn language_model(root: &Object, has_pairing: bool) -> Result<(&'static Family, Keys<'_>)> {
+    let root = Keys::root(root);
+    let text = root.object("text_config")?;
+    let named = text.as_ref().filter(|text| text.has("model_type")).unwrap_or(&root);
+    let known = named.text("model_type")?.and_then(Family::of);
+    let family = known.or(has_pairing.then_some(Family::UNKNOWN)).ok_or_else(|| {
+        let known = Family::model_types().join(", ");
+        let help = format!("give the pairing to read it anyway. The known types are {known}");
+        named.refuse_as(ErrorKind::ModelType, "model_type", "a known model type").with_help(help)
+    })?;
+    Ok((family, text.unwrap_or(root)))
+}
 
-        let mut keys = text.unwrap_or(root);
-        for (key, default) in json::parse(family.defaults)? {
+impl<'a> Model<'a> {
+    pub fn new(
+        family: &'static Family,
+        mut keys: Keys<'a>,
+        defaults: &'a Object,
+        pairing: Option<Pairing>,
+    ) -> Result<Self> {
+        for (key, default) in defaults {
             // A null `head_dim` asks for the hidden size over the number of heads.
-            let derived = key == "head_dim" && keys.is_null(&key);
-            if !keys.has(&key) && !derived {
+            let derived = key == "head_dim" && keys.is_null(key);
+            if !keys.has(key) && !derived {
                 keys.entries.insert(key, default);
             }
         }

@@ -23,9 +23,9 @@ pub const SCALINGS: &[Scaling] = &[
 
 /// What a scaling may depend on.
 pub struct Inputs<'a> {
-    pub model: &'a Keys,
+    pub model: &'a Keys<'a>,
     /// The scaling's own keys.
-    pub own: &'a Keys,
+    pub own: &'a Keys<'a>,
     pub per_layer_type: bool,
     pub base: f64,
     /// The partial rotary factor.
