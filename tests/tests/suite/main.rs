@@ -5,6 +5,7 @@ mod accesses;
 mod arrays;
 mod errors;
 mod faults;
+mod format;
 mod fusion;
 mod gradients;
 mod lengths;
