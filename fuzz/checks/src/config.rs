@@ -1,0 +1,32 @@
+//! The reader of `config.json`.
+
+use stridefuse::{ErrorKind, Graph, Pairing, ResolvedRope, RopeConfig};
+
+/// Panics unless `text` is refused, or gives rotations that a graph takes.
+pub fn check(text: &str) {
+    let config = match RopeConfig::from_json(text) {
+        Ok(config) => config,
+        Err(error) if error.origin().is_some() => return crate::assert_points_into(text, &error),
+        Err(error) => return assert!(matches!(error.kind(), ErrorKind::Config | ErrorKind::Limit)),
+    };
+    let choices = [
+        config.clone().pairing(Pairing::Half).layer_type("full_attention").length(usize::MAX),
+        config.clone().layer_type("sliding_attention").length(10_000),
+        config,
+    ];
+    choices.iter().flat_map(RopeConfig::resolve).for_each(|resolved| assert_sound(&resolved));
+}
+
+fn assert_sound(resolved: &ResolvedRope) {
+    assert!(resolved.dim() > 0 && resolved.start() + resolved.dim() <= resolved.head_dim());
+    assert_eq!(resolved.rope().pair_frequencies(resolved.dim()), resolved.inv_freq());
+    assert!(resolved.inv_freq().iter().all(|&frequency| frequency.is_finite() && frequency >= 0.0));
+    assert!(resolved.attention_factor().is_finite());
+
+    let graph = Graph::new();
+    let x = graph.input::<f32>("x", [resolved.head_dim()]);
+    let streams = resolved.sections().map(|(_, sizes)| sizes.len());
+    let positions = graph.input::<i64>("positions", streams.as_slice());
+    graph.output("y", x.rope_at(positions, resolved.rope()));
+    graph.check().unwrap();
+}
