@@ -5,6 +5,8 @@ mod call;
 mod evaluate;
 mod listings;
 mod random;
+#[cfg(target_arch = "x86_64")]
+mod x86_64;
 
 use fastrand::Rng;
 use stridefuse_plan::lanes::Leaf;
@@ -56,6 +58,10 @@ fn compiler(emitter: Emitter) -> impl Fn(&Leaf) -> Code {
     move |leaf| Code::compile(emitter, leaf, "test").unwrap()
 }
 
+fn leaf_with_many_spills(emitter: Emitter) -> Leaf {
+    random::leaf(&mut Rng::with_seed(1), emitter, 600, 600, 8)
+}
+
 #[test]
 fn cranelift_matches_the_evaluator() {
     check_random_leaves(Emitter::Cranelift, 400, compiler(Emitter::Cranelift), AS_HOST);
@@ -69,7 +75,7 @@ fn avx2_matches_the_evaluator() {
 #[test]
 fn a_leaf_with_a_frame_of_many_pages_runs() {
     for emitter in [Emitter::Avx2, Emitter::Cranelift].into_iter().filter(|e| e.is_supported()) {
-        let leaf = random::leaf(&mut Rng::with_seed(1), emitter, 600, 600, 8);
+        let leaf = leaf_with_many_spills(emitter);
         check(1, &leaf, &compiler(emitter)(&leaf), AS_HOST);
     }
 }
@@ -82,47 +88,4 @@ fn code_can_be_shared_between_threads() {
     std::thread::scope(|s| {
         (0..2).for_each(|seed| _ = s.spawn(move || check(seed, leaf, code, AS_HOST)))
     });
-}
-
-#[cfg(target_arch = "x86_64")]
-mod x86_64 {
-    use super::*;
-    use crate::x86::{Convention, emit};
-    use crate::{Entry, cranelift};
-
-    #[test]
-    fn cranelift_needs_no_more_than_sse2() {
-        let baseline = cranelift_native::builder_with_options(false).unwrap();
-        let isa = cranelift::with_settings(baseline).unwrap();
-        let compile =
-            |leaf: &Leaf| Code::load(&cranelift::compile(leaf, &*isa).unwrap(), "test").unwrap();
-        check_random_leaves(Emitter::Cranelift, 200, compile, AS_HOST);
-    }
-
-    /// Calls through the Windows convention, and checks the registers that only it keeps.
-    const AS_WINDOWS: Run = |code, pointers, steps, counts| {
-        let entry: Entry = code.entry();
-        let (mut rsi, mut rdi, mut r12) = (1u64, 2u64, 3u64);
-        let (mut xmm6, mut xmm15) = (6.0f64, 15.0f64);
-        // SAFETY: as for `AS_HOST`. The code follows the convention that is declared here, and has
-        // the 32 bytes of stack that it grants.
-        unsafe {
-            std::arch::asm!(
-                "sub rsp, 32", "call rax", "add rsp, 32",
-                in("rax") entry, in("rcx") pointers, in("rdx") steps, in("r8") counts,
-                inout("rsi") rsi, inout("rdi") rdi, inout("r12") r12,
-                inout("xmm6") xmm6, inout("xmm15") xmm15,
-                clobber_abi("win64"),
-            );
-        }
-        assert_eq!((rsi, rdi, r12, xmm6, xmm15), (1, 2, 3, 6.0, 15.0));
-    };
-
-    #[test]
-    fn avx2_follows_the_windows_convention() {
-        let compile = |leaf: &Leaf| {
-            Code::load(&emit(leaf, Convention::Windows).encode().unwrap(), "test").unwrap()
-        };
-        check_random_leaves(Emitter::Avx2, 100, compile, AS_WINDOWS);
-    }
 }
