@@ -1,14 +1,17 @@
 //! What the tests share. Like them, it uses the public API alone.
 
-mod agree;
 mod data;
+pub mod differential;
 mod generator;
+mod layouts;
+mod pages;
 mod placed;
 
-pub use agree::{assert_backends_agree, assert_same_bits};
-pub use data::{random_inputs, random_tensor, views};
-pub use generator::{BINARY_OPS, UNARY_OPS, random_graph};
-pub use placed::Placed;
+pub use data::{Values, assert_same_bits, random_inputs, random_tensor, views};
+pub use differential::assert_backends_agree;
+pub use generator::{BINARY_OPS, UNARY_OPS};
+pub use layouts::Quirk;
+pub use placed::{Guard, Placed};
 
 use std::path::Path;
 use stridefuse::{Backend, Graph, Options, Program};

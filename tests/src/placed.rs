@@ -1,11 +1,11 @@
-//! Tensors in odd layouts, with canaries between and around their elements.
+//! Tensors in odd layouts, next to a guard page, with canaries between and around their elements.
 
-use crate::data::gather;
+use crate::data::{bits_at, gather};
+use crate::layouts::{Quirk, positions, random_layout};
+use crate::pages::Pages;
 use fastrand::Rng;
+use std::ops::Range;
 use stridefuse::{DType, Layout, Tensor, View, ViewMut, bf16, f16};
-
-/// Elements of canary after the last one. An overrun by a whole vector lands in them.
-const MARGIN: usize = 64;
 
 /// Evaluates `$body` with `$T` as the Rust type of `$dtype`.
 macro_rules! with_element {
@@ -25,23 +25,42 @@ fn canary(dtype: DType) -> u8 {
     if dtype == DType::Bool { 1 } else { 0xa5 }
 }
 
-/// A tensor somewhere in a larger buffer.
-#[derive(Debug)]
+/// Where a tensor touches a page that faults.
+#[derive(Clone, Copy, Debug)]
+pub enum Guard {
+    /// Directly before its lowest element. The layout loses the offset of that element.
+    Before,
+    /// Directly after its highest element.
+    After,
+}
+
+/// A tensor somewhere in pages of its own.
 pub struct Placed {
-    buffer: Tensor,
+    pages: Pages,
+    /// The bytes of the pages that the layout counts its positions in.
+    buffer: Range<usize>,
+    dtype: DType,
     layout: Layout,
 }
 
 impl Placed {
-    /// The row-major `tensor` in `layout`.
+    /// `tensor` in `layout`, with a guard page after it.
     pub fn new(tensor: &Tensor, layout: Layout) -> Self {
+        Self::guarded(tensor, layout, Guard::After)
+    }
+
+    /// `tensor` in `layout`.
+    pub fn guarded(tensor: &Tensor, layout: Layout, guard: Guard) -> Self {
         let (dtype, size) = (tensor.dtype(), tensor.dtype().size());
-        let length = layout.span().end + MARGIN;
-        let mut bytes = vec![canary(dtype); length * size];
-        for (position, element) in layout.positions().zip(tensor.as_bytes().chunks(size)) {
-            bytes[position * size..][..size].copy_from_slice(element);
-        }
-        Self { buffer: Tensor::from_bytes(&bytes, dtype, &[length]).unwrap(), layout }
+        let skipped = if matches!(guard, Guard::Before) { layout.span().start } else { 0 };
+        let layout = Layout::new(layout.shape(), layout.strides(), layout.offset() - skipped);
+        let layout = layout.unwrap();
+        let length = layout.span().end * size;
+        let mut pages = Pages::new(length, canary(dtype));
+        let start = if matches!(guard, Guard::Before) { 0 } else { pages.bytes().len() - length };
+        let elements = bits_at(tensor.as_bytes(), dtype, tensor.layout());
+        scatter(elements, &mut pages.bytes_mut()[start..], size, &layout);
+        Self { pages, buffer: start..start + length, dtype, layout }
     }
 
     /// Nothing but canaries, for a call to write.
@@ -51,94 +70,121 @@ impl Placed {
 
     /// [`Self::blank`] in a random layout.
     pub fn output(dtype: DType, shape: &[usize], rng: &mut Rng) -> Self {
-        Self::blank(dtype, random_layout(shape, rng))
+        Self::blank(dtype, random_layout(shape, &Quirk::WRITABLE, rng))
     }
 
-    /// The row-major `tensor` in a random layout that can be written.
+    /// `tensor` in a random layout that can be written.
     pub fn target(tensor: &Tensor, rng: &mut Rng) -> Self {
-        Self::new(tensor, random_layout(tensor.shape(), rng))
+        Self::new(tensor, random_layout(tensor.shape(), &Quirk::WRITABLE, rng))
     }
 
-    /// The row-major `tensor` in a random layout, which broadcasts some axes that it repeats along.
+    /// [`Self::target`], but [`Self::read_only`].
     pub fn input(tensor: &Tensor, rng: &mut Rng) -> Self {
-        let shape = tensor.shape();
-        let repeats = |axis: usize| {
-            let first = tensor.layout().slice(axis as isize, None, Some(1), 1).unwrap();
-            gather(tensor, &first.broadcast(shape).unwrap()).as_bytes() == tensor.as_bytes()
-        };
-        let stored: Vec<_> = (0..shape.len())
-            .map(|axis| if rng.u8(..4) != 0 && repeats(axis) { 1 } else { shape[axis] })
-            .collect();
-        let layout = random_layout(&stored, rng);
-        Self::new(tensor, if stored == shape { layout } else { layout.broadcast(shape).unwrap() })
+        Self::target(tensor, rng).read_only()
+    }
+
+    /// In pages that fault on a write, until [`Self::view_mut`] is called.
+    pub fn read_only(mut self) -> Self {
+        self.pages.set_writable(false);
+        self
     }
 
     /// The tensor as an input.
     pub fn view(&self) -> View<'_> {
-        let (buffer, layout) = (&self.buffer, self.layout.clone());
-        with_element!(buffer.dtype(), T => View::strided(buffer.as_slice::<T>().unwrap(), layout))
+        let (bytes, layout) = (&self.pages.bytes()[self.buffer.clone()], self.layout.clone());
+        // SAFETY: the bytes are those of a tensor's elements and of canaries, which are values too.
+        with_element!(self.dtype, T => View::strided(unsafe { bytes.align_to::<T>() }.1, layout))
             .unwrap()
     }
 
     /// The tensor as an output.
     pub fn view_mut(&mut self) -> ViewMut<'_> {
-        let (buffer, layout) = (&mut self.buffer, self.layout.clone());
-        with_element!(buffer.dtype(), T => ViewMut::strided(buffer.as_mut_slice::<T>().unwrap(), layout))
+        let (bytes, layout) =
+            (&mut self.pages.bytes_mut()[self.buffer.clone()], self.layout.clone());
+        // SAFETY: as in `view`.
+        with_element!(self.dtype, T => ViewMut::strided(unsafe { bytes.align_to_mut::<T>() }.1, layout))
             .unwrap()
     }
 
     /// A row-major copy. Panics if anything but the tensor's elements has been written.
     #[track_caller]
     pub fn read(&self) -> Tensor {
-        let tensor = gather(&self.buffer, &self.layout);
-        let clean = Self::new(&tensor, self.layout.clone());
-        assert!(
-            clean.buffer.as_bytes() == self.buffer.as_bytes(),
-            "a write outside {}",
-            self.layout
-        );
-        tensor
+        let mut rest = self.pages.bytes().to_vec();
+        let canaries = std::iter::repeat(u64::from_le_bytes([canary(self.dtype); 8]));
+        scatter(canaries, &mut rest[self.buffer.clone()], self.dtype.size(), &self.layout);
+        assert!(self.are_canaries(&rest), "a write outside {}", self.layout);
+        gather(&self.pages.bytes()[self.buffer.clone()], self.dtype, &self.layout)
     }
 
-    /// Whether the buffer is still all canaries.
+    /// Whether the pages are still all canaries.
     pub fn is_blank(&self) -> bool {
-        self.buffer.as_bytes().iter().all(|&byte| byte == canary(self.buffer.dtype()))
+        self.are_canaries(self.pages.bytes())
+    }
+
+    fn are_canaries(&self, bytes: &[u8]) -> bool {
+        let canaries = [canary(self.dtype); 1024];
+        bytes.chunks(canaries.len()).all(|chunk| *chunk == canaries)
     }
 }
 
-/// A layout that does not overlap itself: offset, and at random permuted, stepped, padded and
-/// flipped. An axis of size 1 may get any stride.
-fn random_layout(shape: &[usize], rng: &mut Rng) -> Layout {
-    let mut order: Vec<_> = (0..shape.len()).rev().collect();
-    if rng.u8(..3) == 0 {
-        rng.shuffle(&mut order);
+impl std::fmt::Debug for Placed {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.view().fmt(f)
     }
-    let mut strides = vec![0; shape.len()];
-    let (mut offset, mut pitch) = (rng.usize(..20), 1);
-    for axis in order {
-        let stride = match rng.u8(..8) {
-            0 => pitch * rng.usize(2..=3),
-            1 => pitch + rng.usize(1..=5),
-            _ => pitch,
-        };
-        pitch = stride * shape[axis].max(1);
-        strides[axis] = stride as isize;
-        if shape[axis] == 1 && rng.bool() {
-            strides[axis] = rng.isize(..);
-        } else if rng.u8(..5) == 0 {
-            strides[axis] *= -1;
-            offset += pitch - stride;
+}
+
+/// Writes the low `size` bytes of each of `elements` to its position.
+fn scatter(elements: impl Iterator<Item = u64>, bytes: &mut [u8], size: usize, layout: &Layout) {
+    for (position, bits) in positions(layout).zip(elements) {
+        match size {
+            1 => bytes[position] = bits as u8,
+            2 => bytes.as_chunks_mut().0[position] = (bits as u16).to_le_bytes(),
+            4 => bytes.as_chunks_mut().0[position] = (bits as u32).to_le_bytes(),
+            _ => bytes.as_chunks_mut().0[position] = bits.to_le_bytes(),
         }
     }
-    Layout::new(shape, &strides, offset).unwrap()
 }
 
 #[cfg(test)]
-#[test]
-#[should_panic(expected = "a write outside")]
-fn the_canaries_notice_a_stray_write() {
-    let mut placed = Placed::blank(DType::F32, Layout::new(&[2], &[2], 0).unwrap());
-    placed.buffer.as_mut_slice().unwrap()[1] = 0.0f32;
-    assert!(!placed.is_blank());
-    placed.read();
+mod tests {
+    use super::*;
+
+    #[test]
+    #[should_panic(expected = "a write outside")]
+    fn the_canaries_notice_a_stray_write() {
+        let mut placed = Placed::blank(DType::F32, Layout::new(&[2], &[2], 0).unwrap());
+        placed.pages.bytes_mut()[placed.buffer.start + 4] = 0;
+        assert!(!placed.is_blank());
+        placed.read();
+    }
+
+    /// Runs itself as a child process, where a kernel reads 9 bytes from `shift` bytes after the
+    /// start of a tensor of 9.
+    #[cfg(unix)]
+    #[test]
+    fn the_guard_pages_notice_a_read_of_one_element_too_far() {
+        use std::os::unix::process::ExitStatusExt;
+        if let Ok(shift) = std::env::var("STRIDEFUSE_SHIFT") {
+            let shift: isize = shift.parse().unwrap();
+            let tensor = Tensor::zeros(DType::U8, &[9]).unwrap();
+            let guard = if shift < 0 { Guard::Before } else { Guard::After };
+            let placed = Placed::guarded(&tensor, Layout::new(&[9], &[1], 5).unwrap(), guard);
+            let first = placed.pages.bytes()[placed.buffer.end - 9..].as_ptr();
+            // SAFETY: for a shift of 0. Any other is to end this process.
+            let x = unsafe {
+                View::from_raw_parts(first.wrapping_offset(shift), DType::U8, &[9], &[1])
+            };
+            let program =
+                crate::compile("x = input u8[9]\ny = not(x)\noutput y", Default::default());
+            program.eval(&[x.unwrap()]).unwrap();
+            return;
+        }
+        let this = std::thread::current().name().unwrap().to_string();
+        for shift in [-1, 0, 1] {
+            let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+            child.args(["--exact", &this]).env("STRIDEFUSE_SHIFT", shift.to_string());
+            let status = child.output().unwrap().status;
+            assert_eq!((status.success(), status.signal().is_some()), (shift == 0, shift != 0));
+        }
+    }
 }

@@ -1,143 +1,160 @@
-//! Random graphs, as `.sf` text. To widen them, add a row to a table in `rules`.
+//! Random graphs, as `.sf` text. To widen them, write a rule and add it to [`RULES`].
 
+mod elementwise;
 mod rows;
-mod rules;
+mod size;
+mod stores;
+mod views;
+mod writer;
 
-pub use rules::{BINARY_OPS, UNARY_OPS};
+pub use elementwise::{BINARY_OPS, UNARY_OPS};
 
 use fastrand::Rng;
-use std::fmt::{self, Display, Write};
+use size::{CALLS, Size};
+use std::ops::RangeInclusive;
 use stridefuse::DType;
+use writer::{Value, Writer};
 
-/// Sizes of axes: small ones, and those around the vector widths.
-const SIZES: &[usize] =
-    &[1, 1, 2, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 9, 12, 16, 17, 32, 33, 64, 100, 1100];
-/// No value has more elements, so that a graph takes milliseconds.
-const MOST_ELEMENTS: usize = 6000;
-/// One graph in this many is large enough to be cut into tiles and shared among threads.
-const LARGE_EVERY: u64 = 12;
-const LARGE_SIZES: &[usize] = &[2, 3, 6, 16, 24, 40, 64, 130, 257, 600, 1100, 40_000];
-const LARGE_ELEMENTS: std::ops::RangeInclusive<usize> = 20_000..=150_000;
+/// Writes nodes over a value and gives the one to go on from, or declines if it does not suit.
+type Rule = fn(&mut Writer, &Value) -> Option<Value>;
 
-/// A graph that is sound, and the same for the same `seed`.
-pub fn random_graph(seed: u64) -> String {
-    let (sizes, elements) = if seed.is_multiple_of(LARGE_EVERY) {
-        (LARGE_SIZES, LARGE_ELEMENTS)
-    } else {
-        (SIZES, 0..=MOST_ELEMENTS)
-    };
-    let most_elements = *elements.end();
-    let mut graph = Writer {
-        rng: Rng::with_seed(seed),
-        text: String::new(),
-        values: Vec::new(),
-        most_elements,
-    };
-    let dtype = rules::dtype(&mut graph);
-    let shape = loop {
-        let rank = graph.pick(&[0, 1, 1, 2, 2, 2, 3, 3, 3, 4]);
-        let size = |_| if graph.rng.u8(..60) == 0 { 0 } else { graph.pick(sizes) };
-        let shape: Vec<_> = (0..rank).map(size).collect();
-        if graph.fits(&shape) && elements.contains(&shape.iter().product()) {
-            break shape;
-        }
-    };
-    let mut last = graph.input(dtype, shape);
+/// Each rule, after its weight.
+const RULES: &[(usize, Rule)] = &[
+    (20, elementwise::unary),
+    (20, elementwise::binary),
+    (4, elementwise::ternary),
+    (6, elementwise::cast),
+    (1, elementwise::constant),
+    (2, elementwise::table),
+    (1, elementwise::crowd),
+    (8, views::reshape),
+    (8, views::permute),
+    (8, views::slice),
+    (5, views::flip),
+    (3, views::broadcast),
+    (6, views::concat),
+    (2, views::halves),
+    (2, views::stencil),
+    (4, views::modelled),
+    (11, rows::reduce),
+    (6, rows::layer),
+    (5, rows::rope),
+    (3, rows::rope_at),
+    (4, rows::gather),
+    (2, rows::iota),
+    (3, stores::update),
+    (4, stores::through_views),
+    (4, stores::shifted),
+    (4, stores::cache),
+];
 
-    let rules: Vec<_> =
-        rules::RULES.iter().flat_map(|&(weight, rule)| vec![rule; weight]).collect();
+/// The rules that keep a graph one pass over memory, as streaming stores need.
+const ONE_PASS_RULES: &[(usize, Rule)] =
+    &[(2, elementwise::unary), (2, elementwise::binary), (1, views::flip)];
+
+/// Small sizes, and those around the vector widths.
+const SIZES: &[usize] = &[1, 1, 2, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 9, 12, 16, 17, 32, 33, 64, 100];
+
+/// What a length lies at or next to: vectors, unrolled loops, tiles and the blocks of a sum.
+const BOUNDARIES: &[usize] = &[1, 1, 4, 8, 16, 24, 32, 48, 64, 128, 256, 512, 1024, 1536, 2048];
+
+/// How large a graph is.
+struct Scale {
+    /// It is that of one seed in this many.
+    every: u64,
+    /// The elements of the first input. No value has more than the upper end.
+    elements: RangeInclusive<usize>,
+    /// The sizes of its axes, besides [`BOUNDARIES`].
+    sizes: &'static [usize],
+    /// Its dtypes, or none for any.
+    dtypes: &'static [DType],
+    most_steps: usize,
+    rules: &'static [(usize, Rule)],
+}
+
+const SMALL: Scale =
+    Scale { every: 1, elements: 0..=6000, sizes: SIZES, dtypes: &[], most_steps: 12, rules: RULES };
+
+/// The first that a seed fits is taken. The large ones are rare, as the interpreter is slow.
+const SCALES: &[Scale] = &[
+    // For streaming stores.
+    Scale {
+        every: 1000,
+        elements: 4_200_000..=4_600_000,
+        sizes: &[2, 3, 1100, 4099, 1_450_001, 4_200_003],
+        dtypes: &[DType::F64, DType::I64],
+        most_steps: 2,
+        rules: ONE_PASS_RULES,
+    },
+    // For prefetches, and for threads even where the ops are cheap.
+    Scale {
+        every: 50,
+        elements: 400_000..=700_000,
+        sizes: &[2, 3, 16, 40, 130, 600, 777, 4099, 150_001, 450_007],
+        dtypes: &[DType::F32, DType::F64, DType::I64, DType::BF16],
+        most_steps: 3,
+        rules: RULES,
+    },
+    // For tiles and transposing copies.
+    Scale {
+        every: 10,
+        elements: 10_000..=100_000,
+        sizes: &[2, 3, 6, 16, 24, 40, 64, 130, 257, 600, 1100, 40_000],
+        most_steps: 6,
+        ..SMALL
+    },
+    SMALL,
+];
+
+/// A sound graph, and the sizes of its named dimensions in each call that it was made for.
+pub fn random_graph(seed: u64) -> (String, Vec<Vec<(String, usize)>>) {
+    let scale = SCALES.iter().find(|scale| seed % scale.every == scale.every - 1).unwrap();
+    let mut graph = Writer::new(Rng::with_seed(seed), *scale.elements.end());
+    let dtype = graph.rng.choice(scale.dtypes).copied();
+    let dtype = dtype.unwrap_or_else(|| elementwise::dtype(&mut graph));
+    let shape = first_shape(&mut graph, scale);
+    let mut last = graph.input(dtype, &shape);
+
+    let rules: Vec<_> = scale.rules.iter().flat_map(|&(weight, rule)| vec![rule; weight]).collect();
     let mut outputs = Vec::new();
-    for _ in 0..graph.rng.usize(1..=12) {
+    for _ in 0..graph.rng.usize(1..=scale.most_steps) {
         // Mostly a chain. Now and then it ends, and another branches off an earlier value.
-        if graph.rng.u8(..8) == 0 {
-            outputs.push(last.id);
+        if graph.one_in(8) {
+            outputs.push(last.to_string());
             last = graph.earlier(|_| true).expect("there is an input");
         }
         last = graph.pick(&rules)(&mut graph, &last).unwrap_or(last);
     }
-    outputs.push(last.id);
+    if !(graph.ends_with_a_store() && graph.rng.bool()) {
+        outputs.push(last.to_string());
+    }
     outputs.sort_unstable();
     outputs.dedup();
-    let outputs: Vec<_> = outputs.iter().map(|&id| graph.values[id].to_string()).collect();
-    format!("{}output {}\n", graph.text, outputs.join(", "))
+    outputs.iter().for_each(|output| graph.write(format_args!("output {output}")));
+    graph.finish()
 }
 
-/// A value of the graph being written. It displays as its name.
-#[derive(Clone)]
-struct Value {
-    id: usize,
-    dtype: DType,
-    shape: Vec<usize>,
-}
-
-impl Display for Value {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "v{}", self.id)
-    }
-}
-
-struct Writer {
-    rng: Rng,
-    text: String,
-    values: Vec<Value>,
-    most_elements: usize,
-}
-
-impl Writer {
-    fn fits(&self, shape: &[usize]) -> bool {
-        shape.iter().map(|&size| size.max(1)).product::<usize>() <= self.most_elements
-    }
-
-    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
-        choices[self.rng.usize(..choices.len())]
-    }
-
-    fn define(&mut self, dtype: DType, shape: Vec<usize>, definition: impl Display) -> Value {
-        let value = Value { id: self.values.len(), dtype, shape };
-        writeln!(self.text, "{value} = {definition}").expect("a string takes anything");
-        self.values.push(value.clone());
-        value
-    }
-
-    fn input(&mut self, dtype: DType, shape: Vec<usize>) -> Value {
-        let definition = format!("input {dtype}{shape:?}");
-        self.define(dtype, shape, definition)
-    }
-
-    /// One of the values so far that pass `test`.
-    fn earlier(&mut self, test: impl Fn(&Value) -> bool) -> Option<Value> {
-        let passing: Vec<_> = self.values.iter().filter(|value| test(value)).collect();
-        self.rng.choice(passing).cloned()
-    }
-
-    /// An axis of `x`, and a spelling of it that may count from the end.
-    fn axis(&mut self, x: &Value) -> Option<(usize, isize)> {
-        let axis = self.rng.choice(0..x.shape.len())?;
-        Some((axis, axis as isize - self.pick(&[0, x.shape.len() as isize])))
-    }
-
-    /// A shape that broadcasts to `shape`.
-    fn narrower(&mut self, shape: &[usize]) -> Vec<usize> {
-        let dropped = if self.rng.u8(..3) == 0 { self.rng.usize(..=shape.len()) } else { 0 };
-        shape[dropped..].iter().map(|&size| self.pick(&[size, size, size, 1])).collect()
-    }
-
-    /// An operand to stand beside `x`: a literal, an earlier value or a new input.
-    fn partner(&mut self, x: &Value) -> String {
-        let broadcasts = |other: &Value| {
-            let mut sizes = other.shape.iter().rev().zip(x.shape.iter().rev());
-            other.shape.len() <= x.shape.len() && sizes.all(|(from, to)| *from == 1 || from == to)
+fn first_shape(graph: &mut Writer, scale: &Scale) -> Vec<Size> {
+    let is_named = graph.one_in(3);
+    loop {
+        let rank = graph.pick(&[0, 1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 4, 6]);
+        let size = |_| match graph.rng.u8(..60) {
+            0 => Size::fixed(0),
+            1..10 => Size::fixed(length(graph)),
+            30.. if is_named => {
+                let mut sizes = [(); CALLS].map(|()| length(graph));
+                sizes[graph.rng.usize(..CALLS)] = graph.pick(scale.sizes);
+                Size(sizes)
+            }
+            _ => Size::fixed(graph.pick(scale.sizes)),
         };
-        match self.rng.u8(..5) {
-            0 => self.pick(rules::literals(x.dtype)).into(),
-            1 | 2 => {
-                let other = self.earlier(|other| other.dtype == x.dtype && broadcasts(other));
-                other.expect("x itself will do").to_string()
-            }
-            _ => {
-                let shape = self.narrower(&x.shape);
-                self.input(x.dtype, shape).to_string()
-            }
+        let shape: Vec<_> = (0..rank).map(size).collect();
+        if graph.fits(&shape) && scale.elements.contains(&Size::product(shape.clone()).most()) {
+            return shape;
         }
     }
+}
+
+fn length(graph: &mut Writer) -> usize {
+    graph.pick(BOUNDARIES) + graph.rng.usize(..3) - 1
 }

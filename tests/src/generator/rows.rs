@@ -1,11 +1,9 @@
-//! The rules for reductions, indexing and stores.
+//! The rules for reductions, RoPE and indexing.
 
-use super::rules::{flip, permute, slice};
+use super::elementwise::mix;
+use super::size::{Size, resized};
 use super::{Value, Writer};
-use std::fmt::Write;
 use stridefuse::DType;
-
-const INDEX_DTYPES: &[DType] = &[DType::I32, DType::I64, DType::U32, DType::U64];
 
 pub fn reduce(graph: &mut Writer, x: &Value) -> Option<Value> {
     let (axis, spelled) = graph.axis(x)?;
@@ -13,121 +11,87 @@ pub fn reduce(graph: &mut Writer, x: &Value) -> Option<Value> {
     let takes = match op {
         "sum" => x.dtype != DType::Bool,
         "mean" => x.dtype.is_float(),
-        _ => x.shape[axis] > 0,
+        _ => x.shape[axis].least() > 0,
     };
-    let mut shape = x.shape.clone();
-    shape[axis] = 1;
+    let shape = resized(&x.shape, axis, Size::ONE);
     let reduced =
-        takes.then(|| graph.define(x.dtype, shape, format!("{op}({x}, axis={spelled})")))?;
+        takes.then(|| graph.define(x.dtype, &shape, format!("{op}({x}, axis={spelled})")))?;
     // Often used beside its own row, as in a norm.
-    let beside = graph.rng.bool();
-    Some(if beside {
-        graph.define(x.dtype, x.shape.clone(), format!("max({x}, {reduced})"))
-    } else {
-        reduced
-    })
+    Some(if graph.rng.bool() { mix(graph, x, &reduced) } else { reduced })
 }
 
 pub fn layer(graph: &mut Writer, x: &Value) -> Option<Value> {
     let (_, axis) = graph.axis(x).filter(|_| x.dtype.is_float())?;
+    let eps = graph.pick(&["", "", ", eps=0.25"]);
     let definition = match graph.rng.u8(..3) {
         0 => format!("softmax({x}, axis={axis})"),
-        1 => format!("rms_norm({x}, {})", graph.partner(x)),
-        _ => format!("layer_norm({x}, {}, {})", graph.partner(x), graph.partner(x)),
+        1 => format!("rms_norm({x}, {}{eps})", graph.partner(x)),
+        _ => format!("layer_norm({x}, {}, {}{eps})", graph.partner(x), graph.partner(x)),
     };
-    Some(graph.define(x.dtype, x.shape.clone(), definition))
+    Some(graph.define(x.dtype, &x.shape, definition))
+}
+
+/// How many pairs turn, a shape for the other axes of their angles, and the attributes that both
+/// RoPE ops have.
+fn rotation(graph: &mut Writer, x: &Value) -> Option<(usize, Vec<Size>, String)> {
+    let (channels, rows) = x.shape.split_last().filter(|_| x.dtype.is_float())?;
+    let channels = Some(channels.least()).filter(|&channels| channels >= 2)?;
+    let pairs = if graph.rng.bool() { channels / 2 } else { graph.rng.usize(1..=channels / 2) };
+    let start = graph.rng.usize(..=channels - 2 * pairs);
+    let (pairing, inverse) = (graph.pick(&["half", "interleaved"]), graph.one_in(4));
+    let attributes = format!("pairing={pairing}, start={start}, inverse={inverse}");
+    Some((pairs, graph.narrower(rows), attributes))
+}
+
+pub fn rope(graph: &mut Writer, x: &Value) -> Option<Value> {
+    let (pairs, mut shape, attributes) = rotation(graph, x)?;
+    shape.push(Size::fixed(pairs));
+    let dtype = graph.pick(&[x.dtype, x.dtype.carrier()]);
+    let (cos, sin) = (graph.input(dtype, &shape), graph.input(dtype, &shape));
+    Some(graph.define(x.dtype, &x.shape, format!("rope({x}, {cos}, {sin}, {attributes})")))
 }
 
 pub fn rope_at(graph: &mut Writer, x: &Value) -> Option<Value> {
-    let (&channels, rows) =
-        x.shape.split_last().filter(|(channels, _)| **channels >= 2 && x.dtype.is_float())?;
-    let pairs = graph.rng.usize(1..=channels / 2);
-    let (start, mut shape) = (graph.rng.usize(..=channels - 2 * pairs), graph.narrower(rows));
-    let mut settings = graph
-        .pick(&["", "", ", inverse=true", ", angles=f32", ", attention_factor=1.25"])
-        .to_string();
-    if graph.rng.u8(..3) == 0 {
-        let order = graph.pick(&["chunked", "interleaved"]);
-        settings += &format!(
-            ", sections=[{}, {}, {1}], section_order={order}",
-            pairs - pairs / 3 * 2,
-            pairs / 3
-        );
-        shape.insert(0, 3);
+    let (pairs, mut shape, mut attributes) = rotation(graph, x)?;
+    attributes += graph.pick(&["", "", ", angles=f32", ", attention_factor=1.25"]);
+    if pairs <= 16 && graph.one_in(3) {
+        let frequencies: Vec<_> = (0..pairs).map(|_| graph.rng.f64()).collect();
+        attributes += &format!(", frequencies={frequencies:?}");
+    } else {
+        attributes += &format!(", dim={}, base={}", 2 * pairs, graph.pick(&[100, 10_000, 500_000]));
     }
-    let (positions, pairing) =
-        (indices(graph, shape, 50_000), graph.pick(&["half", "interleaved"]));
-    let definition = format!(
-        "rope_at({x}, {positions}, pairing={pairing}, dim={}, start={start}{settings})",
-        2 * pairs
-    );
-    Some(graph.define(x.dtype, x.shape.clone(), definition))
-}
-
-/// Random integers below `end`.
-fn indices(graph: &mut Writer, shape: Vec<usize>, end: usize) -> Value {
-    let dtype = graph.pick(INDEX_DTYPES);
-    let any = graph.input(dtype, shape.clone());
-    graph.define(dtype, shape, format!("mod({any}, {end})"))
+    if graph.one_in(3) {
+        let order = graph.pick(&["chunked", "interleaved"]);
+        let sections = [pairs - pairs / 3 * 2, pairs / 3, pairs / 3];
+        attributes += &format!(", sections={sections:?}, section_order={order}");
+        shape.insert(0, Size::fixed(3));
+    }
+    let end = graph.pick(&[100, 50_000, 1 << 24]);
+    let positions = graph.indices(&shape, end);
+    Some(graph.define(x.dtype, &x.shape, format!("rope_at({x}, {positions}, {attributes})")))
 }
 
 pub fn gather(graph: &mut Writer, x: &Value) -> Option<Value> {
-    let (&rows, row) = x.shape.split_first().filter(|(rows, _)| **rows > 0)?;
-    let picked = graph.pick(&[&[][..], &[1], &[5], &[19], &[2, 3]]);
-    let shape = Some([picked, row].concat()).filter(|shape| graph.fits(shape))?;
-    let indices = indices(graph, picked.into(), rows);
-    Some(graph.define(x.dtype, shape, format!("gather({x}, {indices})")))
+    let (rows, row) = x.shape.split_first().filter(|(rows, _)| rows.least() > 0)?;
+    let fixed = graph.pick(&[&[][..], &[0], &[1], &[5], &[19], &[70], &[2, 3]]);
+    let fixed = fixed.iter().copied().map(Size::fixed);
+    let picked = if graph.one_in(3) { vec![*rows] } else { fixed.collect() };
+    let shape = Some([&picked, row].concat()).filter(|shape| graph.fits(shape))?;
+    let indices = graph.indices(&picked, rows.least());
+    Some(graph.define(x.dtype, &shape, format!("gather({x}, {indices})")))
+}
+
+/// 0, 1, 2 and so on.
+pub fn count(graph: &mut Writer, dtype: DType, length: Size) -> Value {
+    let definition = format!("iota(length={}, dtype={dtype})", graph.spell(length));
+    graph.define(dtype, &[length], definition)
 }
 
 pub fn iota(graph: &mut Writer, x: &Value) -> Option<Value> {
     let (axis, _) = graph.axis(x).filter(|_| x.dtype != DType::Bool)?;
-    let count = graph.define(
-        x.dtype,
-        vec![x.shape[axis]],
-        format!("iota(length={}, dtype={})", x.shape[axis], x.dtype),
-    );
-    let mut shape = vec![1; x.shape.len() - axis];
-    shape[0] = x.shape[axis];
-    let column = graph.define(x.dtype, shape.clone(), format!("reshape({count}, shape={shape:?})"));
-    Some(graph.define(x.dtype, x.shape.clone(), format!("add({x}, {column})")))
-}
-
-/// Stores into an input, with luck one that `x` is computed from. It defines no value to go on from.
-pub fn store(graph: &mut Writer, x: &Value) -> Option<Value> {
-    let text = graph.text.clone();
-    let is_input = |value: &Value| text.contains(&format!("{value} = input"));
-    let mut target = graph.earlier(|value| value.dtype == x.dtype && is_input(value))?;
-    if graph.rng.u8(..3) == 0 {
-        target = graph.pick(&[slice, flip, permute])(graph, &target)?;
-    }
-    let mut place = String::new();
-    let mut region = target.clone();
-    if let Some((axis, spelled)) = graph.axis(&target).filter(|_| graph.rng.u8(..3) == 0) {
-        let room = target.shape[axis];
-        let length = graph.rng.usize(room.min(1)..=room);
-        region = graph.define(
-            x.dtype,
-            [&target.shape[..axis], &[length], &target.shape[axis + 1..]].concat(),
-            format!("slice({target}, axis={axis}, stop={length})"),
-        );
-        let offset = indices(graph, vec![], room - length + 1);
-        place = format!(", axis={spelled}, offset={offset}");
-        if graph.rng.bool() {
-            let count = graph.define(
-                offset.dtype,
-                vec![length],
-                format!("iota(length={length}, dtype={})", offset.dtype),
-            );
-            let rising =
-                graph.define(offset.dtype, vec![length], format!("add({count}, {offset})"));
-            place = format!(", axis={spelled}, rows={}", flip(graph, &rising)?);
-        }
-    }
-    let fitting = |value: &Value| value.dtype == x.dtype && value.shape == region.shape;
-    let mut value = if fitting(x) { x.clone() } else { graph.earlier(fitting)? };
-    if graph.rng.u8(..3) == 0 {
-        value = flip(graph, &value)?;
-    }
-    writeln!(graph.text, "store({target}, {value}{place})").expect("a string takes anything");
-    None
+    let count = count(graph, x.dtype, x.shape[axis]);
+    let shape = resized(&vec![Size::ONE; x.shape.len() - axis], 0, x.shape[axis]);
+    let definition = format!("reshape({count}, shape=[{}])", graph.spell_shape(&shape));
+    let column = graph.define(x.dtype, &shape, definition);
+    Some(mix(graph, x, &column))
 }
