@@ -2,7 +2,10 @@
 //! here, on the seeds and on what the fuzzer has found.
 
 pub mod config;
+mod mutate;
 pub mod text;
+
+pub use mutate::mutate;
 
 use stridefuse::{Error, Origin};
 
