@@ -2,8 +2,10 @@
 
 /// Axes of one tensor.
 pub const RANK: usize = 32;
-/// Nodes of one graph.
-pub const NODES: usize = 1_000_000;
+/// Nodes, outputs and stores of one graph, in all. So many of the highest rank fit in 4 GiB.
+pub const NODES: usize = 200_000;
+/// Operands of all the nodes of one graph, and views under the targets of its stores.
+pub const OPERANDS: usize = 1_000_000;
 /// Elements of one value, leaving axes of size 0 aside. Byte offsets then fit an `i64` with room
 /// for the sums that planning forms.
 pub const ELEMENTS: usize = 1 << 56;

@@ -170,6 +170,8 @@ fn limits_apply() {
         "x = input f32[4294967296, 4294967296]".into(),
         format!("x = iota(length={}n)", "n*".repeat(limits::RANK)),
         format!("x = iota(length={})", "n".repeat(limits::NAME_BYTES + 1)),
+        format!("x = input f32[]\n{}", "store(x,x)\n".repeat(limits::NODES)),
+        format!("x = input f32[1]\ny = concat({})", "x,".repeat(limits::OPERANDS + 1)),
         format!("x = concat({})", "1,".repeat(limits::LIST_ITEMS + 1)),
     ] {
         assert_eq!(parse(&text).unwrap_err().kind(), ErrorKind::Limit);

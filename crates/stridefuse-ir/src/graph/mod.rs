@@ -78,6 +78,8 @@ pub struct Graph {
     inputs: Vec<NodeId>,
     outputs: Vec<Output>,
     stores: Vec<Store>,
+    /// What has counted toward [`limits::OPERANDS`].
+    operands: usize,
     known: FxHashMap<(Op, Operands), NodeId>,
     /// The value behind each input's and output's name, and whether it is an output.
     interface: FxHashMap<Arc<str>, (NodeId, bool)>,
@@ -179,13 +181,7 @@ impl Graph {
             }
             return Ok(id);
         }
-        if self.nodes.len() >= limits::NODES {
-            return Err(Error::new(
-                ErrorKind::Limit,
-                format_args!("at most {} nodes", limits::NODES),
-                "more",
-            ));
-        }
+        self.make_room(key.1.len())?;
         let types: SmallVec<[Type; 3]> = key.1.iter().map(|&id| self.type_of(id)).collect();
         let dtype = infer::dtype(op, &types)?;
         let shape = infer::shape(op, &types, None)?;
@@ -207,6 +203,20 @@ impl Graph {
         Ok(id)
     }
 
+    /// Checks that one more node, output or store, with so many `operands`, is within the limits.
+    fn make_room(&mut self, operands: usize) -> Result<()> {
+        self.operands += operands;
+        let expected = if self.nodes.len() + self.outputs.len() + self.stores.len() >= limits::NODES
+        {
+            format!("at most {} nodes, outputs and stores", limits::NODES)
+        } else if self.operands > limits::OPERANDS {
+            format!("at most {} operands in all", limits::OPERANDS)
+        } else {
+            return Ok(());
+        };
+        Err(Error::new(ErrorKind::Limit, expected, "more"))
+    }
+
     fn type_of(&self, id: NodeId) -> Type<'_> {
         Type { dtype: self[id].dtype, shape: &self[id].shape }
     }
@@ -226,6 +236,7 @@ impl Graph {
         if self.interface.get(name).is_some_and(|&(other, is_output)| is_output || other != node) {
             return Err(repeated_name(name));
         }
+        self.make_room(0)?;
         let name: Arc<str> = name.into();
         self.interface.insert(name.clone(), (node, true));
         self.nodes[node.index()].name.get_or_insert_with(|| name.clone());
@@ -266,7 +277,7 @@ impl Graph {
             }
         }
 
-        let mut pruned = Self::default();
+        let mut pruned = Self { operands: self.operands, ..Self::default() };
         let mut moved = Vec::with_capacity(live.len());
         for (id, node) in self.nodes() {
             let new = NodeId(pruned.nodes.len() as u32);

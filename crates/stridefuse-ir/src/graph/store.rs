@@ -58,19 +58,24 @@ impl Graph {
     /// Adds a store.
     pub fn add_store(&mut self, store: Store) -> Result<()> {
         self.check_store(&store, |id| &self[id].shape)?;
+        let views = self.views_under(store.target).count();
+        self.make_room(views).map_err(|error| self.blame_store(&store, error))?;
         self.stores.push(store);
         Ok(())
     }
 
     /// The node under the views of a store's `target`. For a store of the graph it is an input.
-    pub fn viewed(&self, mut target: NodeId) -> NodeId {
-        while matches!(
-            self[target].op,
-            Op::Slice(_) | Op::Permute(_) | Op::Flip(_) | Op::Reshape(_)
-        ) {
-            target = self[target].operands[0];
-        }
-        target
+    pub fn viewed(&self, target: NodeId) -> NodeId {
+        self.views_under(target).last().unwrap_or(target)
+    }
+
+    /// The operand of `target` if that is a view, then the operand of that, and so on.
+    fn views_under(&self, target: NodeId) -> impl Iterator<Item = NodeId> {
+        let under = |&id: &NodeId| {
+            matches!(self[id].op, Op::Slice(_) | Op::Permute(_) | Op::Flip(_) | Op::Reshape(_))
+                .then(|| self[id].operands[0])
+        };
+        std::iter::successors(under(&target), under)
     }
 
     /// The inputs that stores write to, in the order declared.
