@@ -74,7 +74,11 @@ impl Code {
     pub(crate) fn load(image: &Image, name: &str) -> Result<Self, CodegenError> {
         /// A cache line, which covers what constants and loop heads ask for.
         const ALIGNMENT: u64 = 64;
-        let refused = |error: ModuleError| CodegenError::Memory(error.to_string());
+        let refused = |error: ModuleError| match error {
+            // The alternate form has the system's own reason.
+            ModuleError::Backend(causes) => CodegenError::Memory(format!("{causes:#}")),
+            _ => CodegenError::Memory(error.to_string()),
+        };
 
         let mut builder = JITBuilder::with_isa(cranelift::host_isa()?, default_libcall_names());
         builder.symbol_lookup_fn(Box::new(cranelift::libcall));

@@ -1,6 +1,6 @@
 //! Element types.
 
-use crate::op::named_enum;
+use crate::named::named_enum;
 
 named_enum! {
     /// The type of a tensor's elements.

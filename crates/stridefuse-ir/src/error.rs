@@ -113,9 +113,9 @@ impl Error {
     }
 }
 
-/// Construction, for stridefuse's own crates.
-#[doc(hidden)]
+/// For adapters, which refuse tensors of other libraries in the same terms.
 impl Error {
+    /// An error that reads "expected `expected`, found `found`".
     #[cold]
     pub fn new(kind: ErrorKind, expected: impl Display, found: impl Display) -> Self {
         let (expected, found) = (expected.to_string(), found.to_string());
@@ -134,6 +134,7 @@ impl Error {
         self
     }
 
+    /// Says how to mend it.
     pub fn with_help(mut self, help: impl Display) -> Self {
         self.0.help = Some(help.to_string());
         self

@@ -12,6 +12,8 @@ pub mod interp;
 pub mod layout;
 pub mod limits;
 mod literal;
+pub mod memory;
+mod named;
 pub mod op;
 pub mod rope;
 mod shape;

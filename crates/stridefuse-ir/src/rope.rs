@@ -1,6 +1,6 @@
 //! The settings of a rotary position embedding.
 
-use crate::op::named_enum;
+use crate::named::named_enum;
 use crate::{Error, ErrorKind, List, Real, Result, limits};
 
 named_enum! {

@@ -205,6 +205,16 @@ impl Axis {
     }
 }
 
+/// The position of each of `axes`, or an error unless they name each of `rank` axes once.
+pub(crate) fn permutation(axes: impl Iterator<Item = Axis>, rank: usize) -> Result<Extents> {
+    let order = axes.map(|axis| axis.check(rank)).collect::<Result<Extents>>()?;
+    if order.len() != rank || (0..rank).any(|axis| !order.contains(&axis)) {
+        let expected = format!("each of the {rank} axes once");
+        return Err(Error::new(ErrorKind::Shape, expected, List(&order)));
+    }
+    Ok(order)
+}
+
 /// The number of elements of a shape, or an error if the shape is past the limits.
 pub fn element_count(shape: &[usize]) -> Result<usize> {
     if shape.len() > limits::RANK {

@@ -7,6 +7,7 @@
 
 use smallvec::SmallVec;
 use stridefuse_ir::Layout;
+use stridefuse_ir::layout::runs;
 
 /// One number for each loop, outermost first.
 pub type PerLoop = SmallVec<[i64; 6]>;
@@ -102,7 +103,7 @@ pub struct Map {
 
 impl From<&Layout> for Map {
     fn from(layout: &Layout) -> Self {
-        Self { runs: layout.runs(), offset: layout.offset() as i64 }
+        Self { runs: runs(layout), offset: layout.offset() as i64 }
     }
 }
 

@@ -36,7 +36,7 @@ pub fn plan(
     layouts: &[&Layout],
 ) -> Result<plan::Plan> {
     let mut flow = flow::expand(graph, shapes, ports, layouts)?;
-    let passes = fuse::fuse(&mut flow);
+    let passes = fuse::fuse(&mut flow)?;
     let kernels = group::group(&flow, passes);
     Ok(schedule::schedule(flow, kernels))
 }

@@ -1,6 +1,7 @@
-//! Dense values, and allocation that can fail.
+//! Dense values.
 
 use super::convert::{float, integer, narrow, widen};
+use crate::memory::collect;
 use crate::{DType, Error, ErrorKind, Extents, List, Result, element_count};
 use std::borrow::Cow;
 
@@ -13,22 +14,6 @@ pub struct Array {
     pub shape: Extents,
     /// Each element as carrier bits: see [`Literal::bits`](crate::Literal::bits).
     pub bits: Vec<u64>,
-}
-
-/// An empty vector with room for `count` items.
-pub(super) fn reserve<T>(count: usize) -> Result<Vec<T>> {
-    let mut items = Vec::new();
-    items.try_reserve_exact(count).map_err(|_| {
-        let expected = format!("{} bytes of memory", count as u128 * size_of::<T>() as u128);
-        Error::new(ErrorKind::Memory, expected, "too little")
-    })?;
-    Ok(items)
-}
-
-pub(super) fn collect<T>(items: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>> {
-    let mut all = reserve(items.len())?;
-    all.extend(items);
-    Ok(all)
 }
 
 /// `element` of each index of `shape`, in row-major order.

@@ -51,6 +51,15 @@ pub(super) fn integer_bits(dtype: DType, value: i128) -> u64 {
     widen(dtype, value as u64)
 }
 
+/// Carrier bits as a number, with one spelling for every NaN.
+pub fn show(dtype: DType, bits: u64) -> String {
+    match dtype.carrier() {
+        DType::F32 => format!("{:?}", float(dtype, bits) as f32),
+        DType::F64 => format!("{:?}", float(dtype, bits)),
+        _ => integer(dtype, bits).to_string(),
+    }
+}
+
 pub(super) fn cast(from: DType, to: DType, bits: u64) -> u64 {
     if from.is_float() {
         let value = float(from, bits);

@@ -18,7 +18,7 @@ mod store;
 mod views;
 
 pub use array::Array;
-pub use convert::{narrow, widen};
+pub use convert::{narrow, show, widen};
 pub use precise::{TrueValue, true_value};
 pub use referee::{Candidate, Worst, run_refereed};
 
@@ -43,7 +43,7 @@ use node::Outcome;
 /// If the inputs do not fit the graph, an index is out of range, or memory runs out.
 pub fn run(graph: &Graph, bindings: &Bindings, inputs: Vec<Array>) -> Result<Vec<Array>> {
     walk(graph, bindings, inputs, &mut |id, _, _, estimates| {
-        array::collect(estimates.iter().map(|estimate| estimate.rounded(graph[id].dtype)))
+        crate::memory::collect(estimates.iter().map(|estimate| estimate.rounded(graph[id].dtype)))
     })
 }
 

@@ -1,10 +1,11 @@
 //! Evaluates one node.
 
-use super::array::{Array, collect};
+use super::array::Array;
 use super::convert::{cast, float};
 use super::estimate::Estimate;
 use super::precise::{TrueValue, true_value};
 use super::{exact, functions, rope, rows, views};
+use crate::memory::collect;
 use crate::op::{BinaryOp, ReduceOp};
 use crate::{DType, Op, Result};
 

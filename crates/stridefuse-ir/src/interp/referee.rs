@@ -5,10 +5,10 @@
 //! candidate's value. What is left is exact, and must agree bit for bit.
 
 use super::array::Array;
-use super::convert::{float, integer};
+use super::convert::show;
 use super::estimate::Estimate;
 use super::{coordinates, walk};
-use crate::{Bindings, DType, Error, ErrorKind, Graph, List, NodeId, Op, Result};
+use crate::{Bindings, Error, ErrorKind, Graph, List, NodeId, Op, Result};
 
 /// Runs one op on its operands. Both they and the result have `f32` in place of `f16` and `bf16`.
 pub type Candidate<'a> = dyn FnMut(&Op, &[&Array]) -> Result<Array> + 'a;
@@ -80,12 +80,4 @@ fn mismatch(op: &Op, operands: &[&Array], found: &Array, at: usize, estimate: &E
         operands.iter().map(describe).collect::<Vec<_>>().join(", "),
     );
     Error::new(ErrorKind::Mismatch, expected, show(found.dtype, found.bits[at]))
-}
-
-fn show(dtype: DType, bits: u64) -> String {
-    match dtype.carrier() {
-        DType::F32 => format!("{:?}", float(dtype, bits) as f32),
-        DType::F64 => format!("{:?}", float(dtype, bits)),
-        _ => integer(dtype, bits).to_string(),
-    }
 }

@@ -1,8 +1,9 @@
 //! Rotary position embeddings.
 
-use super::array::{Array, collect, tabulate};
+use super::array::{Array, tabulate};
 use super::convert::{cast, float, float_bits, round};
 use super::estimate::{Estimate, Precision};
+use crate::memory::collect;
 use crate::rope::{Angles, Pairing, Rope, Rotation};
 use crate::{DType, Extents, Result};
 

@@ -3,11 +3,12 @@
 //! Each bound follows the op's usual evaluation in the carrier step by step, to first order, with
 //! [`SECOND_ORDER`] for the rest.
 
-use super::array::{Array, collect, reserve};
+use super::array::Array;
 use super::convert::float;
 use super::estimate::{Estimate, Precision};
 use super::exact;
 use crate::Result;
+use crate::memory::{collect, reserve};
 use crate::op::BinaryOp;
 
 const SECOND_ORDER: f64 = 1.01;

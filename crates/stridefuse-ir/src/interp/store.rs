@@ -1,9 +1,10 @@
 //! Applies stores to a copy of an input, so that every read sees the input as it was.
 
-use super::array::{Array, collect, tabulate};
+use super::array::{Array, tabulate};
 use super::convert::{integer, narrow, widen};
 use super::{Values, views};
 use crate::graph::{Place, Store};
+use crate::memory::collect;
 use crate::{DType, Error, ErrorKind, Extents, Graph, NodeId, Result};
 
 /// The contents of `input` after every store to it.

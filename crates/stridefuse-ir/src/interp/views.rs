@@ -1,6 +1,7 @@
 //! The ops that only move elements.
 
-use super::array::{Array, collect, reserve, tabulate};
+use super::array::{Array, tabulate};
+use crate::memory::{collect, reserve};
 use crate::op::Like;
 use crate::{Op, Result};
 

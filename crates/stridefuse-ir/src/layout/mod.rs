@@ -1,11 +1,13 @@
 //! Strided layouts: where each element of a tensor is.
 
 mod density;
+mod internal;
 mod matrix;
 mod overlap;
 mod views;
 
 pub use density::{Blocks, LayoutKind};
+pub use internal::{narrow, row_major, runs};
 pub use matrix::MatrixClass;
 
 use crate::{Error, ErrorKind, Extents, List, Result, element_count, limits};
@@ -21,6 +23,7 @@ pub type Strides = SmallVec<[isize; 6]>;
 ///
 /// A layout is checked when it is made: no element is at a negative position, and no position
 /// overflows. The stride of an axis of size 1 never matters.
+// Views trust this for their memory safety, so no function may make a layout without it.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Layout {
     shape: Extents,
@@ -61,17 +64,11 @@ impl Layout {
     /// If the shape is past the limits on rank or elements.
     pub fn contiguous(shape: &[usize]) -> Result<Self> {
         element_count(shape)?;
-        Ok(Self::row_major(shape))
-    }
-
-    /// [`Self::contiguous`] for a shape that has been checked.
-    #[doc(hidden)]
-    pub fn row_major(shape: &[usize]) -> Self {
         let mut strides = Strides::from_elem(1, shape.len());
         for axis in (1..shape.len()).rev() {
             strides[axis - 1] = strides[axis] * shape[axis].max(1) as isize;
         }
-        Self { shape: Extents::from_slice(shape), strides, offset: 0 }
+        Ok(Self { shape: Extents::from_slice(shape), strides, offset: 0 })
     }
 
     /// The size of each axis.
@@ -124,22 +121,6 @@ impl Layout {
             *(if reach < 0 { &mut first } else { &mut last }) += reach;
         }
         (first, last)
-    }
-
-    /// The size and stride of the fewest axes that visit the same positions in the same order.
-    #[doc(hidden)]
-    pub fn runs(&self) -> SmallVec<[(usize, isize); 6]> {
-        let mut runs = SmallVec::<[(usize, isize); 6]>::new();
-        for (&size, &stride) in self.shape.iter().zip(&self.strides).filter(|(size, _)| **size != 1)
-        {
-            match runs.last_mut() {
-                Some(outer) if stride.checked_mul(size as isize) == Some(outer.1) => {
-                    *outer = (outer.0 * size, stride)
-                }
-                _ => runs.push((size, stride)),
-            }
-        }
-        runs
     }
 
     /// The position of each element, in logical order.

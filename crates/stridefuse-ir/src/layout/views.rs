@@ -1,8 +1,9 @@
 //! Views as changes of layout. Each visits only positions that its source does, so the result
 //! needs no second check.
 
-use super::{Layout, Strides};
+use super::{Layout, Strides, narrow, row_major, runs};
 use crate::op::Slice;
+use crate::shape::permutation;
 use crate::{Axis, Error, ErrorKind, Extents, List, Result, element_count};
 
 impl Layout {
@@ -11,12 +12,7 @@ impl Layout {
     /// # Errors
     /// Unless `axes` names each axis once. Negative axes count from the end, here and below.
     pub fn permute(&self, axes: &[isize]) -> Result<Self> {
-        let order =
-            axes.iter().map(|&axis| Axis(axis).check(self.rank())).collect::<Result<Extents>>()?;
-        if order.len() != self.rank() || (0..self.rank()).any(|axis| !order.contains(&axis)) {
-            let expected = format!("each of the {} axes once", self.rank());
-            return Err(Error::new(ErrorKind::Shape, expected, List(axes)));
-        }
+        let order = permutation(axes.iter().copied().map(Axis), self.rank())?;
         Ok(Self {
             shape: order.iter().map(|&axis| self.shape[axis]).collect(),
             strides: order.iter().map(|&axis| self.strides[axis]).collect(),
@@ -49,22 +45,12 @@ impl Layout {
             return Err(Error::new(ErrorKind::Shape, "a `step` other than 0", 0));
         }
         let (first, length) = slice.resolve(self.shape[axis]);
-        let mut sliced = self.narrow(axis, first, length);
+        let mut sliced = narrow(self, axis, first, length.min(1));
+        sliced.shape[axis] = length;
         if length > 1 && !self.is_empty() {
             sliced.strides[axis] *= step;
         }
         Ok(sliced)
-    }
-
-    /// `length` indices of `axis` from `first`, which the caller has checked.
-    #[doc(hidden)]
-    pub fn narrow(&self, axis: usize, first: usize, length: usize) -> Self {
-        let mut narrowed = self.clone();
-        narrowed.shape[axis] = length;
-        if !narrowed.is_empty() {
-            narrowed.offset = self.offset.wrapping_add_signed(first as isize * self.strides[axis]);
-        }
-        narrowed
     }
 
     /// The layout repeated to `shape`, by NumPy's rules.
@@ -99,12 +85,12 @@ impl Layout {
                 format!("a shape with the {} elements of {}", self.len(), List(&self.shape));
             return Err(Error::new(ErrorKind::Shape, expected, List(shape)));
         }
-        let mut reshaped = Self { offset: self.offset, ..Self::row_major(shape) };
+        let mut reshaped = Self { offset: self.offset, ..row_major(shape) };
         if self.is_empty() {
             return Ok(Some(reshaped));
         }
         // Each new axis takes its factor from the inner end of one run.
-        let mut runs = self.runs();
+        let mut runs = runs(self);
         for (axis, &size) in shape.iter().enumerate().rev().filter(|(_, size)| **size != 1) {
             let Some((left, stride)) = runs.pop().filter(|(left, _)| left % size == 0) else {
                 return Ok(None);

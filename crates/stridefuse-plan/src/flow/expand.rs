@@ -1,49 +1,15 @@
 //! Spells each op of the graph in primitives.
 
-use super::{Edge, Flow, Kind, Prim, PrimId};
+use super::view::{View, view_layout};
+use super::{Flow, Kind};
 use crate::body::Calc;
-use crate::plan::{Buffer, BufferId, Check, Home, Limit, Reason};
+use crate::plan::Home;
 use crate::ports::{Direction, Port};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use stridefuse_ir::op::{BinaryOp, UnaryOp};
+use stridefuse_ir::op::BinaryOp;
 use stridefuse_ir::rope::Rope;
-use stridefuse_ir::{DType, Extents, Graph, Layout, Literal, NodeId, Op, Result};
-
-/// Past this, more cost changes no decision.
-const COST_CEILING: u32 = 1000;
-
-/// A view of a primitive that still has its axes.
-#[derive(Clone)]
-pub(super) struct View {
-    pub prim: PrimId,
-    pub layout: Layout,
-}
-
-impl View {
-    pub fn shape(&self) -> &[usize] {
-        self.layout.shape()
-    }
-
-    pub fn with(&self, layout: Layout) -> Self {
-        Self { prim: self.prim, layout }
-    }
-
-    pub fn narrow(&self, axis: usize, first: usize, length: usize) -> Self {
-        self.with(self.layout.narrow(axis, first, length))
-    }
-
-    pub fn edge(&self) -> Edge {
-        Edge { prim: self.prim, map: (&self.layout).into() }
-    }
-
-    pub fn broadcast_edge(&self, shape: &[usize]) -> Result<Edge> {
-        if self.shape() == shape {
-            return Ok(self.edge());
-        }
-        Ok(Edge { prim: self.prim, map: (&self.layout.broadcast(shape)?).into() })
-    }
-}
+use stridefuse_ir::{DType, Extents, Graph, Layout, NodeId, Op, Result};
 
 pub(super) struct Expander<'a> {
     pub graph: &'a Graph,
@@ -92,24 +58,10 @@ pub fn expand(
             }
         };
         expander.views.push(view);
+        expander.flow.check_steps()?;
     }
     expander.roots(ports, &memory)?;
     Ok(expander.flow)
-}
-
-/// The layout of a view op's result, or `None` for a reshape that needs a copy.
-pub(super) fn view_layout(op: &Op, source: &Layout, shape: &[usize]) -> Result<Option<Layout>> {
-    match op {
-        Op::Permute(axes) => {
-            source.permute(&axes.iter().map(|axis| axis.0).collect::<SmallVec<[_; 6]>>()).map(Some)
-        }
-        Op::Flip(axis) => source.flip(axis.0).map(Some),
-        Op::Slice(slice) => {
-            source.slice(slice.axis.0, slice.start, slice.stop, slice.step).map(Some)
-        }
-        Op::Broadcast(_) => source.broadcast(shape).map(Some),
-        _ => source.reshape(shape),
-    }
 }
 
 impl Expander<'_> {
@@ -126,18 +78,6 @@ impl Expander<'_> {
             span.len(),
         );
         Layout::new(layout.shape(), layout.strides(), origin)
-    }
-
-    fn buffer(&mut self, home: Home, start: i64, dtype: DType, len: usize) -> BufferId {
-        self.flow.buffers.push(Buffer {
-            home,
-            start,
-            dtype,
-            len: len as i64,
-            node: self.node,
-            materialised: None,
-        });
-        self.flow.buffers.len() - 1
     }
 
     fn op(&mut self, op: &Op, operands: &[NodeId]) -> Result<View> {
@@ -189,169 +129,5 @@ impl Expander<'_> {
             Op::Rope(rotation) => self.rope(all[0], all[1], all[2], *rotation),
             Op::RopeAt(rope) => self.rope_at(all[0], all[1], rope),
         }
-    }
-
-    pub fn dtype(&self, view: &View) -> DType {
-        self.flow.prims[view.prim].dtype
-    }
-
-    pub fn push(
-        &mut self,
-        kind: Kind,
-        dtype: DType,
-        shape: &[usize],
-        operands: impl IntoIterator<Item = Edge>,
-    ) -> View {
-        let operands: SmallVec<[Edge; 2]> = operands.into_iter().collect();
-        let costs = operands.iter().map(|edge| self.flow.prims[edge.prim].cost);
-        let cost = match kind {
-            Kind::Calc(calc) => {
-                calc.cost(self.flow.prims[operands[0].prim].dtype) + costs.sum::<u32>()
-            }
-            Kind::Copy | Kind::Concat { .. } => costs.max().unwrap_or(0),
-            _ => 0,
-        };
-        let layout = Layout::row_major(shape);
-        let (len, cost) = (layout.len() as i64, cost.min(COST_CEILING));
-        self.flow.prims.push(Prim {
-            kind,
-            operands,
-            dtype,
-            len,
-            node: self.node,
-            cost,
-            stored: None,
-        });
-        View { prim: self.flow.prims.len() - 1, layout }
-    }
-
-    fn load(&mut self, buffer: BufferId, layout: Layout) -> View {
-        let Buffer { dtype, len, .. } = self.flow.buffers[buffer];
-        self.push(Kind::Load(buffer), dtype.carrier(), &[len as usize], []).with(layout)
-    }
-
-    /// A constant that is part of the code.
-    pub fn constant(&mut self, dtype: DType, bits: u64) -> View {
-        self.push(Kind::Constant(bits), dtype, &[], [])
-    }
-
-    pub fn number(&mut self, dtype: DType, value: f64) -> Result<View> {
-        Ok(self.constant(dtype, Literal::from(value).bits(dtype)?))
-    }
-
-    pub fn filled(&mut self, dtype: DType, bits: u64, shape: &[usize]) -> Result<View> {
-        let constant = self.constant(dtype, bits);
-        Ok(constant.with(constant.layout.broadcast(shape)?))
-    }
-
-    /// Eight-byte constants that are part of the plan, so that the code does not depend on them.
-    pub fn table(&mut self, dtype: DType, words: &[u64], shape: &[usize]) -> View {
-        let buffer =
-            self.buffer(Home::Constants, 8 * self.flow.constants.len() as i64, dtype, words.len());
-        self.flow.constants.extend(words);
-        self.load(buffer, Layout::row_major(shape))
-    }
-
-    pub fn calc(&mut self, calc: Calc, dtype: DType, operands: &[&View]) -> Result<View> {
-        let rank = operands.iter().map(|operand| operand.layout.rank()).max().unwrap_or(0);
-        let mut shape = Extents::from_elem(1, rank);
-        for operand in operands {
-            let sizes = shape.iter_mut().rev().zip(operand.shape().iter().rev());
-            sizes.filter(|(joint, _)| **joint == 1).for_each(|(joint, size)| *joint = *size);
-        }
-        let edges: Result<SmallVec<[Edge; 3]>> =
-            operands.iter().map(|operand| operand.broadcast_edge(&shape)).collect();
-        Ok(self.push(Kind::Calc(calc), dtype, &shape, edges?))
-    }
-
-    /// An op whose result has its operand's dtype.
-    pub fn unary(&mut self, op: UnaryOp, x: &View) -> Result<View> {
-        self.calc(Calc::Unary(op), self.dtype(x), &[x])
-    }
-
-    /// An op whose result has its operands' dtype.
-    pub fn binary(&mut self, op: BinaryOp, a: &View, b: &View) -> Result<View> {
-        self.calc(Calc::Binary(op), self.dtype(a), &[a, b])
-    }
-
-    pub fn cast(&mut self, x: &View, to: DType) -> Result<View> {
-        if self.dtype(x) == to {
-            Ok(x.clone())
-        } else {
-            self.calc(Calc::Cast(to), to.carrier(), &[x])
-        }
-    }
-
-    pub fn copy(&mut self, x: &View) -> View {
-        self.push(Kind::Copy, self.dtype(x), x.shape(), [x.edge()])
-    }
-
-    pub fn reshape(&mut self, x: &View, shape: &[usize]) -> Result<View> {
-        Ok(match x.layout.reshape(shape)? {
-            Some(layout) => x.with(layout),
-            None => self.copy(x).with(Layout::row_major(shape)),
-        })
-    }
-
-    /// Joins `parts`, of which at least one has elements.
-    pub fn concat(&mut self, parts: &[&View], axis: usize) -> View {
-        let parts: SmallVec<[&View; 4]> =
-            parts.iter().copied().filter(|part| !part.layout.is_empty()).collect();
-        if let [only] = parts[..] {
-            return only.clone();
-        }
-        let mut shape = Extents::from_slice(parts[0].shape());
-        shape[axis] = parts.iter().map(|part| part.shape()[axis]).sum();
-        let mut seams = vec![0];
-        for part in &parts {
-            seams.push(
-                seams[seams.len() - 1] + part.shape()[axis..].iter().product::<usize>() as i64,
-            );
-        }
-        self.push(
-            Kind::Concat { seams },
-            self.dtype(parts[0]),
-            &shape,
-            parts.iter().map(|part| part.edge()),
-        )
-    }
-
-    /// Has `indices` checked before use, and returns them times `bytes`.
-    pub fn checked_offsets(&mut self, indices: &View, limit: Limit, bytes: isize) -> Result<View> {
-        if !indices.layout.is_empty() {
-            let buffer = self.flow.store(indices.prim, Reason::Indices);
-            self.flow.checks.push(Check {
-                buffer,
-                layout: indices.layout.clone(),
-                limit,
-                node: self.node,
-            });
-        }
-        let (wide, bytes) =
-            (self.cast(indices, DType::I64)?, self.table(DType::I64, &[bytes as u64], &[]));
-        self.binary(BinaryOp::Mul, &wide, &bytes)
-    }
-
-    fn gather(&mut self, table: &View, indices: &View, shape: &[usize]) -> Result<View> {
-        let (dtype, rows) = (self.dtype(table), table.shape()[0]);
-        if table.layout.is_empty() || indices.layout.is_empty() {
-            self.checked_offsets(indices, Limit::Gather { rows }, 0)?;
-            return self.filled(dtype, 0, shape);
-        }
-        let buffer = self.flow.store(table.prim, Reason::Gathered);
-        let stride = if rows > 1 { table.layout.strides()[0] } else { 0 };
-        let bytes = stride * self.flow.buffers[buffer].dtype.size() as isize;
-        let offsets = self.checked_offsets(indices, Limit::Gather { rows }, bytes)?;
-        let mut column = Extents::from_slice(indices.shape());
-        column.resize(shape.len(), 1);
-        let offsets = self.reshape(&offsets, &column)?;
-        let first_row = self.reshape(&table.narrow(0, 0, 1), &table.shape()[1..])?;
-        let operands = [first_row.broadcast_edge(shape)?, offsets.broadcast_edge(shape)?];
-        Ok(self.push(
-            Kind::Gather { reach: stride as i64 * (rows as i64 - 1) },
-            dtype,
-            shape,
-            operands,
-        ))
     }
 }

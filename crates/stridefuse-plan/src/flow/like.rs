@@ -1,6 +1,7 @@
 //! The views that gradients use, as plain views and concats with zeros.
 
-use super::expand::{Expander, View};
+use super::expand::Expander;
+use super::view::View;
 use smallvec::SmallVec;
 use stridefuse_ir::op::{Like, Slice};
 use stridefuse_ir::{Extents, Result};

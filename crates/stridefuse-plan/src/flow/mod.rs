@@ -4,11 +4,14 @@
 //! caller's strides. RoPE, softmax and the norms are spelled out in the primitives, so they fuse
 //! exactly as a user's own version would.
 
+mod build;
 mod expand;
+mod gather;
 mod like;
 mod reduce;
 mod roots;
 mod rope;
+mod view;
 
 pub use expand::expand;
 
@@ -16,7 +19,7 @@ use crate::affine::Map;
 use crate::body::{Calc, Join};
 use crate::plan::{Buffer, BufferId, Check, Home, Reason};
 use smallvec::SmallVec;
-use stridefuse_ir::{DType, NodeId};
+use stridefuse_ir::{DType, Error, ErrorKind, NodeId, Result, limits};
 
 /// A position in [`Flow::prims`]. Operands come before their users.
 pub type PrimId = usize;
@@ -106,6 +109,8 @@ pub struct Root {
 pub struct RootGroup {
     pub shape: stridefuse_ir::Extents,
     pub roots: Vec<Root>,
+    /// Whether one of them is a store to an input.
+    pub updates: bool,
 }
 
 #[derive(Debug, Default)]
@@ -117,9 +122,20 @@ pub struct Flow {
     /// In the order in which they must run.
     pub groups: Vec<RootGroup>,
     pub checks: Vec<Check>,
+    /// The work that planning has taken so far.
+    pub steps: usize,
 }
 
 impl Flow {
+    /// Refuses a call whose planning has gone past the limit.
+    pub fn check_steps(&self) -> Result<()> {
+        if self.steps <= limits::PLANNING_STEPS {
+            return Ok(());
+        }
+        let expected = format!("a graph that is planned in {} steps", limits::PLANNING_STEPS);
+        Err(Error::new(ErrorKind::Limit, expected, "a larger one").with_help("split it in two"))
+    }
+
     /// The buffer that holds `prim`, if one does.
     pub fn buffer_of(&self, id: PrimId) -> Option<BufferId> {
         if let Kind::Load(buffer) = self.prims[id].kind {

@@ -5,7 +5,8 @@
 //! are summed in turn. Three forms give that one order: a fold along the axis, accumulators in
 //! memory when other axes are faster, and a tree of slices when the axis is short.
 
-use super::expand::{Expander, View};
+use super::expand::Expander;
+use super::view::View;
 use super::{Kind, Part, Write};
 use crate::body::{Calc, Join};
 use crate::lanes::FOLD_BYTES;

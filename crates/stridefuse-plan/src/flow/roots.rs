@@ -1,36 +1,40 @@
 //! Outputs and stores, in groups that share their loops.
 
-use super::expand::{Expander, View, view_layout};
+use super::expand::Expander;
+use super::view::{View, view_layout};
 use super::{Root, RootGroup};
 use crate::plan::{BufferId, Limit};
 use crate::ports::{Direction, Port};
+use rustc_hash::{FxHashMap, FxHashSet};
 use stridefuse_ir::graph::{Place, Store};
 use stridefuse_ir::{Error, ErrorKind, Extents, Layout, List, Op, Result};
+
+/// A body holds the value of each of its roots until it has done all its loads, so this bounds the
+/// stack that it needs.
+const MOST_ROOTS: usize = 64;
 
 impl Expander<'_> {
     /// `memory` has the layout of each port in its buffer.
     pub(super) fn roots(&mut self, ports: &[Port], memory: &[Layout]) -> Result<()> {
+        let mut roots = Vec::new();
         for (buffer, port) in
             ports.iter().enumerate().filter(|(_, port)| port.direction == Direction::Write)
         {
             self.node = port.node;
             let value = self.views[port.node.index()].clone();
-            self.root(&value, buffer, &memory[buffer], None)?;
+            roots.extend(self.root(&value, buffer, &memory[buffer], None)?);
         }
         let graph = self.graph;
         for (number, store) in graph.stores().iter().enumerate() {
+            // The updated inputs are the last ports, in the order of their nodes.
             let input = graph.viewed(store.target);
             let buffer = ports
-                .iter()
-                .rposition(|port| port.node == input)
-                .expect("an updated input is a port");
+                .partition_point(|port| port.direction != Direction::Update || port.node < input);
             self.node = store.value;
-            self.store(store, number, buffer, &memory[buffer])
-                .map_err(|error| graph.blame_store(store, error))?;
+            let root = self.store(store, number, buffer, &memory[buffer]);
+            roots.extend(root.map_err(|error| graph.blame_store(store, error))?);
         }
-        // What reads an input goes before what overwrites it.
-        let updates = |root: &Root| ports[root.buffer].direction == Direction::Update;
-        self.flow.groups.sort_by_key(|group| group.roots.iter().any(updates));
+        self.flow.groups = group_by_shape(roots, ports);
         Ok(())
     }
 
@@ -40,7 +44,7 @@ impl Expander<'_> {
         number: usize,
         buffer: BufferId,
         memory: &Layout,
-    ) -> Result<()> {
+    ) -> Result<Option<(Extents, Root)>> {
         let graph = self.graph;
         let mut value = self.views[store.value.index()].clone();
         let mut chain: Vec<_> =
@@ -89,7 +93,7 @@ impl Expander<'_> {
             stride * self.flow.buffers[buffer].dtype.size() as isize,
         )?;
         if target.is_empty() {
-            return Ok(());
+            return Ok(None);
         }
         let offsets = self.reshape(&offsets, &column)?;
         let reach = stride as i64 * (limit.end() as i64 - 1);
@@ -101,15 +105,16 @@ impl Expander<'_> {
         )
     }
 
+    /// A root and the sizes of its loops, unless it has no elements.
     fn root(
         &mut self,
         value: &View,
         buffer: BufferId,
         target: &Layout,
         offset: Option<(View, i64)>,
-    ) -> Result<()> {
+    ) -> Result<Option<(Extents, Root)>> {
         if target.is_empty() {
-            return Ok(());
+            return Ok(None);
         }
         // Each copy is a place to materialise, should a store overwrite what the root reads.
         let mut edge = |view: &View| match self.graph.stores() {
@@ -119,16 +124,30 @@ impl Expander<'_> {
         let value = edge(value)?;
         let offset =
             offset.map(|(offsets, reach)| edge(&offsets).map(|edge| (edge, reach))).transpose()?;
-        let root = Root { value, buffer, target: target.into(), offset };
-
-        let shape: Extents = target.shape().iter().copied().filter(|&size| size != 1).collect();
-        let groups = &mut self.flow.groups;
-        let is_first_store =
-            !groups.iter().flat_map(|group| &group.roots).any(|other| other.buffer == buffer);
-        match groups.iter_mut().find(|group| is_first_store && group.shape == shape) {
-            Some(group) => group.roots.push(root),
-            None => groups.push(RootGroup { shape, roots: vec![root] }),
-        }
-        Ok(())
+        let shape = target.shape().iter().copied().filter(|&size| size != 1).collect();
+        Ok(Some((shape, Root { value, buffer, target: target.into(), offset })))
     }
+}
+
+/// Only the first store to a buffer may join an earlier group, as the later store must win.
+fn group_by_shape(roots: Vec<(Extents, Root)>, ports: &[Port]) -> Vec<RootGroup> {
+    let mut groups: Vec<RootGroup> = Vec::new();
+    let (mut with_room, mut written) = (FxHashMap::default(), FxHashSet::default());
+    for (shape, root) in roots {
+        let updates = ports[root.buffer].direction == Direction::Update;
+        let may_join = !updates || written.insert(root.buffer);
+        let open = *with_room.entry(shape.clone()).or_insert(groups.len());
+        if let Some(group) = groups.get_mut(open).filter(|_| may_join) {
+            group.roots.push(root);
+            group.updates |= updates;
+            if group.roots.len() == MOST_ROOTS {
+                with_room.remove(&shape);
+            }
+        } else {
+            groups.push(RootGroup { shape, roots: vec![root], updates });
+        }
+    }
+    // What reads an input goes before what overwrites it.
+    groups.sort_by_key(|group| group.updates);
+    groups
 }

@@ -1,6 +1,7 @@
 //! RoPE as slices, arithmetic and a concat.
 
-use super::expand::{Expander, View};
+use super::expand::Expander;
+use super::view::View;
 use crate::body::Calc;
 use stridefuse_ir::op::BinaryOp::{Add, Eq, Mul, Sub};
 use stridefuse_ir::op::UnaryOp::{Cos, Sin};

@@ -1,48 +1,68 @@
 //! Whether a pass could read an element that the call has already overwritten.
 
-use super::{Access, Nest, Pass};
+use super::{Access, Nest};
+use crate::affine::PerLoop;
+use crate::plan::BufferId;
+use rustc_hash::FxHashMap;
 
-/// Whether a load in `nests` may see a store of theirs, or of the passes `before` them.
-///
-/// A load of exactly the element that its own iteration stores is safe: an iteration loads before
-/// it stores, and no other iteration of the pass writes that element, since a pass has one root for
-/// each buffer and a target never overlaps itself.
-pub fn reads_what_is_overwritten(before: &[Pass], nests: &[Nest]) -> bool {
-    fn accesses(nests: &[Nest], is_store: bool) -> impl Iterator<Item = (&Nest, &Access)> {
-        let all =
-            nests.iter().flat_map(|nest| nest.accesses.iter().map(move |access| (nest, access)));
-        all.filter(move |(_, access)| access.is_store == is_store)
-    }
-    let mut stored: Vec<_> = accesses(nests, true).map(|(_, store)| store.buffer).collect();
-    stored.extend(
-        before.iter().flat_map(|pass| accesses(&pass.nests, true)).map(|(_, store)| store.buffer),
-    );
-    stored.sort_unstable();
+/// A load is compared with this many stores to its buffer. With more, it is taken to meet one.
+const MOST_COMPARED: usize = 256;
 
-    accesses(nests, false).filter(|(_, load)| stored.binary_search(&load.buffer).is_ok()).any(
-        |(nest, load)| {
-            let meets = |nests| accesses(nests, true).any(|store| may_meet((nest, load), store));
-            let in_step = load.reach.is_none()
-                && nest.accesses.contains(&Access { is_store: true, ..load.clone() });
-            (!in_step && meets(nests)) || before.iter().any(|pass| meets(&pass.nests))
-        },
-    )
+/// The stores to each buffer, with the extents of their loops.
+#[derive(Default)]
+pub struct Stores(FxHashMap<BufferId, Vec<(PerLoop, Access)>>);
+
+fn accesses(nests: &[Nest], is_store: bool) -> impl Iterator<Item = (&Nest, &Access)> {
+    let all = nests.iter().flat_map(|nest| nest.accesses.iter().map(move |access| (nest, access)));
+    all.filter(move |(_, access)| access.is_store == is_store)
 }
 
-/// False only if the two share no element: their spans are apart, or are so modulo some stride, as
-/// with two ranges of columns.
-fn may_meet((nest_a, a): (&Nest, &Access), (nest_b, b): (&Nest, &Access)) -> bool {
-    if a.buffer != b.buffer {
-        return false;
+impl Stores {
+    /// Adds the stores of a pass.
+    pub fn extend(&mut self, nests: &[Nest]) {
+        for (nest, store) in accesses(nests, true) {
+            let known = self.0.entry(store.buffer).or_default();
+            known.push((nest.space.extents.clone(), store.clone()));
+        }
     }
+
+    /// Whether a load in `nests` may see one of these stores, or one of their own.
+    ///
+    /// A load of exactly the element that its own iteration stores is safe: an iteration loads
+    /// before it stores, and no other iteration of the pass writes that element, since a pass has
+    /// one root for each buffer and a target never overlaps itself.
+    pub fn endanger(&self, nests: &[Nest]) -> bool {
+        let mut own = Self::default();
+        own.extend(nests);
+        accesses(nests, false).any(|(nest, load)| {
+            let in_step = || {
+                load.reach.is_none()
+                    && nest.accesses.contains(&Access { is_store: true, ..load.clone() })
+            };
+            self.may_meet(nest, load) || (own.may_meet(nest, load) && !in_step())
+        })
+    }
+
+    fn may_meet(&self, nest: &Nest, load: &Access) -> bool {
+        let stores = self.0.get(&load.buffer).map_or(&[][..], |stores| stores);
+        let meets = |(extents, store): &(PerLoop, Access)| {
+            !are_apart((&nest.space.extents, load), (extents, store))
+        };
+        stores.len() > MOST_COMPARED || stores.iter().any(meets)
+    }
+}
+
+/// True only if two accesses to one buffer share no element: their spans are apart, or are so
+/// modulo some stride, as with two ranges of columns.
+fn are_apart((extents_a, a): (&[i64], &Access), (extents_b, b): (&[i64], &Access)) -> bool {
     let apart = |modulus: i64| {
-        let (low_a, high_a) = a.position.reduced(modulus).range(&nest_a.space.extents);
-        let (low_b, high_b) = b.position.reduced(modulus).range(&nest_b.space.extents);
+        let (low_a, high_a) = a.position.reduced(modulus).range(extents_a);
+        let (low_b, high_b) = b.position.reduced(modulus).range(extents_b);
         let within_one_turn = high_a.max(high_b) - low_a.min(low_b) < modulus;
         within_one_turn && (high_a < low_b || high_b < low_a)
     };
     let strides = a.position.strides.iter().chain(&b.position.strides).map(|stride| stride.abs());
-    a.reach.is_some()
-        || b.reach.is_some()
-        || !strides.filter(|&stride| stride > 1).chain([i64::MAX]).any(apart)
+    a.reach.is_none()
+        && b.reach.is_none()
+        && strides.filter(|&stride| stride > 1).chain([i64::MAX]).any(apart)
 }

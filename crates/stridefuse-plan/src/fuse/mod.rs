@@ -2,29 +2,25 @@
 //!
 //! Each group of roots, and each value that turns out to be materialised, becomes a [`Pass`]. A
 //! pass starts as one loop over its elements. [`trace`] follows that loop's index back to memory,
-//! and the loop is split or cut wherever the trace asks for it.
+//! and [`pieces`] splits or cuts the loop wherever the trace asks for it.
 
 mod hazard;
 mod nest;
+mod pieces;
 mod trace;
 
 pub use nest::{Access, Nest};
 
-use crate::affine::{Obstacle, Space};
+use crate::affine::{Map, Space};
 use crate::flow::{Edge, Flow, Kind, PrimId, Root, Write};
 use crate::plan::{BufferId, Reason};
+use pieces::Cutter;
 use std::collections::BTreeSet;
-use stridefuse_ir::Layout;
-use trace::{Trace, trace};
+use stridefuse_ir::Result;
+use stridefuse_ir::layout::row_major;
 
 /// The cost from which a value is stored rather than computed by several passes.
 const WORTH_SHARING: u32 = 12;
-/// Any obstacle may cut a pass into this many pieces.
-const FEW_PIECES: usize = 8;
-/// A concat may go on cutting until tracing has taken this many steps.
-const TRACE_BUDGET: usize = 8192;
-/// Pieces of equal extents that share a body.
-const MERGED_PIECES: usize = 4;
 
 /// The loop nests that produce one group of roots or one materialised value.
 pub struct Pass {
@@ -41,17 +37,22 @@ impl Pass {
 
 /// The passes of a call, in an order in which they can run. Those that write the caller's memory
 /// are last.
-pub fn fuse(flow: &mut Flow) -> Vec<Pass> {
+pub fn fuse(flow: &mut Flow) -> Result<Vec<Pass>> {
     store_shared_values(flow);
+    let mut cutter = Cutter::new(flow);
+    let mut stores = hazard::Stores::default();
     let mut root_passes: Vec<Pass> = Vec::new();
     for group in std::mem::take(&mut flow.groups) {
         let whole = Space::whole([group.shape.iter().product::<usize>() as i64, 1, 1]);
-        let mut nests = make_nests(flow, &group.roots, &whole, Write::Replace, None);
-        if hazard::reads_what_is_overwritten(&root_passes, &nests) {
+        let mut nests = cutter.nests(flow, &group.roots, &whole, Write::Replace, None)?;
+        if group.updates && stores.endanger(&nests) {
             for edge in group.roots.iter().flat_map(Root::edges) {
                 flow.store(edge.prim, Reason::Overwritten);
             }
-            nests = make_nests(flow, &group.roots, &whole, Write::Replace, None);
+            nests = cutter.nests(flow, &group.roots, &whole, Write::Replace, None)?;
+        }
+        if group.updates {
+            stores.extend(&nests);
         }
         root_passes.push(Pass { nests, temporary: None });
     }
@@ -64,7 +65,7 @@ pub fn fuse(flow: &mut Flow) -> Vec<Pass> {
         read.chain(checked).filter_map(|buffer| producer(flow, buffer)).collect();
     let mut passes = Vec::new();
     while let Some(prim) = wanted.pop_last() {
-        let pass = temporary_pass(flow, prim);
+        let pass = temporary_pass(flow, &mut cutter, prim)?;
         wanted.extend(
             pass.accesses()
                 .filter_map(|access| producer(flow, access.buffer))
@@ -74,7 +75,7 @@ pub fn fuse(flow: &mut Flow) -> Vec<Pass> {
     }
     passes.reverse();
     passes.extend(root_passes);
-    passes
+    Ok(passes)
 }
 
 impl Root {
@@ -121,7 +122,7 @@ fn store_shared_values(flow: &mut Flow) {
     }
 }
 
-fn temporary_pass(flow: &mut Flow, id: PrimId) -> Pass {
+fn temporary_pass(flow: &mut Flow, cutter: &mut Cutter, id: PrimId) -> Result<Pass> {
     let prim = &flow.prims[id];
     let buffer = prim.stored.expect("a pass is made for a materialised value");
     let jobs: Vec<_> = if let Kind::Reduce { parts } = &prim.kind {
@@ -130,69 +131,13 @@ fn temporary_pass(flow: &mut Flow, id: PrimId) -> Pass {
             .map(|(part, value)| (value.clone(), part.target.clone(), part.extents, part.write))
             .collect()
     } else {
-        let map = crate::affine::Map::from(&Layout::row_major(&[prim.len as usize]));
+        let map = Map::from(&row_major(&[prim.len as usize]));
         vec![(Edge { prim: id, map: map.clone() }, map, [prim.len, 1, 1], Write::Replace)]
     };
     let mut nests = Vec::new();
     for (value, target, extents, write) in jobs {
         let root = Root { value, buffer, target, offset: None };
-        nests.extend(make_nests(flow, &[root], &Space::whole(extents), write, Some(id)));
+        nests.extend(cutter.nests(flow, &[root], &Space::whole(extents), write, Some(id))?);
     }
-    Pass { nests, temporary: Some(buffer) }
-}
-
-/// The nests that write `roots` over the `whole` space. `own` is the value being materialised.
-fn make_nests(
-    flow: &mut Flow,
-    roots: &[Root],
-    whole: &Space,
-    write: Write,
-    own: Option<PrimId>,
-) -> Vec<Nest> {
-    let (mut pending, mut traces, mut steps) = (vec![whole.clone()], Vec::<Trace>::new(), 0);
-    while let Some(space) = pending.pop() {
-        let (culprit, obstacle) = match trace(flow, roots, &space, own, &mut steps) {
-            Ok(trace) => {
-                traces.push(trace);
-                continue;
-            }
-            Err(stuck) => stuck,
-        };
-        // A root's own maps all fit its shape, so loops that suit them always exist.
-        let culprit = culprit.filter(|&prim| Some(prim) != own);
-        let is_concat = |prim: PrimId| matches!(flow.prims[prim].kind, Kind::Concat { .. });
-        let crowded = traces.len() + pending.len() + 1 >= FEW_PIECES;
-        let give_up = culprit.and_then(|prim| match obstacle {
-            Obstacle::Split { at, .. } | Obstacle::Cut { at, .. } if Some(at) == space.fold => {
-                Some((prim, Reason::Reduced))
-            }
-            Obstacle::Cut { .. } if crowded && !is_concat(prim) => Some((prim, Reason::Conflict)),
-            Obstacle::Cut { .. } if crowded && steps > TRACE_BUDGET => Some((prim, Reason::Seams)),
-            _ => None,
-        });
-        match (give_up, obstacle) {
-            (Some((prim, reason)), _) => {
-                flow.store(prim, reason);
-                (pending, traces, steps) = (vec![whole.clone()], Vec::new(), 0);
-            }
-            (None, Obstacle::Split { at, inner }) => pending.push(space.split(at, inner)),
-            (None, Obstacle::Cut { at, first }) => {
-                pending.extend(space.cut(at, first).into_iter().rev())
-            }
-        }
-    }
-
-    // Pieces of equal extents share a body, and with it their loads.
-    let mut merged: Vec<Vec<&Trace>> = Vec::new();
-    for trace in &traces {
-        let room = if write == Write::Replace { MERGED_PIECES } else { 1 };
-        let fits = |pieces: &&mut Vec<&Trace>| {
-            pieces.len() < room && pieces[0].space.extents == trace.space.extents
-        };
-        match merged.iter_mut().rev().take(FEW_PIECES).find(fits) {
-            Some(pieces) => pieces.push(trace),
-            None => merged.push(vec![trace]),
-        }
-    }
-    merged.iter().map(|pieces| Nest::build(flow, roots, pieces, write)).collect()
+    Ok(Pass { nests, temporary: Some(buffer) })
 }

@@ -21,6 +21,12 @@ const ELEMENTS_PER_STALL: i64 = 24;
 const STALLS_FROM: i64 = 5;
 /// The cost of one body. Register allocation is not linear beyond.
 const LARGEST_BODY: u32 = 12_000;
+/// The values of one body. Each may need a place on the stack.
+pub const MOST_VALUES: usize = 4096;
+/// A value up to this cost adds less to a body than a pass of its own would take.
+const TRIVIAL: u32 = 4;
+/// The room that a trace starts with, which is also what it counts as in planning steps.
+const USUAL_VISITS: usize = 32;
 
 /// A position in [`Trace::visits`].
 pub type VisitId = usize;
@@ -77,22 +83,25 @@ pub fn trace(
 ) -> Result<Trace, Stuck> {
     let mut tracer = Tracer {
         extents: &space.extents,
-        visits: Vec::with_capacity(32),
+        visits: Vec::with_capacity(USUAL_VISITS),
         waiting: BinaryHeap::with_capacity(16),
     };
     let written: Result<Vec<_>, _> =
         roots.iter().map(|root| tracer.root(root, &space.index)).collect();
     let written = written.map_err(|obstacle| (None, obstacle))?;
 
-    let (mut order, mut cost) = (Vec::with_capacity(32), 0);
+    let (mut order, mut cost, mut values) = (Vec::with_capacity(USUAL_VISITS), 0, 0);
+    flow.steps += USUAL_VISITS;
     while let Some(&(id, _)) = tracer.waiting.peek() {
         let distinct = tracer.take_visits(id, &mut order);
         *steps += distinct.len();
+        flow.steps += distinct.len();
+        values += distinct.len();
         let prim = &flow.prims[id];
         let is_own = Some(id) == own;
         if !is_own && prim.stored.is_none() && !prim.operands.is_empty() {
             let indices = distinct.iter().map(|&visit| &tracer.visits[visit].index);
-            let reason = if cost > LARGEST_BODY {
+            let reason = if (cost > LARGEST_BODY || values > MOST_VALUES) && prim.cost > TRIVIAL {
                 Some(Reason::Size)
             } else {
                 reason_to_store(prim, indices, space)

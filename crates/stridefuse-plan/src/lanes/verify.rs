@@ -1,71 +1,13 @@
-//! Keeps a leaf well formed.
+//! The verifier of leaves.
 //!
 //! [`Leaf::verify`] checks that:
 //! 1. Operands come before their users, with the widths that the instruction takes.
 //! 2. Each load, store and fold names an access whose element and class allow it.
 //! 3. A leaf has stores or a fold, and not both.
 
-use super::{Binary, Class, Element, Inst, Leaf, Unary, Value, Width};
-
-impl Unary {
-    /// The widths of the operand and the result, unless the op keeps either width.
-    pub const fn widths(self) -> Option<(Width, Width)> {
-        match self {
-            Self::Sqrt | Self::Nearest | Self::Floor | Self::Ceil | Self::Trunc => None,
-            Self::IntToFloat | Self::FloatToInt | Self::RoundToHalf => {
-                Some((Width::W32, Width::W32))
-            }
-            Self::Promote | Self::SignExtend | Self::ZeroExtend => Some((Width::W32, Width::W64)),
-            Self::Demote | Self::Narrow => Some((Width::W64, Width::W32)),
-        }
-    }
-}
-
-impl Inst {
-    fn operands_mut(&mut self) -> impl Iterator<Item = &mut Value> {
-        let operands = match self {
-            Self::Const(_) | Self::Address(_) => [None, None, None],
-            Self::Load { offset, .. } => [offset.as_mut(), None, None],
-            Self::Unary(_, a) | Self::Shift(_, a, _) => [Some(a), None, None],
-            Self::Binary(_, a, b) => [Some(a), Some(b), None],
-            Self::Fma(_, a, b, c) | Self::Select(a, b, c) | Self::Rare(a, b, c) => {
-                [Some(a), Some(b), Some(c)]
-            }
-        };
-        operands.into_iter().flatten()
-    }
-}
+use super::{Binary, Class, Element, Inst, Leaf, Value, Width};
 
 impl Leaf {
-    fn roots_mut(&mut self) -> impl Iterator<Item = &mut Value> {
-        let stored = self.stores.iter_mut().flat_map(|store| {
-            [Some(&mut store.value), store.second.as_mut(), store.offset.as_mut()]
-                .into_iter()
-                .flatten()
-        });
-        stored.chain(self.fold.as_mut().map(|fold| &mut fold.value))
-    }
-
-    /// Drops the instructions that no store or fold needs.
-    pub fn prune(&mut self) {
-        let mut live = vec![false; self.insts.len()];
-        self.roots_mut().for_each(|root| live[root.index()] = true);
-        for (index, (inst, _)) in self.insts.iter().enumerate().rev() {
-            if live[index] {
-                inst.operands().iter().for_each(|operand| live[operand.index()] = true);
-            }
-        }
-        let mut moved: Vec<Value> = Vec::with_capacity(live.len());
-        for ((mut inst, width), live) in std::mem::take(&mut self.insts).into_iter().zip(live) {
-            moved.push(Value(self.insts.len() as u32));
-            if live {
-                inst.operands_mut().for_each(|operand| *operand = moved[operand.index()]);
-                self.insts.push((inst, width));
-            }
-        }
-        self.roots_mut().for_each(|root| *root = moved[root.index()]);
-    }
-
     /// Says which of the module's invariants the leaf breaks, if any.
     pub fn verify(&self) -> Result<(), String> {
         let width_before = |end: usize, value: Value| {

@@ -1,13 +1,13 @@
 //! The plan of a call: all that running it takes, short of machine code and addresses.
 
 mod dot;
+mod figures;
 mod print;
 mod verify;
 
 pub use print::Listing;
 
 use crate::body::Body;
-use crate::lanes::Class;
 use smallvec::SmallVec;
 use stridefuse_ir::{DType, Layout, NodeId};
 
@@ -115,6 +115,8 @@ pub struct Check {
     pub layout: Layout,
     /// What they must keep to.
     pub limit: Limit,
+    /// How far an index of 1 moves an address.
+    pub bytes: isize,
     /// The node that uses them.
     pub node: NodeId,
 }
@@ -160,22 +162,7 @@ impl Sweep {
 
     /// The iterations of one of its loops in a full tile.
     pub fn length(&self, each: &Loop) -> usize {
-        each.extent * each.axis.map_or(1, |axis| self.axes[axis].tile)
-    }
-
-    /// The elements that one access of one of its nests touches in all.
-    pub fn elements(&self, nest: &Nest, access: usize) -> usize {
-        let operand = &nest.operands[access];
-        let moves = |stride: isize| stride != 0 || operand.reach != 0;
-        let loops = nest.loops.iter().zip(&operand.strides).filter(|(_, stride)| moves(**stride));
-        let axes =
-            self.axes.iter().zip(&operand.tile_strides).filter(|(_, stride)| moves(**stride));
-        let parts = if nest.body.accesses[access].1 == Class::Paired { 2 } else { 1 };
-        parts
-            * loops
-                .map(|(each, _)| each.extent)
-                .chain(axes.map(|(axis, _)| axis.extent))
-                .product::<usize>()
+        each.length(|axis| self.axes[axis].tile)
     }
 }
 
@@ -231,6 +218,14 @@ pub struct Loop {
     pub axis: Option<usize>,
 }
 
+impl Loop {
+    /// The number of iterations in a tile with this `length` on each axis.
+    #[inline]
+    pub fn length(&self, length: impl Fn(usize) -> usize) -> usize {
+        self.extent * self.axis.map_or(1, length)
+    }
+}
+
 /// The addresses of one access. All distances are in bytes.
 #[derive(Clone, Debug)]
 pub struct Operand {
@@ -246,6 +241,11 @@ pub struct Operand {
     pub tile_strides: SmallVec<[isize; 3]>,
     /// The furthest that a checked run-time offset moves it.
     pub reach: isize,
+}
+
+/// Each nest of a kernel, with its sweep.
+fn nests_of(kernel: &[Sweep]) -> impl Iterator<Item = (&Sweep, &Nest)> {
+    kernel.iter().flat_map(|sweep| sweep.nests.iter().map(move |nest| (sweep, nest)))
 }
 
 impl Plan {

@@ -1,10 +1,10 @@
-//! A plan as text, and the figures that sum it up.
+//! A plan as text.
 
 use super::{Buffer, Home, Limit, Nest, Operand, Plan, Reason, Step, Sweep};
 use crate::body::{Join, Term};
 use crate::lanes::Class;
 use crate::ports::Port;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt::{self, Display, Write};
 use stridefuse_ir::{Graph, List};
 
@@ -46,33 +46,6 @@ pub struct Listing<'a> {
     pub graph: &'a Graph,
     /// The graph's ports.
     pub ports: &'a [Port],
-}
-
-impl Plan {
-    /// The bytes that a kernel reads and writes outside its scratch, each element once.
-    pub fn bytes_moved(&self, kernel: &[Sweep]) -> usize {
-        // For each buffer and direction, the elements from each starting point.
-        let mut moved = BTreeMap::<_, BTreeMap<_, _>>::new();
-        for (sweep, nest) in
-            kernel.iter().flat_map(|sweep| sweep.nests.iter().map(move |nest| (sweep, nest)))
-        {
-            for (access, operand) in nest
-                .touched()
-                .iter()
-                .enumerate()
-                .filter(|(_, operand)| operand.home != Home::Scratch)
-            {
-                let starts = moved.entry((operand.buffer, nest.stores(access))).or_default();
-                starts.insert(operand.offset, sweep.elements(nest, access));
-            }
-        }
-        let totals = moved.into_iter().map(|((buffer, _), starts)| {
-            let buffer = &self.buffers[buffer];
-            starts.into_values().fold(0, usize::saturating_add).min(buffer.len as usize)
-                * buffer.element_bytes()
-        });
-        totals.fold(0, usize::saturating_add)
-    }
 }
 
 impl Listing<'_> {
@@ -126,14 +99,12 @@ impl Listing<'_> {
         note: &dyn Fn(&Nest) -> Option<String>,
     ) -> fmt::Result {
         let plan = self.plan;
-        let moved =
-            plan.kernels().map(|kernel| plan.bytes_moved(kernel)).fold(0, usize::saturating_add);
         let kernels = plan.kernels().count();
         write!(
             out,
             "{kernels} kernel{}, {} moved, ",
             if kernels == 1 { "" } else { "s" },
-            bytes(moved)
+            bytes(plan.all_bytes_moved())
         )?;
         match plan.temporary_bytes {
             0 => write!(out, "no temporaries")?,

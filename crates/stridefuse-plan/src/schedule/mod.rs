@@ -11,6 +11,7 @@ use crate::fuse;
 use crate::group::{Axis, Kernel};
 use crate::plan::{Buffer, Home, Plan, Step, Sweep, TileAxis};
 use loops::Loops;
+use rustc_hash::FxHashMap;
 
 /// What one thread gets through in a nanosecond, roughly: bytes of cache, and lane operations.
 const BYTES_PER_NANOSECOND: f64 = 64.0;
@@ -18,12 +19,18 @@ const OPERATIONS_PER_NANOSECOND: f64 = 64.0;
 
 /// The plan that runs `kernels`.
 pub fn schedule(flow: Flow, kernels: Vec<Kernel>) -> Plan {
-    let Flow { mut buffers, constants, mut checks, .. } = flow;
+    let Flow { mut buffers, constants, checks, .. } = flow;
     let temporary_bytes = memory::place_temporaries(&kernels, &mut buffers);
     let mut plan = Plan { buffers, constants, temporary_bytes, ..Plan::default() };
 
-    let ready = checks.extract_if(.., |check| plan.buffers[check.buffer].materialised.is_none());
-    let mut steps: Vec<Step> = ready.map(Step::Check).collect();
+    // Indices that are computed are checked right after their kernel, and the others first of all.
+    let (mut steps, mut waiting) = (Vec::new(), FxHashMap::<_, Vec<_>>::default());
+    for check in checks {
+        match plan.buffers[check.buffer].materialised {
+            Some(_) => waiting.entry(check.buffer).or_default().push(Step::Check(check)),
+            None => steps.push(Step::Check(check)),
+        }
+    }
     for kernel in kernels {
         let result = kernel.nests[0].store().buffer;
         // Pieces that cannot be cut along any common axis are better cut each on its own.
@@ -36,7 +43,7 @@ pub fn schedule(flow: Flow, kernels: Vec<Kernel>) -> Plan {
             vec![sweep(kernel, &cuts, &mut plan)]
         };
         steps.push(Step::Kernel(sweeps));
-        steps.extend(checks.extract_if(.., |check| check.buffer == result).map(Step::Check));
+        steps.extend(waiting.remove(&result).unwrap_or_default());
     }
     Plan { steps, ..plan }
 }

@@ -1,11 +1,12 @@
 //! Each stage of compilation, as text.
 
+use super::interface::Interface;
 use super::jit::{backend_error, lower};
 use crate::runtime::Call;
-use crate::{Backend, Layout, Program, Result, View, ViewMut};
+use crate::{Backend, Program, Result, View, ViewMut};
 use std::fmt;
 use stridefuse_codegen::{self as codegen, Emitter};
-use stridefuse_ir::Extents;
+use stridefuse_ir::layout::row_major;
 use stridefuse_plan::lanes::Leaf;
 use stridefuse_plan::plan::{Listing, Nest, Plan};
 
@@ -88,14 +89,12 @@ impl Program {
     /// # Errors
     /// As for [`Self::shapes`].
     pub fn explain(&self, dims: &[(&str, usize)]) -> Result<Explanation> {
-        let interface = &self.0.interface;
-        let shapes = interface.graph.resolve(&interface.bind_dims(dims.iter().copied())?)?;
-        let layouts: Vec<_> = interface
-            .ports
-            .iter()
-            .map(|port| Layout::row_major(&shapes[port.node.index()]))
-            .collect();
-        self.explanation(&shapes, &layouts.iter().collect::<Vec<_>>())
+        let interface @ Interface { graph, ports, .. } = &self.0.interface;
+        let shapes = interface.resolve_dims(dims)?;
+        let layouts: Vec<_> =
+            ports.iter().map(|port| row_major(&shapes[port.node.index()])).collect();
+        let plan = stridefuse_plan::plan(graph, &shapes, ports, &Vec::from_iter(&layouts))?;
+        Ok(Explanation { program: self.clone(), plan })
     }
 
     /// Explains the call on these tensors, without running it.
@@ -103,17 +102,8 @@ impl Program {
     /// # Errors
     /// If a tensor does not fit its [`Port`](crate::Port).
     pub fn explain_call(&self, inputs: &[View], targets: &[ViewMut]) -> Result<Explanation> {
-        let call = Call { inputs, targets };
-        let (_, shapes) = self.0.interface.resolve_call(call)?;
-        self.explanation(&shapes, &call.tensors().map(|(_, layout)| layout).collect::<Vec<_>>())
-    }
-
-    fn explanation(&self, shapes: &[Extents], layouts: &[&Layout]) -> Result<Explanation> {
-        let interface = &self.0.interface;
-        Ok(Explanation {
-            program: self.clone(),
-            plan: stridefuse_plan::plan(&interface.graph, shapes, &interface.ports, layouts)?,
-        })
+        let plan = self.0.interface.plan(Call { inputs, targets })?;
+        Ok(Explanation { program: self.clone(), plan })
     }
 }
 
@@ -135,10 +125,7 @@ impl Explanation {
 
     /// The bytes that the kernels read and write outside their scratch.
     pub fn bytes_moved(&self) -> usize {
-        self.plan
-            .kernels()
-            .map(|kernel| self.plan.bytes_moved(kernel))
-            .fold(0, usize::saturating_add)
+        self.plan.all_bytes_moved()
     }
 
     /// One stage, for this machine.
@@ -178,16 +165,8 @@ impl Explanation {
         }
     }
 
-    /// The name of each kernel, and the bytes that it moves.
-    pub(super) fn traffic(&self) -> impl Iterator<Item = (String, usize)> {
-        self.plan
-            .kernels()
-            .map(|kernel| (self.listing().kernel_name(kernel), self.plan.bytes_moved(kernel)))
-    }
-
     fn listing(&self) -> Listing<'_> {
-        let interface = &self.program.0.interface;
-        Listing { plan: &self.plan, graph: &interface.graph, ports: &interface.ports }
+        self.program.0.interface.listing(&self.plan)
     }
 
     fn write_plan(&self, f: &mut fmt::Formatter<'_>, backend: Backend) -> fmt::Result {

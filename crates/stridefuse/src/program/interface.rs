@@ -2,8 +2,10 @@
 
 use crate::runtime::Call;
 use crate::{DType, Error, ErrorKind, Layout, Result};
+use smallvec::SmallVec;
 use std::sync::Arc;
 use stridefuse_ir::{Bindings, Dim, Extents, Graph, List, Op};
+use stridefuse_plan::plan::{Listing, Plan};
 use stridefuse_plan::ports::{self, Direction};
 
 /// One tensor of a call.
@@ -71,10 +73,7 @@ impl Interface {
     }
 
     /// The fixed dimensions and these.
-    pub fn bind_dims<'a>(
-        &self,
-        dims: impl IntoIterator<Item = (&'a str, usize)>,
-    ) -> Result<Bindings> {
+    fn bind_dims<'a>(&self, dims: impl IntoIterator<Item = (&'a str, usize)>) -> Result<Bindings> {
         let mut bindings = self.fixed.clone();
         for (name, size) in dims {
             let written = self.graph.nodes().flat_map(|(_, node)| match &node.op {
@@ -170,7 +169,24 @@ impl Interface {
     pub fn resolve_call(&self, call: Call) -> Result<(Bindings, Vec<Extents>)> {
         self.check_count("input", 0..self.inputs, call.inputs.len())?;
         self.check_count("target", self.inputs..self.ports.len(), call.targets.len())?;
-        self.resolve(&call.tensors().enumerate().collect::<smallvec::SmallVec<[_; 8]>>())
+        self.resolve(&call.tensors().enumerate().collect::<SmallVec<[_; 8]>>())
+    }
+
+    /// The plan of a call, which is checked first.
+    pub fn plan(&self, call: Call) -> Result<Plan> {
+        let (_, shapes) = self.resolve_call(call)?;
+        let layouts: SmallVec<[_; 8]> = call.tensors().map(|(_, layout)| layout).collect();
+        stridefuse_plan::plan(&self.graph, &shapes, &self.ports, &layouts)
+    }
+
+    /// A plan, with the names of this graph.
+    pub fn listing<'a>(&'a self, plan: &'a Plan) -> Listing<'a> {
+        Listing { plan, graph: &self.graph, ports: &self.ports }
+    }
+
+    /// Each node's shape in a call whose named dimensions have these sizes.
+    pub fn resolve_dims(&self, dims: &[(&str, usize)]) -> Result<Vec<Extents>> {
+        self.graph.resolve(&self.bind_dims(dims.iter().copied())?)
     }
 
     /// Each port's shape, out of each node's.

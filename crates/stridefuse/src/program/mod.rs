@@ -4,7 +4,6 @@ mod bound;
 mod explain;
 mod interface;
 mod jit;
-mod lru;
 mod options;
 mod oracle;
 mod profile;
@@ -17,7 +16,7 @@ pub use options::{Backend, Options};
 pub use oracle::Agreement;
 pub use profile::{KernelProfile, Profile};
 
-use crate::runtime::Call;
+use crate::runtime::{Call, Executable};
 use crate::{Graph, Layout, Result, Tensor, View, ViewMut};
 use interface::Interface;
 use jit::Jit;
@@ -113,9 +112,7 @@ impl Program {
     /// # Errors
     /// If a dimension is missing or unknown, or the graph does not work at these sizes.
     pub fn shapes(&self, dims: &[(&str, usize)]) -> Result<Shapes> {
-        let interface = &self.0.interface;
-        Ok(interface
-            .port_shapes(&interface.graph.resolve(&interface.bind_dims(dims.iter().copied())?)?))
+        Ok(self.0.interface.port_shapes(&self.0.interface.resolve_dims(dims)?))
     }
 
     /// The shapes of a call on these `inputs` and `updated` inputs, for a caller that allocates the
@@ -139,24 +136,25 @@ impl Program {
     /// If a tensor does not fit its [`Port`], an index is out of range, or memory is refused.
     /// Nothing has been written then.
     pub fn run(&self, inputs: &[View], targets: &mut [ViewMut]) -> Result<()> {
-        self.run_observed(inputs, targets, |kernel| kernel())
+        self.run_observed(inputs, targets, |kernel| kernel()).map(drop)
     }
 
+    /// Passes each kernel to `observe` to be run. Returns what ran, unless the interpreter did.
     fn run_observed(
         &self,
         inputs: &[View],
         targets: &mut [ViewMut],
         observe: impl FnMut(&dyn Fn()),
-    ) -> Result<()> {
+    ) -> Result<Option<Arc<Executable>>> {
         let Shared { interface, jit, threads, backend, .. } = &*self.0;
         if *backend == Backend::Interpreter {
-            return self.interpret(inputs, targets);
+            return self.interpret(inputs, targets).map(|()| None);
         }
         let (executable, mut workspace) = jit.acquire(interface, Call { inputs, targets })?;
         let result =
             executable.run(&interface.graph, (inputs, targets), *threads, &mut workspace, observe);
         jit.release(&executable, workspace);
-        result.expect("the executable was chosen for these tensors")
+        result.expect("the executable was chosen for these tensors").map(|()| Some(executable))
     }
 
     /// Runs on `inputs`, and returns the outputs as new tensors.

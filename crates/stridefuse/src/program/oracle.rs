@@ -1,11 +1,10 @@
 //! The interpreter as a back end, and as the judge of the JIT.
 
 use crate::runtime::Call;
-use crate::{
-    Backend, DType, Error, ErrorKind, Options, Origin, Program, Result, Tensor, View, ViewMut,
-};
+use crate::{Backend, Error, ErrorKind, Options, Origin, Program, Result, Tensor, View, ViewMut};
 use std::fmt;
-use stridefuse_ir::interp::{self, Array};
+use stridefuse_ir::interp::{self, Array, show};
+use stridefuse_ir::memory::collect;
 use stridefuse_ir::{Dim, Graph, Op, Operand};
 
 /// What [`Program::check`] found when the JIT and the interpreter agree.
@@ -30,30 +29,12 @@ impl fmt::Display for Agreement {
 }
 
 fn to_array(view: &View) -> Result<Array> {
-    let mut bits = Vec::new();
-    bits.try_reserve_exact(view.layout().len()).map_err(|_| {
-        Error::new(
-            ErrorKind::Memory,
-            format_args!("memory to interpret {} elements", view.layout().len()),
-            "too little",
-        )
-    })?;
-    bits.extend(view.stored_bits().map(|stored| interp::widen(view.dtype(), stored)));
+    let bits = collect(view.stored_bits().map(|stored| interp::widen(view.dtype(), stored)))?;
     Ok(Array { dtype: view.dtype(), shape: view.shape().into(), bits })
 }
 
 fn write_array(array: &Array, target: &mut ViewMut) {
     target.write_bits(array.bits.iter().map(|&bits| interp::narrow(array.dtype, bits)));
-}
-
-/// Carrier bits as a number, with one spelling for every NaN.
-fn show(dtype: DType, bits: u64) -> String {
-    match dtype.carrier() {
-        DType::F32 => format!("{:?}", f32::from_bits(bits as u32)),
-        DType::F64 => format!("{:?}", f64::from_bits(bits)),
-        _ if dtype.is_signed_integer() => (bits as i64).to_string(),
-        _ => bits.to_string(),
-    }
 }
 
 impl Program {

@@ -55,17 +55,19 @@ impl Program {
     /// # Errors
     /// As for [`Self::run`].
     pub fn profile(&self, inputs: &[View], targets: &mut [ViewMut]) -> Result<Profile> {
-        let explanation = self.explain_call(inputs, targets)?;
         let mut times = Vec::new();
-        self.run_observed(inputs, targets, |kernel| {
+        let ran = self.run_observed(inputs, targets, |kernel| {
             let start = Instant::now();
             kernel();
             times.push(start.elapsed());
         })?;
-        let kernels = explanation
-            .traffic()
-            .zip(times)
-            .map(|((name, bytes_moved), time)| KernelProfile { name, time, bytes_moved });
+        let Some(executable) = ran else { return Ok(Profile { kernels: Vec::new() }) };
+        let (plan, listing) = (&executable.plan, self.0.interface.listing(&executable.plan));
+        let kernels = plan.kernels().zip(times).map(|(kernel, time)| KernelProfile {
+            name: listing.kernel_name(kernel),
+            time,
+            bytes_moved: plan.bytes_moved(kernel),
+        });
         Ok(Profile { kernels: kernels.collect() })
     }
 }

@@ -1,9 +1,11 @@
 //! A plan with its machine code.
 
+use super::signature::Signature;
 use super::tile::{self, Area, Launch, Memory};
 use super::workspace::{ALIGNMENT, Workspace};
-use super::{Call, Signature, indices, threads};
+use super::{Call, indices, threads};
 use crate::{Error, ErrorKind, Result, View, ViewMut};
+use smallvec::SmallVec;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 use stridefuse_codegen::Code;
@@ -28,15 +30,14 @@ pub struct Executable {
 }
 
 impl Executable {
-    /// `plan` must have been made for `ports` with this `signature`, and `compile` must give the
-    /// code of the nest's body.
+    /// The executable for calls like this one. `compile` must give the code of the nest's body.
     pub fn new(
-        signature: Signature,
+        call: Call,
         plan: Plan,
         ports: &[Port],
         mut compile: impl FnMut(&Plan, &Nest) -> Result<Arc<Code>>,
     ) -> Result<Self> {
-        plan.verify(ports).map_err(|fault| {
+        plan.verify(ports, &call.tensors().collect::<SmallVec<[_; 8]>>()).map_err(|fault| {
             Error::new(ErrorKind::Backend, "a plan that stays within its buffers", fault)
                 .with_help("this is a bug in stridefuse")
         })?;
@@ -51,7 +52,7 @@ impl Executable {
         let area_bytes =
             padded(plan.scratch_bytes).saturating_add(padded(most_operands * tile::ARGUMENT_BYTES));
         let wants_threads = plan.kernels().flatten().any(|sweep| threads::useful(sweep) > 1);
-        let direct = direct_pointers(&plan);
+        let (direct, signature) = (direct_pointers(&plan), Signature::of(call));
         Ok(Self { direct, signature, plan, launches, area_bytes, most_operands, wants_threads })
     }
 
@@ -97,11 +98,8 @@ impl Executable {
         workspace: &mut Workspace,
         mut observe: impl FnMut(&dyn Fn()),
     ) -> Result<()> {
-        let threads = if self.wants_threads && threads > 1 {
-            threads.min(rayon::current_num_threads())
-        } else {
-            1
-        };
+        let threads =
+            if self.wants_threads && threads > 1 { threads.min(threads::in_pool()) } else { 1 };
         let temporary_bytes = padded(self.plan.temporary_bytes);
         let temporaries = workspace
             .room(self.area_bytes.saturating_mul(threads).saturating_add(temporary_bytes))?;

@@ -1,7 +1,7 @@
 //! Checks indices and offsets before a kernel adds them to an address.
 
 use super::tile::Memory;
-use super::workspace::reserve;
+use super::workspace::make_room;
 use crate::{DType, Error, ErrorKind, Result};
 use std::ptr::with_exposed_provenance;
 use stridefuse_ir::Graph;
@@ -65,7 +65,7 @@ pub unsafe fn check(
         }));
     }
     if let Limit::Rows { .. } = check.limit {
-        reserve(sorted, check.layout.len())?;
+        make_room(sorted, check.layout.len())?;
         sorted.extend(indices().map(|index| index as u64));
         sorted.sort_unstable();
         if let Some(twice) = sorted.windows(2).find(|pair| pair[0] == pair[1]) {

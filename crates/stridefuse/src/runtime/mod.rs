@@ -1,8 +1,8 @@
 //! Runs a plan on memory. All calls of generated code are here.
 //!
 //! A call is sound if:
-//! 1. The plan has passed its verifier, so it reaches only elements of its buffers.
-//! 2. The views have the dtypes, shapes and strides that the plan was made for. Their own
+//! 1. The plan has passed its verifier, so it stays within its buffers.
+//! 2. The views have the dtypes, shapes and strides that it was verified for. Their own
 //!    conditions make their elements valid, and those of targets exclusive.
 //! 3. The workspace has the room that the plan asks for.
 //! 4. Indices are checked before the kernels that use them run.
@@ -18,5 +18,5 @@ mod transpose;
 mod workspace;
 
 pub use executable::Executable;
-pub use signature::{Call, Signature};
+pub use signature::Call;
 pub use workspace::Workspace;

@@ -1,9 +1,10 @@
 //! Shares the tiles of a sweep among the calling thread and workers of the current rayon pool.
 
+use std::error::Error;
 use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 use stridefuse_plan::plan::Sweep;
 
 /// The work that pays for waking one more thread.
@@ -15,6 +16,18 @@ const MOST_POLLS: usize = 200;
 #[inline]
 pub fn useful(sweep: &Sweep) -> usize {
     ((sweep.nanoseconds / NANOSECONDS_PER_THREAD) as usize).min(sweep.tiles())
+}
+
+/// The threads of the pool that the caller is in, or else of the global one. If the system refuses
+/// to start those, where rayon would panic, the caller works alone.
+pub fn in_pool() -> usize {
+    static HAS_GLOBAL_POOL: LazyLock<bool> = LazyLock::new(|| {
+        // The error of a pool that has been started before is the one without a cause.
+        let started = rayon::ThreadPoolBuilder::new().build_global();
+        started.err().is_none_or(|error| error.source().is_none())
+    });
+    let has_pool = rayon::current_thread_index().is_some() || *HAS_GLOBAL_POOL;
+    if has_pool { rayon::current_num_threads() } else { 1 }
 }
 
 /// Calls `run(thread, tiles)` until each tile has run once. `thread` is below `threads`, and no two

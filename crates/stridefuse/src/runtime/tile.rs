@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::ptr::with_exposed_provenance_mut;
 use std::sync::Arc;
 use stridefuse_codegen::{Code, Entry};
-use stridefuse_plan::plan::{Home, Loop, Nest, Operand, Sweep};
+use stridefuse_plan::plan::{Home, Nest, Operand, Sweep};
 
 /// The loops that machine code runs itself.
 pub const LEAF_LOOPS: usize = 3;
@@ -59,13 +59,8 @@ struct Span {
     length: usize,
 }
 
-#[inline]
-fn extent(each: &Loop, length: impl Fn(usize) -> usize) -> usize {
-    each.extent * each.axis.map_or(1, length)
-}
-
 fn counts(nest: &Nest, length: impl Fn(usize) -> usize) -> Counts {
-    std::array::from_fn(|level| nest.loops.get(level).map_or(1, |each| extent(each, &length)))
+    std::array::from_fn(|level| nest.loops.get(level).map_or(1, |each| each.length(&length)))
 }
 
 /// Each loop's step makes up for how far the loop inside it has moved the pointer.
@@ -210,7 +205,7 @@ fn run_outer_loops(
     if level < LEAF_LOOPS {
         return leaf();
     }
-    let extent = extent(&nest.loops[level], |axis| spans[axis].length);
+    let extent = nest.loops[level].length(|axis| spans[axis].length);
     for _ in 0..extent {
         run_outer_loops(nest, spans, level - 1, leaf, advance);
         advance(level, 1);

@@ -1,6 +1,7 @@
 //! The memory that a call needs besides its tensors. It is kept, so a warm call allocates nothing.
 
-use crate::{Error, ErrorKind, Result};
+use crate::Result;
+use stridefuse_ir::memory::reserve;
 
 /// Two cache lines, as some CPUs fetch them in pairs. Threads' areas are this far apart.
 pub const ALIGNMENT: usize = 128;
@@ -15,18 +16,13 @@ pub struct Workspace {
     pub(super) sorted: Vec<u64>,
 }
 
-pub(super) fn reserve<T>(items: &mut Vec<T>, count: usize) -> Result<()> {
+/// Empties `items`, and makes room for `count`.
+pub(super) fn make_room<T>(items: &mut Vec<T>, count: usize) -> Result<()> {
     items.clear();
     if items.capacity() < count {
+        // The old block goes first, so that the two never have to fit together.
         *items = Vec::new();
-        items.try_reserve_exact(count).map_err(|_| {
-            let bytes = count.saturating_mul(size_of::<T>());
-            Error::new(
-                ErrorKind::Memory,
-                format_args!("{bytes} bytes of memory for temporaries"),
-                "too little",
-            )
-        })?;
+        *items = reserve(count).map_err(|error| error.about("temporaries"))?;
     }
     Ok(())
 }
@@ -35,7 +31,7 @@ impl Workspace {
     /// The address of `bytes` of aligned memory, valid until the next request.
     #[inline]
     pub(super) fn room(&mut self, bytes: usize) -> Result<usize> {
-        reserve(&mut self.block, bytes.saturating_add(ALIGNMENT))?;
+        make_room(&mut self.block, bytes.saturating_add(ALIGNMENT))?;
         Ok(self.block.as_mut_ptr().expose_provenance().next_multiple_of(ALIGNMENT))
     }
 }

@@ -1,17 +1,12 @@
 //! Zeroed, aligned memory whose allocation may fail.
 
-use crate::{DType, Error, ErrorKind, Result};
+use crate::{DType, Result};
 use std::alloc::{self, Layout};
 use std::ptr::NonNull;
+use stridefuse_ir::memory::out_of_memory;
 
 /// A cache line, which is also the widest vector.
 const ALIGNMENT: usize = 64;
-
-pub(super) fn out_of_memory(count: usize, dtype: DType) -> Error {
-    let bytes = count as u128 * dtype.size() as u128;
-    let expected = format!("{bytes} bytes of memory for {count} elements of {dtype}");
-    Error::new(ErrorKind::Memory, expected, "too little")
-}
 
 /// An allocation of its own.
 pub(super) struct Buffer {
@@ -30,10 +25,10 @@ impl Buffer {
         // Aligned by hand: asked for a large alignment, the system allocator clears the block
         // itself, where otherwise it hands out untouched pages.
         let bytes = count.saturating_mul(dtype.size()).saturating_add(ALIGNMENT);
-        let layout = Layout::array::<u8>(bytes).map_err(|_| out_of_memory(count, dtype))?;
+        let layout = Layout::array::<u8>(bytes).map_err(|_| out_of_memory(count, dtype.size()))?;
         // SAFETY: the size is at least `ALIGNMENT`, so not zero.
         let block = NonNull::new(unsafe { alloc::alloc_zeroed(layout) });
-        Ok(Self { block: block.ok_or_else(|| out_of_memory(count, dtype))?, layout })
+        Ok(Self { block: block.ok_or_else(|| out_of_memory(count, dtype.size()))?, layout })
     }
 
     /// The address of the first element.

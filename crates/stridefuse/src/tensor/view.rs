@@ -1,12 +1,13 @@
 //! Borrowed memory that calls read.
 
-use super::buffer::out_of_memory;
 use super::element::check_element;
 use super::raw::{Raw, accessors};
 use super::{Element, Tensor};
 use crate::{DType, Layout, Result};
 use std::marker::PhantomData;
 use std::ptr;
+use stridefuse_ir::layout::row_major;
+use stridefuse_ir::memory::collect;
 
 /// A tensor in borrowed memory, with any strides: an input of a call.
 ///
@@ -55,7 +56,7 @@ impl<'a> View<'a> {
     #[inline]
     pub fn scalar<T: Element>(value: &'a T) -> Self {
         let base = ptr::from_ref(value).cast_mut().cast();
-        Self { raw: Raw::new(base, T::DTYPE, Layout::row_major(&[])), borrow: PhantomData }
+        Self { raw: Raw::new(base, T::DTYPE, row_major(&[])), borrow: PhantomData }
     }
 
     /// Another engine's tensor. `origin` points to element `[0, 0, ..]`, which under negative
@@ -94,11 +95,8 @@ impl<'a> View<'a> {
     /// If they are not `T`s, or there is no memory for them.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         check_element::<T>(self.dtype())?;
-        let (mut elements, count) = (Vec::new(), self.layout().len());
-        elements.try_reserve_exact(count).map_err(|_| out_of_memory(count, T::DTYPE))?;
         // SAFETY: each address holds a `T` that nobody writes (conditions 1 to 3 of `Raw`).
-        elements.extend(self.raw.addresses().map(|address| unsafe { address.cast::<T>().read() }));
-        Ok(elements)
+        collect(self.raw.addresses().map(|address| unsafe { address.cast::<T>().read() }))
     }
 
     /// A row-major copy.

@@ -5,6 +5,7 @@ use super::{Element, View};
 use crate::{DType, Layout, Result};
 use std::marker::PhantomData;
 use std::ptr;
+use stridefuse_ir::layout::row_major;
 
 /// A tensor in mutably borrowed memory, with any strides that keep its elements apart: an output
 /// of a call, or an input that the call updates. The gaps between elements are never written.
@@ -49,7 +50,7 @@ impl<'a> ViewMut<'a> {
     /// One number, as a tensor of rank 0.
     #[inline]
     pub fn scalar<T: Element>(value: &'a mut T) -> Self {
-        let raw = Raw::new(ptr::from_mut(value).cast(), T::DTYPE, Layout::row_major(&[]));
+        let raw = Raw::new(ptr::from_mut(value).cast(), T::DTYPE, row_major(&[]));
         Self { raw, borrow: PhantomData }
     }
 

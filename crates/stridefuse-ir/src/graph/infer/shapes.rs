@@ -1,85 +1,18 @@
-//! The dtype and shape rules of every op.
+//! The shape rules of every op.
 
-use super::check_name;
-use crate::op::{Domain, Like, ReduceOp, Slice};
+use super::Type;
+use crate::graph::check_name;
+use crate::op::{Like, ReduceOp, Slice};
 use crate::rope::Rotation;
-use crate::{
-    Axis, Bindings, DType, Dim, Error, ErrorKind, Extents, List, Op, Result, Shape, element_count,
-};
+use crate::shape::permutation;
+use crate::{Bindings, Dim, Error, ErrorKind, Extents, List, Op, Result, Shape, element_count};
 use smallvec::smallvec;
 use std::fmt::Display;
 
 const ONE: Dim = Dim::Fixed(1);
 
-/// What the rules know of an operand.
-#[derive(Clone, Copy)]
-pub(super) struct Type<'a> {
-    pub dtype: DType,
-    pub shape: &'a [Dim],
-}
-
-pub(super) fn check_domain(domain: Domain, dtype: DType) -> Result<()> {
-    let expected = match domain {
-        _ if domain.contains(dtype) => return Ok(()),
-        Domain::Floats => "a float dtype",
-        Domain::Integers => "an integer dtype",
-        Domain::Bits => "an integer dtype or bool",
-        Domain::Numbers | Domain::Any => "a float or integer dtype",
-    };
-    Err(Error::new(ErrorKind::DType, expected, dtype).with_help("convert it with `cast`"))
-}
-
-pub(super) fn check_same_dtype(a: DType, b: DType) -> Result<()> {
-    if a == b {
-        return Ok(());
-    }
-    let error = Error::new(ErrorKind::DType, "operands of one dtype", format_args!("{a} and {b}"));
-    Err(error.with_help("convert one with `cast`"))
-}
-
-fn are_carrier_bits(dtype: DType, bits: u64) -> bool {
-    match dtype.integer_range() {
-        _ if dtype.size() == 8 => true,
-        Some((low, high)) => (low..=high).contains(&(bits as i64).into()),
-        None => bits <= u32::MAX.into(),
-    }
-}
-
-/// The dtype of the result.
-pub(super) fn dtype(op: &Op, operands: &[Type]) -> Result<DType> {
-    let data = match op {
-        Op::Constant(dtype, bits) if !are_carrier_bits(*dtype, *bits) => {
-            let expected = format!("the bits of one {}", dtype.carrier());
-            return Err(Error::new(ErrorKind::DType, expected, format_args!("{bits:#x}")));
-        }
-        Op::LeakyRelu(real) | Op::RmsNorm(real) | Op::LayerNorm(real) if real.0.is_nan() => {
-            return Err(Error::new(ErrorKind::Graph, "an attribute that is a number", "nan"));
-        }
-        Op::Input(dtype, _) | Op::Constant(dtype, _) | Op::Cast(dtype) => return Ok(*dtype),
-        Op::Iota(dtype, _) => return check_domain(op.domain(), *dtype).map(|()| *dtype),
-        Op::Select if operands[0].dtype != DType::Bool => {
-            let error = Error::new(ErrorKind::DType, "a bool condition", operands[0].dtype);
-            return Err(error.with_help("compare it, or convert it with `cast`"));
-        }
-        Op::Select => &operands[1..],
-        Op::Gather | Op::RopeAt(_) => {
-            check_domain(Domain::Integers, operands[1].dtype)?;
-            &operands[..1]
-        }
-        Op::Rope(_) if operands[1].dtype == operands[0].dtype.carrier() => {
-            check_same_dtype(operands[1].dtype, operands[2].dtype)?;
-            &operands[..1]
-        }
-        _ => op.data_operands(operands),
-    };
-    let dtype = data[0].dtype;
-    data.iter().try_for_each(|operand| check_same_dtype(dtype, operand.dtype))?;
-    check_domain(op.domain(), dtype)?;
-    Ok(if op.is_predicate() { DType::Bool } else { dtype })
-}
-
 /// The shape of the result. With `bindings`, every dimension of it is a number.
-pub(super) fn shape(op: &Op, operands: &[Type], bindings: Option<&Bindings>) -> Result<Shape> {
+pub fn shape(op: &Op, operands: &[Type], bindings: Option<&Bindings>) -> Result<Shape> {
     let bind = |dims: &[Dim]| -> Result<Shape> {
         let Some(bindings) = bindings else {
             dims.iter().flat_map(Dim::names).try_for_each(|name| check_name(name))?;
@@ -106,7 +39,10 @@ pub(super) fn shape(op: &Op, operands: &[Type], bindings: Option<&Bindings>) -> 
             .iter()
             .try_fold(x.into(), |all: Shape, next| broadcast(&all, next.shape))?,
         Op::Reshape(target) => reshape(x, bind(target)?)?,
-        Op::Permute(axes) => permute(x, axes)?,
+        Op::Permute(axes) => {
+            let order = permutation(axes.iter().copied(), x.len())?;
+            order.iter().map(|&axis| x[axis].clone()).collect()
+        }
         Op::Flip(axis) | Op::Softmax(axis) => axis.check(x.len()).map(|_| x.into())?,
         Op::Broadcast(target) => {
             let target = bind(known(target)?)?;
@@ -207,7 +143,7 @@ fn check_rotated(rotation: &Rotation, dim: Option<usize>, channels: &Dim) -> Res
 }
 
 /// Checks that `from` broadcasts to `to` and leaves it as it is.
-pub(super) fn check_broadcast(role: &str, from: &[Dim], to: &[Dim]) -> Result<()> {
+pub fn check_broadcast(role: &str, from: &[Dim], to: &[Dim]) -> Result<()> {
     let clash = |(a, b): (&Dim, &Dim)| *a != ONE && a.differs_from(b);
     if from.len() > to.len() || from.iter().rev().zip(to.iter().rev()).any(clash) {
         return Err(misfit(format_args!("{role} that can broadcast to {}", List(to)), List(from)));
@@ -314,14 +250,6 @@ fn like(view: &Like, x: &[Dim], models: &[Type]) -> Result<Shape> {
         }
     }
     Ok(model.into())
-}
-
-fn permute(x: &[Dim], axes: &[Axis]) -> Result<Shape> {
-    let order = axes.iter().map(|axis| axis.check(x.len())).collect::<Result<Extents>>()?;
-    if order.len() != x.len() || (0..x.len()).any(|axis| !order.contains(&axis)) {
-        return Err(misfit(format_args!("each of the {} axes once", x.len()), List(&order)));
-    }
-    Ok(order.iter().map(|&axis| x[axis].clone()).collect())
 }
 
 fn concat(operands: &[Type], axis: usize) -> Result<Shape> {

@@ -1,0 +1,65 @@
+//! The dtype rules of every op.
+
+use super::Type;
+use crate::op::Domain;
+use crate::{DType, Error, ErrorKind, Op, Result};
+
+pub fn check_domain(domain: Domain, dtype: DType) -> Result<()> {
+    let expected = match domain {
+        _ if domain.contains(dtype) => return Ok(()),
+        Domain::Floats => "a float dtype",
+        Domain::Integers => "an integer dtype",
+        Domain::Bits => "an integer dtype or bool",
+        Domain::Numbers | Domain::Any => "a float or integer dtype",
+    };
+    Err(Error::new(ErrorKind::DType, expected, dtype).with_help("convert it with `cast`"))
+}
+
+pub fn check_same_dtype(a: DType, b: DType) -> Result<()> {
+    if a == b {
+        return Ok(());
+    }
+    let error = Error::new(ErrorKind::DType, "operands of one dtype", format_args!("{a} and {b}"));
+    Err(error.with_help("convert one with `cast`"))
+}
+
+fn are_carrier_bits(dtype: DType, bits: u64) -> bool {
+    match dtype.integer_range() {
+        _ if dtype.size() == 8 => true,
+        Some((low, high)) => (low..=high).contains(&(bits as i64).into()),
+        None => bits <= u32::MAX.into(),
+    }
+}
+
+/// The dtype of the result.
+pub fn dtype(op: &Op, operands: &[Type]) -> Result<DType> {
+    let data = match op {
+        Op::Constant(dtype, bits) if !are_carrier_bits(*dtype, *bits) => {
+            let expected = format!("the bits of one {}", dtype.carrier());
+            return Err(Error::new(ErrorKind::DType, expected, format_args!("{bits:#x}")));
+        }
+        Op::LeakyRelu(real) | Op::RmsNorm(real) | Op::LayerNorm(real) if real.0.is_nan() => {
+            return Err(Error::new(ErrorKind::Graph, "an attribute that is a number", "nan"));
+        }
+        Op::Input(dtype, _) | Op::Constant(dtype, _) | Op::Cast(dtype) => return Ok(*dtype),
+        Op::Iota(dtype, _) => return check_domain(op.domain(), *dtype).map(|()| *dtype),
+        Op::Select if operands[0].dtype != DType::Bool => {
+            let error = Error::new(ErrorKind::DType, "a bool condition", operands[0].dtype);
+            return Err(error.with_help("compare it, or convert it with `cast`"));
+        }
+        Op::Select => &operands[1..],
+        Op::Gather | Op::RopeAt(_) => {
+            check_domain(Domain::Integers, operands[1].dtype)?;
+            &operands[..1]
+        }
+        Op::Rope(_) if operands[1].dtype == operands[0].dtype.carrier() => {
+            check_same_dtype(operands[1].dtype, operands[2].dtype)?;
+            &operands[..1]
+        }
+        _ => op.data_operands(operands),
+    };
+    let dtype = data[0].dtype;
+    data.iter().try_for_each(|operand| check_same_dtype(dtype, operand.dtype))?;
+    check_domain(op.domain(), dtype)?;
+    Ok(if op.is_predicate() { DType::Bool } else { dtype })
+}

@@ -1,0 +1,156 @@
+//! Adds primitives to a flow.
+
+use super::expand::Expander;
+use super::view::View;
+use super::{Edge, Kind, Prim};
+use crate::body::Calc;
+use crate::plan::{Buffer, BufferId, Home};
+use smallvec::SmallVec;
+use stridefuse_ir::layout::row_major;
+use stridefuse_ir::op::{BinaryOp, UnaryOp};
+use stridefuse_ir::{DType, Extents, Layout, Literal, Result};
+
+/// Past this, more cost changes no decision.
+const COST_CEILING: u32 = 1000;
+
+impl Expander<'_> {
+    pub fn buffer(&mut self, home: Home, start: i64, dtype: DType, len: usize) -> BufferId {
+        self.flow.buffers.push(Buffer {
+            home,
+            start,
+            dtype,
+            len: len as i64,
+            node: self.node,
+            materialised: None,
+        });
+        self.flow.buffers.len() - 1
+    }
+
+    pub fn dtype(&self, view: &View) -> DType {
+        self.flow.prims[view.prim].dtype
+    }
+
+    pub fn push(
+        &mut self,
+        kind: Kind,
+        dtype: DType,
+        shape: &[usize],
+        operands: impl IntoIterator<Item = Edge>,
+    ) -> View {
+        let operands: SmallVec<[Edge; 2]> = operands.into_iter().collect();
+        let costs = operands.iter().map(|edge| self.flow.prims[edge.prim].cost);
+        let cost = match kind {
+            Kind::Calc(calc) => {
+                calc.cost(self.flow.prims[operands[0].prim].dtype) + costs.sum::<u32>()
+            }
+            Kind::Copy | Kind::Concat { .. } => costs.max().unwrap_or(0),
+            _ => 0,
+        };
+        self.flow.steps += 1 + operands.len();
+        let layout = row_major(shape);
+        let (len, cost) = (layout.len() as i64, cost.min(COST_CEILING));
+        self.flow.prims.push(Prim {
+            kind,
+            operands,
+            dtype,
+            len,
+            node: self.node,
+            cost,
+            stored: None,
+        });
+        View { prim: self.flow.prims.len() - 1, layout }
+    }
+
+    pub fn load(&mut self, buffer: BufferId, layout: Layout) -> View {
+        let Buffer { dtype, len, .. } = self.flow.buffers[buffer];
+        self.push(Kind::Load(buffer), dtype.carrier(), &[len as usize], []).with(layout)
+    }
+
+    /// A constant that is part of the code.
+    pub fn constant(&mut self, dtype: DType, bits: u64) -> View {
+        self.push(Kind::Constant(bits), dtype, &[], [])
+    }
+
+    pub fn number(&mut self, dtype: DType, value: f64) -> Result<View> {
+        Ok(self.constant(dtype, Literal::from(value).bits(dtype)?))
+    }
+
+    pub fn filled(&mut self, dtype: DType, bits: u64, shape: &[usize]) -> Result<View> {
+        let constant = self.constant(dtype, bits);
+        Ok(constant.with(constant.layout.broadcast(shape)?))
+    }
+
+    /// Eight-byte constants that are part of the plan, so that the code does not depend on them.
+    pub fn table(&mut self, dtype: DType, words: &[u64], shape: &[usize]) -> View {
+        let buffer =
+            self.buffer(Home::Constants, 8 * self.flow.constants.len() as i64, dtype, words.len());
+        self.flow.constants.extend(words);
+        self.flow.steps += words.len();
+        self.load(buffer, row_major(shape))
+    }
+
+    pub fn calc(&mut self, calc: Calc, dtype: DType, operands: &[&View]) -> Result<View> {
+        self.flow.check_steps()?;
+        let rank = operands.iter().map(|operand| operand.layout.rank()).max().unwrap_or(0);
+        let mut shape = Extents::from_elem(1, rank);
+        for operand in operands {
+            let sizes = shape.iter_mut().rev().zip(operand.shape().iter().rev());
+            sizes.filter(|(joint, _)| **joint == 1).for_each(|(joint, size)| *joint = *size);
+        }
+        let edges: Result<SmallVec<[Edge; 3]>> =
+            operands.iter().map(|operand| operand.broadcast_edge(&shape)).collect();
+        Ok(self.push(Kind::Calc(calc), dtype, &shape, edges?))
+    }
+
+    /// An op whose result has its operand's dtype.
+    pub fn unary(&mut self, op: UnaryOp, x: &View) -> Result<View> {
+        self.calc(Calc::Unary(op), self.dtype(x), &[x])
+    }
+
+    /// An op whose result has its operands' dtype.
+    pub fn binary(&mut self, op: BinaryOp, a: &View, b: &View) -> Result<View> {
+        self.calc(Calc::Binary(op), self.dtype(a), &[a, b])
+    }
+
+    pub fn cast(&mut self, x: &View, to: DType) -> Result<View> {
+        if self.dtype(x) == to {
+            Ok(x.clone())
+        } else {
+            self.calc(Calc::Cast(to), to.carrier(), &[x])
+        }
+    }
+
+    pub fn copy(&mut self, x: &View) -> View {
+        self.push(Kind::Copy, self.dtype(x), x.shape(), [x.edge()])
+    }
+
+    pub fn reshape(&mut self, x: &View, shape: &[usize]) -> Result<View> {
+        Ok(match x.layout.reshape(shape)? {
+            Some(layout) => x.with(layout),
+            None => self.copy(x).with(row_major(shape)),
+        })
+    }
+
+    /// Joins `parts`, of which at least one has elements.
+    pub fn concat(&mut self, parts: &[&View], axis: usize) -> View {
+        let parts: SmallVec<[&View; 4]> =
+            parts.iter().copied().filter(|part| !part.layout.is_empty()).collect();
+        if let [only] = parts[..] {
+            return only.clone();
+        }
+        let mut shape = Extents::from_slice(parts[0].shape());
+        shape[axis] = parts.iter().map(|part| part.shape()[axis]).sum();
+        let mut seams = vec![0];
+        for part in &parts {
+            seams.push(
+                seams[seams.len() - 1] + part.shape()[axis..].iter().product::<usize>() as i64,
+            );
+        }
+        self.push(
+            Kind::Concat { seams },
+            self.dtype(parts[0]),
+            &shape,
+            parts.iter().map(|part| part.edge()),
+        )
+    }
+}

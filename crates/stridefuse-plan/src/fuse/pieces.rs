@@ -1,0 +1,101 @@
+//! Splits and cuts the loops of a pass until every index in each piece is affine.
+
+use super::Nest;
+use super::trace::{MOST_VALUES, Trace, trace};
+use crate::affine::{Obstacle, Space};
+use crate::flow::{Flow, Kind, PrimId, Root, Write};
+use crate::plan::Reason;
+use stridefuse_ir::Result;
+
+/// Any obstacle may cut a pass into this many pieces.
+const FEW_PIECES: usize = 8;
+/// A concat may go on cutting until tracing has taken this many steps.
+const TRACE_BUDGET: usize = 8192;
+/// The steps, for each primitive, that cuts may take which end in a temporary after all.
+const WASTE_PER_PRIMITIVE: usize = 16;
+/// Pieces of equal extents that share a body.
+const MERGED_PIECES: usize = 4;
+
+pub struct Cutter {
+    /// The steps that may still be wasted. Once they are used up, what would need a cut is
+    /// materialised at once, which keeps planning linear in the size of the graph.
+    patience: usize,
+}
+
+impl Cutter {
+    pub fn new(flow: &Flow) -> Self {
+        Self { patience: 16 * TRACE_BUDGET + WASTE_PER_PRIMITIVE * flow.prims.len() }
+    }
+
+    /// The nests that write `roots` over the `whole` space. `own` is the value being materialised.
+    pub fn nests(
+        &mut self,
+        flow: &mut Flow,
+        roots: &[Root],
+        whole: &Space,
+        write: Write,
+        own: Option<PrimId>,
+    ) -> Result<Vec<Nest>> {
+        let (mut pending, mut traces, mut steps) = (vec![whole.clone()], Vec::<Trace>::new(), 0);
+        while let Some(space) = pending.pop() {
+            flow.check_steps()?;
+            let (culprit, obstacle) = match trace(flow, roots, &space, own, &mut steps) {
+                Ok(trace) => {
+                    traces.push(trace);
+                    continue;
+                }
+                Err(stuck) => stuck,
+            };
+            // A root's own maps all fit its shape, so loops that suit them always exist.
+            let culprit = culprit.filter(|&prim| Some(prim) != own);
+            let is_concat = |prim: PrimId| matches!(flow.prims[prim].kind, Kind::Concat { .. });
+            let crowded = traces.len() + pending.len() + 1 >= FEW_PIECES;
+            let give_up = culprit.and_then(|prim| match obstacle {
+                Obstacle::Split { at, .. } | Obstacle::Cut { at, .. } if Some(at) == space.fold => {
+                    Some((prim, Reason::Reduced))
+                }
+                Obstacle::Split { .. } => None,
+                Obstacle::Cut { .. } if is_concat(prim) => {
+                    let too_many = crowded && steps > TRACE_BUDGET.min(self.patience);
+                    too_many.then_some((prim, Reason::Seams))
+                }
+                Obstacle::Cut { .. } => {
+                    (crowded || self.patience == 0).then_some((prim, Reason::Conflict))
+                }
+            });
+            match (give_up, obstacle) {
+                (Some((prim, reason)), _) => {
+                    flow.store(prim, reason);
+                    self.patience = self.patience.saturating_sub(steps);
+                    (pending, traces, steps) = (vec![whole.clone()], Vec::new(), 0);
+                }
+                (None, Obstacle::Split { at, inner }) => pending.push(space.split(at, inner)),
+                (None, Obstacle::Cut { at, first }) => {
+                    pending.extend(space.cut(at, first).into_iter().rev())
+                }
+            }
+        }
+        let merged = merge(&traces, if write == Write::Replace { MERGED_PIECES } else { 1 });
+        Ok(merged.iter().map(|pieces| Nest::build(flow, roots, pieces, write)).collect())
+    }
+}
+
+/// Up to `room` pieces of equal extents share a body, and with it their loads.
+fn merge(traces: &[Trace], room: usize) -> Vec<Vec<&Trace>> {
+    let mut merged: Vec<Vec<&Trace>> = Vec::new();
+    for trace in traces {
+        let fits = |pieces: &&mut Vec<&Trace>| {
+            pieces.len() < room
+                && pieces[0].space.extents == trace.space.extents
+                && pieces
+                    .iter()
+                    .chain([&trace])
+                    .all(|piece| piece.visits.len() <= MOST_VALUES / room)
+        };
+        match merged.iter_mut().rev().take(FEW_PIECES).find(fits) {
+            Some(pieces) => pieces.push(trace),
+            None => merged.push(vec![trace]),
+        }
+    }
+    merged
+}

@@ -1,0 +1,49 @@
+//! Dead code elimination.
+
+use super::{Inst, Leaf, Value};
+
+impl Inst {
+    fn operands_mut(&mut self) -> impl Iterator<Item = &mut Value> {
+        let operands = match self {
+            Self::Const(_) | Self::Address(_) => [None, None, None],
+            Self::Load { offset, .. } => [offset.as_mut(), None, None],
+            Self::Unary(_, a) | Self::Shift(_, a, _) => [Some(a), None, None],
+            Self::Binary(_, a, b) => [Some(a), Some(b), None],
+            Self::Fma(_, a, b, c) | Self::Select(a, b, c) | Self::Rare(a, b, c) => {
+                [Some(a), Some(b), Some(c)]
+            }
+        };
+        operands.into_iter().flatten()
+    }
+}
+
+impl Leaf {
+    fn roots_mut(&mut self) -> impl Iterator<Item = &mut Value> {
+        let stored = self.stores.iter_mut().flat_map(|store| {
+            [Some(&mut store.value), store.second.as_mut(), store.offset.as_mut()]
+                .into_iter()
+                .flatten()
+        });
+        stored.chain(self.fold.as_mut().map(|fold| &mut fold.value))
+    }
+
+    /// Drops the instructions that no store or fold needs.
+    pub fn prune(&mut self) {
+        let mut live = vec![false; self.insts.len()];
+        self.roots_mut().for_each(|root| live[root.index()] = true);
+        for (index, (inst, _)) in self.insts.iter().enumerate().rev() {
+            if live[index] {
+                inst.operands().iter().for_each(|operand| live[operand.index()] = true);
+            }
+        }
+        let mut moved: Vec<Value> = Vec::with_capacity(live.len());
+        for ((mut inst, width), live) in std::mem::take(&mut self.insts).into_iter().zip(live) {
+            moved.push(Value(self.insts.len() as u32));
+            if live {
+                inst.operands_mut().for_each(|operand| *operand = moved[operand.index()]);
+                self.insts.push((inst, width));
+            }
+        }
+        self.roots_mut().for_each(|root| *root = moved[root.index()]);
+    }
+}

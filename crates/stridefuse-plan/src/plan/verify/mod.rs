@@ -1,0 +1,209 @@
+//! The last line of defence before generated code touches memory.
+//!
+//! [`Plan::verify`] checks, in arithmetic that cannot overflow, that:
+//! 1. Each buffer that is used lies within its home, which for a port is the caller's tensor.
+//! 2. Every address of every operand, in every tile and at every offset that passes its check, is
+//!    that of a whole element of the operand's buffer.
+//! 3. An operand's step along the vector loop is the one that its class has compiled in.
+//! 4. An access at a run-time offset comes after a check that keeps offsets within its reach.
+//! 5. Only outputs, updated inputs, temporaries and scratch are stored to, and the last two are
+//!    not read before that.
+//! 6. No port is written before the last check.
+
+#[cfg(test)]
+mod tests;
+
+use super::{BufferId, Check, Home, Nest, Operand, Plan, Step, Sweep, nests_of};
+use crate::body::{Slot, Term};
+use crate::lanes::Class;
+use crate::ports::{Direction, Port};
+use rustc_hash::FxHashSet;
+use std::ops::Range;
+use stridefuse_ir::{DType, Layout};
+
+type Verdict = Result<(), String>;
+
+impl Plan {
+    /// Says which of the module's invariants the plan breaks on these `tensors`, if any.
+    pub fn verify(&self, ports: &[Port], tensors: &[(DType, &Layout)]) -> Verdict {
+        let mut verifier = Verifier {
+            plan: self,
+            ports,
+            tensors,
+            is_written: vec![false; self.buffers.len()],
+            checked_reaches: FxHashSet::default(),
+            has_written_a_port: false,
+        };
+        self.steps.iter().try_for_each(|step| match step {
+            Step::Check(check) => verifier.check(check),
+            Step::Kernel(sweeps) => {
+                nests_of(sweeps).try_for_each(|(sweep, nest)| verifier.nest(sweep, nest))
+            }
+        })
+    }
+}
+
+/// Follows the steps in their order.
+struct Verifier<'a> {
+    plan: &'a Plan,
+    ports: &'a [Port],
+    tensors: &'a [(DType, &'a Layout)],
+    is_written: Vec<bool>,
+    /// The furthest that the offsets of each check so far can move an address.
+    checked_reaches: FxHashSet<i128>,
+    has_written_a_port: bool,
+}
+
+fn require(holds: bool, fault: impl FnOnce() -> String) -> Verdict {
+    if holds { Ok(()) } else { Err(fault()) }
+}
+
+impl Verifier<'_> {
+    /// The bytes of a buffer, from its home's address.
+    fn bytes(&self, id: BufferId) -> Result<Range<i128>, String> {
+        let (plan, buffer) = (self.plan, &self.plan.buffers[id]);
+        let (start, size) = (i128::from(buffer.start), buffer.dtype.size() as i128);
+        let bytes = start..start + i128::from(buffer.len) * size;
+        let room = match buffer.home {
+            Home::Port(port) if self.tensors[port].0 != buffer.dtype => 0..0,
+            Home::Port(port) => {
+                let (span, origin) = (self.tensors[port].1.span(), self.tensors[port].1.offset());
+                let from_origin = |position: usize| (position as i128 - origin as i128) * size;
+                from_origin(span.start)..from_origin(span.end)
+            }
+            Home::Constants => 0..size_of_val(&plan.constants[..]) as i128,
+            Home::Temporaries => 0..plan.temporary_bytes as i128,
+            Home::Scratch => 0..plan.scratch_bytes as i128,
+            Home::Nowhere => bytes.clone(),
+        };
+        let fits = room.start <= start && bytes.end <= room.end && is_whole(start, size);
+        require(fits, || format!("{buffer:?} leaves its home")).map(|()| bytes)
+    }
+
+    fn read(&self, id: BufferId) -> Verdict {
+        let holds_values = match self.plan.buffers[id].home {
+            Home::Port(_) | Home::Constants => true,
+            Home::Temporaries | Home::Scratch => self.is_written[id],
+            Home::Nowhere => false,
+        };
+        require(holds_values, || format!("buffer {id} is read before it is written"))
+    }
+
+    fn write(&mut self, id: BufferId) -> Verdict {
+        match self.plan.buffers[id].home {
+            Home::Port(port) if self.ports[port].direction != Direction::Read => {
+                self.has_written_a_port = true
+            }
+            Home::Temporaries | Home::Scratch => self.is_written[id] = true,
+            home => return Err(format!("a store to {home:?}")),
+        }
+        Ok(())
+    }
+
+    fn check(&mut self, check: &Check) -> Verdict {
+        require(!self.has_written_a_port, || "a check comes after a write".into())?;
+        let buffer = &self.plan.buffers[check.buffer];
+        self.bytes(check.buffer)?;
+        let fits = check.layout.span().end as i128 <= buffer.len.into()
+            && buffer.dtype.is_integer()
+            && buffer.home != Home::Scratch;
+        require(fits, || format!("{check:?} leaves its buffer"))?;
+        self.checked_reaches.insert((check.limit.end() as i128 - 1) * check.bytes as i128);
+        self.read(check.buffer)
+    }
+
+    fn nest(&mut self, sweep: &Sweep, nest: &Nest) -> Verdict {
+        require(is_well_formed(sweep, nest), || format!("a nest is malformed: {:?}", nest.loops))?;
+        for (operand, &(dtype, class)) in nest.touched().iter().zip(&nest.body.accesses) {
+            let (buffer, size) = (&self.plan.buffers[operand.buffer], dtype.size() as i128);
+            let (bytes, (low, high)) =
+                (self.bytes(operand.buffer)?, extremes(sweep, nest, operand));
+            let width = if class == Class::Paired { 2 * size } else { size };
+            let distances = operand.strides.iter().chain(&operand.tile_strides);
+            let all_bits = distances.fold(operand.offset | operand.reach, |all, each| all | each);
+            let step = class.stride().map(|elements| elements as i128 * size);
+            let fits = (dtype, operand.home) == (buffer.dtype, buffer.home)
+                && step.is_none_or(|step| step == operand.strides[0] as i128)
+                && is_whole(all_bits as i128, size)
+                && bytes.start <= low
+                && high <= bytes.end - width;
+            require(fits, || {
+                let (loops, axes) = (&nest.loops, &sweep.axes);
+                format!("{operand:?} in {loops:?} and {axes:?} does not fit {buffer:?}")
+            })?;
+        }
+        for (term, _) in &nest.body.terms {
+            if let Term::Load(slot) = term {
+                self.read(self.buffer_of(nest, slot)?)?;
+            }
+        }
+        nest.body.stores.iter().try_for_each(|(slot, _)| self.write(self.buffer_of(nest, slot)?))
+    }
+
+    fn buffer_of(&self, nest: &Nest, slot: &Slot) -> Result<BufferId, String> {
+        let operand = nest.touched().get(slot.access).filter(|operand| {
+            slot.offset.is_none() || self.checked_reaches.contains(&(operand.reach as i128))
+        });
+        operand.map(|operand| operand.buffer).ok_or_else(|| format!("nothing has checked {slot:?}"))
+    }
+}
+
+/// Whether `bytes` are whole elements of `size`, which is a power of two.
+fn is_whole(bytes: i128, size: i128) -> bool {
+    bytes & (size - 1) == 0
+}
+
+/// What the driver and [`extremes`] take for granted.
+fn is_well_formed(sweep: &Sweep, nest: &Nest) -> bool {
+    let loops_on = |axis| nest.loops.iter().filter(|each| each.axis == Some(axis)).count();
+    let is_block = || match (&nest.operands[..], nest.loops.len()) {
+        ([from, to], 2) => {
+            from.strides[1] == to.strides[0] && nest.body.accesses[1].1 == Class::Unit
+        }
+        _ => false,
+    };
+    let has_every_stride = |operand: &Operand| {
+        (operand.strides.len(), operand.tile_strides.len()) == (nest.loops.len(), sweep.axes.len())
+    };
+    !nest.loops.is_empty()
+        && nest.loops.iter().all(|each| each.extent > 0)
+        && sweep.axes.iter().all(|axis| (1..axis.extent).contains(&axis.tile))
+        && (0..sweep.axes.len()).all(|axis| loops_on(axis) <= 1)
+        && nest.operands.len() == nest.body.accesses.len()
+        && nest.operands.iter().all(has_every_stride)
+        && (!nest.body.transposes || is_block())
+}
+
+/// The lowest and the highest address of `operand`, from its home's.
+fn extremes(sweep: &Sweep, nest: &Nest, operand: &Operand) -> (i128, i128) {
+    let (mut low, mut high) = (operand.offset as i128, operand.offset as i128);
+    let mut widen = |reaches: &[i128]| {
+        low = low.saturating_add(reaches.iter().copied().fold(0, i128::min));
+        high = high.saturating_add(reaches.iter().copied().fold(0, i128::max));
+    };
+    widen(&[operand.reach as i128]);
+    let loops = || nest.loops.iter().zip(operand.strides.iter().map(|&stride| stride as i128));
+    for (each, stride) in loops().filter(|(each, _)| each.axis.is_none()) {
+        widen(&[(each.extent as i128 - 1) * stride]);
+    }
+    for (number, (axis, &tile_stride)) in sweep.axes.iter().zip(&operand.tile_strides).enumerate() {
+        let own = loops().find(|(each, _)| each.axis == Some(number));
+        let within = |length: usize| {
+            own.map_or(0, |(each, stride)| {
+                ((each.extent as i128).saturating_mul(length as i128) - 1).saturating_mul(stride)
+            })
+        };
+        let last = (axis.tiles() - 1) * axis.tile;
+        let (last_start, full_start) =
+            (last as i128 * tile_stride as i128, (last - axis.tile) as i128 * tile_stride as i128);
+        // The extremes are at the ends of the first, the last full and the last tile.
+        let (full, rest) = (within(axis.tile), within(axis.extent - last));
+        widen(&[
+            full,
+            full_start.saturating_add(full),
+            last_start,
+            last_start.saturating_add(rest),
+        ]);
+    }
+    (low, high)
+}

@@ -1,0 +1,98 @@
+//! Each test spoils a sound plan in one way.
+
+use crate::lanes::Class;
+use crate::plan::{Check, Limit, Nest, Plan, Step, Sweep};
+use crate::ports::ports;
+use stridefuse_ir::layout::row_major;
+use stridefuse_ir::{Bindings, text};
+
+const FLIP: &str = "x = input f32[100]\nf = flip(x, axis=0)\ny = neg(f)\noutput y";
+const TILED: &str = "x = input f32[1001, 100]\ny = softmax(x, axis=1)\noutput y";
+const GATHER: &str =
+    "t = input f32[9, 20]\ni = input i32[5]\nj = neg(i)\ny = gather(t, j)\noutput y";
+
+#[track_caller]
+fn assert_refused(graph: &str, fault: &str, spoil: impl FnOnce(&mut Plan)) {
+    let graph = text::parse(graph).unwrap();
+    let (ports, shapes) = (ports(&graph), graph.resolve(&Bindings::default()).unwrap());
+    let layouts: Vec<_> = ports.iter().map(|port| row_major(&shapes[port.node.index()])).collect();
+    let mut plan = crate::plan(&graph, &shapes, &ports, &Vec::from_iter(&layouts)).unwrap();
+    let tensors: Vec<_> = ports.iter().map(|port| graph[port.node].dtype).zip(&layouts).collect();
+    assert_eq!(plan.verify(&ports, &tensors), Ok(()));
+    spoil(&mut plan);
+    let found = plan.verify(&ports, &tensors).unwrap_err();
+    assert!(found.contains(fault), "{found}");
+}
+
+fn last_sweep(plan: &mut Plan) -> &mut Sweep {
+    let Some(Step::Kernel(sweeps)) = plan.steps.last_mut() else { panic!("no kernel") };
+    &mut sweeps[0]
+}
+
+fn last_nest(plan: &mut Plan) -> &mut Nest {
+    last_sweep(plan).nests.last_mut().unwrap()
+}
+
+fn the_check(plan: &mut Plan) -> &mut Check {
+    let Step::Check(check) = &mut plan.steps[1] else { panic!("no check") };
+    check
+}
+
+#[test]
+fn an_access_one_element_outside_its_buffer() {
+    for (operand, bytes) in [(0, 4), (0, -4), (1, 4), (1, -4)] {
+        assert_refused(FLIP, "does not fit", |plan| {
+            last_nest(plan).operands[operand].offset += bytes
+        });
+    }
+    assert_refused(FLIP, "does not fit", |plan| last_nest(plan).loops[0].extent += 1);
+    assert_refused(TILED, "does not fit", |plan| last_sweep(plan).axes[0].extent += 1);
+    assert_refused(TILED, "does not fit", |plan| last_sweep(plan).axes[0].tile += 1);
+}
+
+#[test]
+fn distances_that_would_wrap_around() {
+    assert_refused(FLIP, "does not fit", |plan| last_nest(plan).loops[0].extent = (1 << 62) + 1);
+    assert_refused(TILED, "does not fit", |plan| {
+        last_nest(plan).operands.iter_mut().for_each(|each| each.tile_strides[0] = isize::MIN)
+    });
+}
+
+#[test]
+fn a_step_that_the_code_does_not_take() {
+    assert_refused(FLIP, "does not fit", |plan| last_nest(plan).body.accesses[0].1 = Class::Unit);
+    assert_refused(GATHER, "does not fit", |plan| {
+        last_nest(plan).operands.last_mut().unwrap().strides[1] -= 1
+    });
+    assert_refused(FLIP, "malformed", |plan| last_nest(plan).loops[0].extent = 0);
+}
+
+#[test]
+fn a_buffer_outside_its_home() {
+    assert_refused(FLIP, "leaves its home", |plan| plan.buffers[0].len += 1);
+    assert_refused(FLIP, "leaves its home", |plan| plan.buffers[1].start -= 4);
+    assert_refused(TILED, "leaves its home", |plan| plan.scratch_bytes -= 64);
+    assert_refused(GATHER, "leaves its home", |plan| plan.temporary_bytes -= 1);
+    assert_refused(GATHER, "leaves its home", |plan| plan.constants.clear());
+}
+
+#[test]
+fn indices_that_are_not_checked_in_time() {
+    assert_refused(GATHER, "nothing has checked", |plan| drop(plan.steps.remove(1)));
+    assert_refused(GATHER, "nothing has checked", |plan| {
+        the_check(plan).limit = Limit::Gather { rows: 10 }
+    });
+    assert_refused(GATHER, "before it is written", |plan| plan.steps.swap(0, 1));
+    assert_refused(GATHER, "leaves its buffer", |plan| the_check(plan).layout = row_major(&[6]));
+    assert_refused(GATHER, "after a write", |plan| {
+        let again = Check { layout: row_major(&[5]), ..*the_check(plan) };
+        plan.steps.push(Step::Check(again));
+    });
+}
+
+#[test]
+fn a_store_to_an_input_or_a_load_of_nothing() {
+    assert_refused(FLIP, "a store to Port(0)", |plan| last_nest(plan).body.stores[0].0.access = 0);
+    assert_refused(TILED, "before it is written", |plan| last_sweep(plan).nests.reverse());
+    assert_refused(FLIP, "nothing has checked", |plan| last_nest(plan).hints = 1);
+}
