@@ -2,7 +2,7 @@
 
 use crate::layouts::positions;
 use fastrand::Rng;
-use stridefuse::{DType, Layout, Program, Tensor, View, bf16, f16};
+use stridefuse::{DType, Layout, Port, Program, Tensor, View, bf16, f16};
 
 /// Where float code goes wrong: zeros, ties, the ends of each range, and where `exp` leaves it.
 const AWKWARD: [f64; 24] = [
@@ -122,6 +122,17 @@ pub fn random_tensor(dtype: DType, shape: &[usize], rng: &mut Rng) -> Tensor {
 pub fn random_inputs(program: &Program, dims: &[(&str, usize)], rng: &mut Rng) -> Vec<Tensor> {
     let inputs = program.inputs().iter().zip(program.shapes(dims).unwrap().inputs);
     inputs.map(|(port, shape)| random_tensor(port.dtype(), &shape, rng)).collect()
+}
+
+/// Zeros for the inputs and for the targets of `program`.
+pub fn zeros(program: &Program, dims: &[(&str, usize)]) -> (Vec<Tensor>, Vec<Tensor>) {
+    let all = |ports: &[Port], shapes: Vec<Vec<usize>>| {
+        let zeros =
+            |(port, shape): (&Port, Vec<usize>)| Tensor::zeros(port.dtype(), &shape).unwrap();
+        ports.iter().zip(shapes).map(zeros).collect()
+    };
+    let shapes = program.shapes(dims).unwrap();
+    (all(program.inputs(), shapes.inputs), all(program.targets(), shapes.targets))
 }
 
 /// Each tensor as an input.

@@ -3,11 +3,12 @@
 mod data;
 pub mod differential;
 mod generator;
+pub mod large;
 mod layouts;
 mod pages;
 mod placed;
 
-pub use data::{Values, assert_same_bits, random_inputs, random_tensor, views};
+pub use data::{Values, assert_same_bits, random_inputs, random_tensor, views, zeros};
 pub use differential::assert_backends_agree;
 pub use generator::{BINARY_OPS, UNARY_OPS};
 pub use layouts::Quirk;

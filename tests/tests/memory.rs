@@ -5,14 +5,17 @@ use fastrand::Rng;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::sync::Mutex;
-use stridefuse::{Tensor, View, ViewMut};
+use stridefuse::{Backend, Tensor, View, ViewMut};
 use stridefuse_examples::Case;
+use stridefuse_tests::large::FAMILIES;
 use stridefuse_tests::{compile_for, jits, random_inputs, views, workload};
 
 static TURN: Mutex<()> = Mutex::new(());
 
 thread_local! {
     static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
+    static BYTES_TAKEN: Cell<usize> = const { Cell::new(0) };
+    static BYTES_FREED: Cell<usize> = const { Cell::new(0) };
 }
 
 struct Counting;
@@ -22,11 +25,13 @@ struct Counting;
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        BYTES_TAKEN.set(BYTES_TAKEN.get() + layout.size());
         // SAFETY: the caller meets the same conditions.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        BYTES_FREED.set(BYTES_FREED.get() + layout.size());
         // SAFETY: the caller meets the same conditions.
         unsafe { System.dealloc(block, layout) }
     }
@@ -101,6 +106,20 @@ fn views_up_to_rank_six_allocate_nothing() {
     assert_eq!(allocations(make), 0);
 }
 
+/// The bytes allocated stand for the work done, and unlike a time they are the same in every run.
+#[test]
+fn planning_grows_linearly_with_the_graph() {
+    for family in FAMILIES {
+        let work = |n| {
+            let (text, before) = ((family.text)(n), BYTES_TAKEN.get());
+            compile_for(&text, Backend::Auto).explain(&[]).unwrap();
+            BYTES_TAKEN.get() - before
+        };
+        let (small, large) = (work(family.large), work(4 * family.large));
+        assert!(large < 6 * small, "{}: {small} bytes, then {large}", family.name);
+    }
+}
+
 /// The bytes of executable memory that no file backs.
 #[cfg(target_os = "linux")]
 fn code_bytes() -> usize {
@@ -127,4 +146,64 @@ fn dropping_a_program_frees_its_code() {
         drop(program);
         assert_eq!(code_bytes(), before, "{jit:?}");
     }
+}
+
+/// How many programs or shapes to go through. `STRIDEFUSE_CYCLES=100000` makes a long run.
+#[cfg(target_os = "linux")]
+fn cycles() -> usize {
+    std::env::var("STRIDEFUSE_CYCLES").map_or(2000, |cycles| cycles.parse().unwrap())
+}
+
+/// The most heap that this thread holds and the most code, sampled while `cycle` runs on `turns`.
+#[cfg(target_os = "linux")]
+fn peak(turns: std::ops::Range<usize>, mut cycle: impl FnMut(usize)) -> (isize, usize) {
+    turns.fold((isize::MIN, 0), |(heap, code), turn| {
+        cycle(turn);
+        let held = BYTES_TAKEN.get().wrapping_sub(BYTES_FREED.get()) as isize;
+        (heap.max(held), if turn % 16 == 0 { code.max(code_bytes()) } else { code })
+    })
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn compiling_and_dropping_leaves_not_a_byte() {
+    let _turn = TURN.lock();
+    for jit in jits() {
+        let cycle = |turn: usize| {
+            let program =
+                compile_for(&format!("x = input u64[]\ny = add(x, {turn})\noutput y"), jit);
+            let y = program.eval(&[View::scalar(&1u64)]).unwrap();
+            assert_eq!(y[0].as_slice::<u64>().unwrap(), [turn as u64 + 1]);
+        };
+        let first = peak(0..16, cycle);
+        assert_eq!(peak(0..cycles(), cycle), first, "{jit}");
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn ever_new_shapes_and_strides_fill_the_caches_and_no_more() {
+    let _turn = TURN.lock();
+    let inputs: String = (0..6).map(|k| format!("x{k} = input u8[n]\n")).collect();
+    let text = inputs + "a = fma(x0, x1, x2)\nb = fma(x3, x4, x5)\ny = sub(a, b)\noutput y";
+    // Four stride classes for each input make 4,096 bodies, and each turn has a length of its own.
+    let (data, mut y) = (vec![1u8; 3 * (cycles() + 1100)], vec![0u8; cycles() + 1100]);
+    let program = compile_for(&text, Backend::Auto);
+    let mut cycle = |turn: usize| {
+        let length = turn + 100;
+        let input = |k: usize| {
+            let stride = [1, -1, 0, 3][turn >> (2 * k) & 3];
+            let layout =
+                stridefuse::Layout::new(&[length], &[stride], length * usize::from(stride < 0));
+            View::strided(&data, layout.unwrap()).unwrap()
+        };
+        let y = ViewMut::new(&mut y[..length], &[length]).unwrap();
+        program.run(&[0, 1, 2, 3, 4, 5].map(input), &mut [y]).unwrap();
+    };
+    let (empty, full) = (peak(0..1, &mut cycle), peak(1..1000, &mut cycle));
+    let later = peak(1000..1000 + cycles(), &mut cycle);
+    assert!(program.stats().plans == 1000 + cycles() && program.stats().leaves > 2000);
+    // Some bodies are larger than others.
+    assert!(later.0 - empty.0 < (full.0 - empty.0) * 5 / 4, "heap: {empty:?} {full:?} {later:?}");
+    assert!(later.1 - empty.1 < (full.1 - empty.1) * 5 / 4, "code: {empty:?} {full:?} {later:?}");
 }

@@ -3,6 +3,8 @@
 
 mod accesses;
 mod arrays;
+mod caches;
+mod confined;
 mod errors;
 mod faults;
 mod format;
@@ -17,6 +19,7 @@ mod rope;
 mod rope_config;
 mod rows;
 mod running;
+mod size;
 mod snapshots;
 mod stores;
 mod traffic;

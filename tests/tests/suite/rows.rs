@@ -44,13 +44,17 @@ fn a_sum_has_one_order_whichever_axis_it_runs_along() {
     let rng = &mut fastrand::Rng::with_seed(3);
     for backend in jits() {
         let program = compile_for(text, backend);
-        for n in [1, 3, 4, 5, 17, 32, 33, 63, 100, 1024, 1025, 1536, 20_000] {
+        for n in (1..=34).chain([63, 64, 65, 100, 1024, 1025, 1028, 1536, 1537, 2049, 20_000]) {
             let x: Vec<f32> = (0..9 * n).map(|_| rng.f32() - 0.5).collect();
             let t: Vec<f32> = (0..9 * n).map(|at| x[at % n * 9 + at / n]).collect();
-            let sums = program
-                .eval(&[View::new(&x, &[n, 9]).unwrap(), View::new(&t, &[9, n]).unwrap()])
-                .unwrap();
-            assert_eq!(sums[0].as_bytes(), sums[1].as_bytes(), "{n} on {backend}");
+            let inputs = [View::new(&x, &[n, 9]).unwrap(), View::new(&t, &[9, n]).unwrap()];
+            let fixed = text.replace("[n,", &format!("[{n},")).replace("n]", &format!("{n}]"));
+            let mut sums = program.eval(&inputs).unwrap();
+            sums.extend(compile_for(&fixed, backend).eval(&inputs).unwrap());
+            assert!(
+                sums.iter().all(|sum| sum.as_bytes() == sums[0].as_bytes()),
+                "{n} on {backend}"
+            );
         }
     }
 }

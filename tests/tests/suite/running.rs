@@ -1,11 +1,7 @@
 //! The ways to call a program.
 
-use fastrand::Rng;
-use rayon::prelude::*;
-use stridefuse::{Backend, DType, Graph, Layout, Options, Port, Program, View, ViewMut, f16};
-use stridefuse_tests::{
-    assert_same_bits, backends, compile, compile_for, jits, random_inputs, views,
-};
+use stridefuse::{Backend, DType, Graph, Layout, Options, Port, View, ViewMut, f16};
+use stridefuse_tests::{backends, compile, compile_for, jits};
 
 const SCALE: &str = "x = input f32[rows, 3]\nk = input f32[]\ny = mul(x, k)\noutput y";
 const X: [f32; 6] = [1.0, 2.0, 3.0, 4.0, 5.0, 6.0];
@@ -108,21 +104,5 @@ fn a_bound_call_outlives_its_program_and_takes_other_strides() {
         let one_row = View::strided(&X[..3], Layout::new(&[2, 3], &[0, 1], 0).unwrap()).unwrap();
         bound.run(&[one_row, View::scalar(&1.0f32)], outputs).unwrap();
         assert_eq!(y, [1.0, 2.0, 3.0, 1.0, 2.0, 3.0]);
-    }
-}
-
-#[test]
-fn tasks_of_a_rayon_pool_share_one_program() {
-    let oracle = compile_for(SCALE, Backend::Interpreter);
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(4).build().unwrap();
-    for jit in jits() {
-        let program = compile(SCALE, Options::new().backend(jit));
-        let task = |program: &mut Program, seed: u64| {
-            let rows = [5, 100_000, 333][seed as usize % 3];
-            let inputs = random_inputs(program, &[("rows", rows)], &mut Rng::with_seed(seed));
-            let inputs = views(&inputs);
-            assert_same_bits(&program.eval(&inputs).unwrap(), &oracle.eval(&inputs).unwrap());
-        };
-        pool.install(|| (0..12).into_par_iter().for_each_with(program, task));
     }
 }

@@ -24,6 +24,12 @@ const SHORT: usize = 4;
 /// Faster axes with this many elements make a vector loop.
 const WIDE: usize = 8;
 
+/// How many accumulators each result has in memory, with `after` elements on the faster axes. A
+/// fold keeps its own in registers, and a maximum is the same in any order.
+fn accumulators(join: Join, dtype: DType, after: usize) -> usize {
+    if join == Join::Sum && after > 1 { FOLD_BYTES / dtype.size() } else { 1 }
+}
+
 impl Expander<'_> {
     pub(super) fn reduce(&mut self, op: ReduceOp, x: &View, axis: usize) -> Result<View> {
         let dtype = self.dtype(x);
@@ -112,10 +118,21 @@ impl Expander<'_> {
         let ordered = x.with(x.layout.permute(&order)?);
         let mut rest = self.reshape(&ordered, &[x.layout.len() / length / width, length, width])?;
 
-        while rest.shape()[1] > if join == Join::Sum { LONGEST_RUN } else { LONGEST_MAXIMUM } {
-            rest = self.join_blocks(join, &rest)?;
-        }
-        let joined = self.join_run(join, &rest)?;
+        let longest = if join == Join::Sum { LONGEST_RUN } else { LONGEST_MAXIMUM };
+        let lanes = accumulators(join, dtype, width);
+        let joined = if length > longest {
+            while rest.shape()[1] > longest {
+                rest = self.join_blocks(join, &rest)?;
+            }
+            self.join_run(join, &rest, lanes)?
+        } else if length <= SHORT || (length <= lanes && self.has_fixed_length(axis)) {
+            let (tree, identity) =
+                (self.join_tree(join, &rest)?, self.constant(dtype, join.identity(dtype)));
+            self.calc(Calc::Join(join), dtype, &[&tree, &identity])?
+        } else {
+            // Accumulators that get no second element would only add zeros.
+            self.join_run(join, &rest, lanes.min(length.next_power_of_two() / 2))?
+        };
         let joined = self.reshape(
             &joined,
             &order.iter().map(|&axis| kept[axis as usize]).collect::<Extents>(),
@@ -125,34 +142,31 @@ impl Expander<'_> {
         Ok(joined.with(joined.layout.permute(&back)?))
     }
 
+    /// Whether the graph fixes the length of the node's operand along `axis`. A tree has a body for
+    /// each length, so a named axis takes one only if it is [`SHORT`].
+    fn has_fixed_length(&self, axis: usize) -> bool {
+        self.graph[self.graph[self.node].operands[0]].shape[axis].fixed().is_some()
+    }
+
     /// Shortens the middle axis to one element for each block.
     fn join_blocks(&mut self, join: Join, x: &View) -> Result<View> {
         let (before, length, after) = (x.shape()[0], x.shape()[1], x.shape()[2]);
-        let blocks = length / BLOCK;
+        let (blocks, lanes) = (length / BLOCK, accumulators(join, self.dtype(x), after));
         let whole =
             self.reshape(&x.narrow(1, 0, blocks * BLOCK), &[before * blocks, BLOCK, after])?;
-        let whole = self.join_run(join, &whole)?;
+        let whole = self.join_run(join, &whole, lanes)?;
         let whole = self.reshape(&whole, &[before, blocks, after])?;
         if length % BLOCK == 0 {
             return Ok(whole);
         }
-        let last = self.join_run(join, &x.narrow(1, blocks * BLOCK, length % BLOCK))?;
+        let last = self.join_run(join, &x.narrow(1, blocks * BLOCK, length % BLOCK), lanes)?;
         Ok(self.concat(&[&whole, &last], 1))
     }
 
-    /// Joins the middle axis, without blocks.
-    fn join_run(&mut self, join: Join, x: &View) -> Result<View> {
+    /// Joins the middle axis without blocks, through `lanes` accumulators in memory.
+    fn join_run(&mut self, join: Join, x: &View, lanes: usize) -> Result<View> {
         let (dtype, before, length, after) =
             (self.dtype(x), x.shape()[0], x.shape()[1], x.shape()[2]);
-        // A maximum is the same in any order.
-        let lanes = if join == Join::Sum { FOLD_BYTES / dtype.size() } else { 1 };
-        if length <= SHORT || (after > 1 && length <= lanes) {
-            let (tree, identity) =
-                (self.join_tree(join, x)?, self.constant(dtype, join.identity(dtype)));
-            return self.calc(Calc::Join(join), dtype, &[&tree, &identity]);
-        }
-
-        let lanes = if after > 1 { lanes } else { 1 };
         let (result, row) = ([before, lanes, after], lanes * after);
         let part = |extents: [usize; 3], write| -> Result<Part> {
             let target = Layout::new(&extents, &[row as isize, 0, 1], 0)?;
@@ -170,8 +184,10 @@ impl Expander<'_> {
             parts.push(part([before, 1, row], Write::Replace)?);
             operands.push(self.filled(dtype, join.identity(dtype), &result)?.edge());
             let (rounds, rest) = (length / lanes, length % lanes);
-            parts.push(part([before, rounds, row], Write::Accumulate(join))?);
-            operands.push(x.narrow(1, 0, rounds * lanes).edge());
+            if rounds > 0 {
+                parts.push(part([before, rounds, row], Write::Accumulate(join))?);
+                operands.push(x.narrow(1, 0, rounds * lanes).edge());
+            }
             if rest > 0 {
                 parts.push(part([before, 1, rest * after], Write::Accumulate(join))?);
                 operands.push(x.narrow(1, rounds * lanes, rest).edge());

@@ -150,7 +150,11 @@ impl Loops {
         match long.or_else(|| self.levels.iter().position(fits)) {
             Some(chosen) => self.levels[..=chosen].rotate_right(1),
             None => {
-                let strides = PerAccess::from_elem(1, self.offsets.len());
+                // One element, with the classes that a longer row would most likely have.
+                let stride = |access: &fuse::Access| {
+                    i64::from(!(access.is_store && nest.body.fold.is_some()))
+                };
+                let strides = nest.accesses.iter().map(stride).collect();
                 self.levels.insert(0, Level { extent: 1, tile: None, is_fold: false, strides });
             }
         }
