@@ -53,7 +53,8 @@ fn plan(graph: &Graph, size: usize) -> Result<()> {
     let layouts = ports.iter().map(|port| Layout::contiguous(&shapes[port.node.index()]));
     let layouts = layouts.collect::<Result<Vec<_>>>()?;
     let plan = stridefuse_plan::plan(graph, &shapes, &ports, &layouts.iter().collect::<Vec<_>>())?;
-    plan.verify(&ports).unwrap();
+    let tensors: Vec<_> = ports.iter().map(|port| graph[port.node].dtype).zip(&layouts).collect();
+    plan.verify(&ports, &tensors).unwrap();
     for nest in plan.nests().filter(|nest| !nest.body.transposes) {
         stridefuse_plan::lower(&nest.body, size == 1).verify().unwrap();
     }
