@@ -4,7 +4,11 @@ use crate::args::JobArgs;
 use crate::data;
 use crate::failure::{Failure, Result};
 use crate::files::{Source, tensors};
-use stridefuse::{Graph, Port, Program, Tensor, View, ViewMut};
+use stridefuse::{DType, Graph, Port, Program, Tensor, View, ViewMut};
+
+/// Memory that tensors may not take. Planning and compiling come after them, and make small
+/// allocations that cannot fail but by aborting.
+const HEADROOM_BYTES: usize = 32 << 20;
 
 /// A parsed graph and its arguments.
 pub struct Job<'a> {
@@ -63,6 +67,7 @@ impl<'a> Job<'a> {
 
     /// A call on the tensors of `--input`, or else on made-up ones.
     pub fn call(&self, program: &Program) -> Result<Call> {
+        let _headroom = self.report(Tensor::zeros(DType::U8, &[HEADROOM_BYTES]))?;
         let outputs = program.targets().iter().filter(|port| !port.is_updated()).count();
         let Some(path) = &self.args.input else { return self.report(made_up(program, outputs)) };
         let mut inputs = tensors::read(path, &supplied(program))?;

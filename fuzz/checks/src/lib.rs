@@ -1,5 +1,5 @@
 //! What must hold for any text at all. The fuzz targets call these checks, and so do the tests
-//! here, on the seeds and on what the fuzzer has found.
+//! here, which keeps them working without a nightly toolchain.
 
 pub mod config;
 mod mutate;

@@ -1,9 +1,18 @@
-use crate::{config, text};
+use crate::{config, mutate, text};
 
 #[test]
-fn the_seeds_pass() {
-    text::check(include_str!("../../../tests/cases/format-1/stores.sf"));
-    text::check(include_str!("../../../tests/cases/format-1/views.sf"));
+fn mutated_graphs_pass_and_many_still_parse() {
+    let seeds = [
+        include_str!("../../../tests/cases/format-1/stores.sf"),
+        include_str!("../../../tests/cases/format-1/views.sf"),
+    ];
+    let mutated: Vec<_> = (0..200).map(|seed| mutate(seeds[seed % 2], seed as u32)).collect();
+    mutated.iter().for_each(|source| text::check(source));
+    assert!(mutated.iter().filter(|source| stridefuse::Graph::parse(source).is_ok()).count() > 50);
+}
+
+#[test]
+fn configs_and_faulty_text_pass() {
     config::check(r#"{"model_type": "qwen3_vl"}"#);
     for faulty in ["", "\r\n\r?", "{\n\"é\": ?}"] {
         text::check(faulty);

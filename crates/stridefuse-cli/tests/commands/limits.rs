@@ -66,6 +66,8 @@ fn a_graph_past_a_limit_is_refused() {
     ] {
         all_refuse(&capped(&graph), &COMMANDS, "g.sf", cause);
     }
+    let stores = format!("x = input f32[]\n{}", "store(x,x)\n".repeat(200_000));
+    capped(&stores).refuses("check g.sf", "at most 200000 nodes");
 }
 
 #[test]
@@ -78,6 +80,29 @@ fn huge_sizes_are_refused() {
     all_refuse(&folder, &COMMANDS[..3], "g.sf --dim n=268435456", "memory");
     all_refuse(&folder, &COMMANDS[..3], "g.sf --dim n=40000", "memory");
     folder.succeeds("explain g.sf --dim n=268435456");
+}
+
+#[test]
+fn huge_values_between_small_tensors_are_refused() {
+    let graph = "i = iota(length=n, dtype=f32)\ns = softmax(i)\nf = flip(s, axis=0)\n\
+                 t = softmax(f)\ny = sum(t)\noutput y";
+    all_refuse(&capped(graph), &COMMANDS[..3], "g.sf --dim n=4000000000", "memory");
+}
+
+#[test]
+fn tensors_that_would_leave_no_room_to_compile_are_refused() {
+    let folder = capped("y = iota(length=n, dtype=u8)\noutput y");
+    folder.write_inputs(&[]);
+    let fits = |size: u64| {
+        let line = format!("explain g.sf --input in.safetensors --stage asm --dim n={size}");
+        let status = folder.command(&line).output().unwrap().status;
+        assert!(matches!(status.code(), Some(0 | 1)), "{line}: {status}");
+        status.success()
+    };
+    // A bisection, so the last tries are within a page of the cap.
+    let largest =
+        (12..32).rev().fold(0, |size, bit| size + (u64::from(fits(size + (1 << bit))) << bit));
+    assert!((3 << 30..(4 << 30) - (32 << 20)).contains(&largest), "{largest}");
 }
 
 #[test]
