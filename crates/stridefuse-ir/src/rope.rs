@@ -39,6 +39,7 @@ named_enum! {
 
 /// Which channels turn, and which way. A bare [`Pairing`] converts into one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[must_use]
 #[non_exhaustive]
 pub struct Rotation {
     /// Which channels form pairs.
@@ -78,27 +79,26 @@ pub enum Frequencies {
 
 /// Everything that `rope_at` needs to rotate by position.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub struct Rope {
-    #[doc(hidden)]
+    /// Which channels turn, and which way.
     pub rotation: Rotation,
-    #[doc(hidden)]
+    /// How far each pair turns for each position.
     pub frequencies: Frequencies,
-    #[doc(hidden)]
+    /// How many channels turn, where that is not left to [`Self::rotated`].
     pub dim: Option<usize>,
-    #[doc(hidden)]
+    /// What cos and sin are multiplied by.
     pub attention_factor: Real,
-    #[doc(hidden)]
+    /// How angles are formed.
     pub angles: Angles,
-    #[doc(hidden)]
+    /// How many pairs follow each stream of positions, if there are several.
     pub sections: Option<(SectionOrder, Vec<usize>)>,
 }
 
 impl Rope {
-    /// Pair `i` turns by `position * base^(-2i/dim)`.
-    pub fn new(rotation: impl Into<Rotation>, base: f64) -> Self {
+    /// Plain RoPE with this `base`.
+    pub fn new(rotation: Rotation, base: f64) -> Self {
         Self {
-            rotation: rotation.into(),
+            rotation,
             frequencies: Frequencies::Base(Real(base)),
             dim: None,
             attention_factor: Real(1.0),
@@ -107,47 +107,6 @@ impl Rope {
         }
     }
 
-    /// Pair `i` turns by `position * frequencies[i]`.
-    pub fn with_frequencies(rotation: impl Into<Rotation>, frequencies: &[f64]) -> Self {
-        let frequencies = Frequencies::Given(frequencies.iter().copied().map(Real).collect());
-        Self { frequencies, ..Self::new(rotation, 1.0) }
-    }
-
-    /// Rotates `dim` channels and passes the rest through.
-    pub fn dim(self, dim: usize) -> Self {
-        Self { dim: Some(dim), ..self }
-    }
-
-    /// Rotates from channel `start`.
-    pub fn start(self, start: usize) -> Self {
-        Self { rotation: self.rotation.start(start), ..self }
-    }
-
-    /// Turns the other way. The attention factor still multiplies.
-    pub fn inverse(self) -> Self {
-        Self { rotation: self.rotation.inverse(), ..self }
-    }
-
-    /// Multiplies cos and sin, and so the rotated channels, by `factor`.
-    pub fn attention_factor(self, factor: f64) -> Self {
-        Self { attention_factor: Real(factor), ..self }
-    }
-
-    /// Chooses how angles are formed.
-    pub fn angles(self, angles: Angles) -> Self {
-        Self { angles, ..self }
-    }
-
-    /// Multimodal RoPE. The positions gain a first axis with one stream for each section, and
-    /// `pairs[s]` pairs take their position from stream `s`.
-    pub fn sections(self, order: SectionOrder, pairs: &[usize]) -> Self {
-        Self { sections: Some((order, pairs.to_vec())), ..self }
-    }
-}
-
-/// For stridefuse's own crates.
-#[doc(hidden)]
-impl Rope {
     /// How many channels turn, given the last axis's size where that is known.
     pub fn rotated(&self, channels: Option<usize>) -> Option<usize> {
         match &self.frequencies {

@@ -43,7 +43,7 @@ mod program;
 mod runtime;
 mod tensor;
 
-pub use builder::{Graph, Indices, Number, Operand, Shape, Size, Value};
+pub use builder::{Graph, Indices, Number, Operand, Rope, Shape, Size, Value};
 #[cfg(feature = "config")]
 pub use config::{ResolvedRope, RopeConfig};
 pub use half::{bf16, f16};
@@ -52,6 +52,6 @@ pub use program::{
     Stage, Stats, Target,
 };
 pub use stridefuse_ir::layout::{Blocks, LayoutKind, MatrixClass};
-pub use stridefuse_ir::rope::{Angles, Pairing, Rope, Rotation, SectionOrder};
+pub use stridefuse_ir::rope::{Angles, Pairing, Rotation, SectionOrder};
 pub use stridefuse_ir::{DType, Error, ErrorKind, Layout, Origin, Result};
 pub use tensor::{Element, Tensor, View, ViewMut};

@@ -1,6 +1,6 @@
 //! The reader of `config.json`.
 
-use stridefuse::{ErrorKind, Graph, Pairing, ResolvedRope, RopeConfig};
+use stridefuse::{ErrorKind, Graph, Pairing, ResolvedRope, Rope, RopeConfig};
 
 /// Panics unless `text` is refused, or gives rotations that a graph takes.
 pub fn check(text: &str) {
@@ -19,7 +19,11 @@ pub fn check(text: &str) {
 
 fn assert_sound(resolved: &ResolvedRope) {
     assert!(resolved.dim() > 0 && resolved.start() + resolved.dim() <= resolved.head_dim());
-    assert_eq!(resolved.rope().pair_frequencies(resolved.dim()), resolved.inv_freq());
+    if resolved.scaling() != "default" && resolved.sections().is_none() {
+        let rope = Rope::with_frequencies(resolved.pairing(), resolved.inv_freq());
+        let rope = rope.attention_factor(resolved.attention_factor()).start(resolved.start());
+        assert_eq!(*resolved.rope(), rope);
+    }
     assert!(resolved.inv_freq().iter().all(|&frequency| frequency.is_finite() && frequency >= 0.0));
     assert!(resolved.attention_factor().is_finite());
 

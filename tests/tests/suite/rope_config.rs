@@ -1,7 +1,7 @@
 //! RoPE from a `config.json`, against what transformers does.
 
 use serde_json::{Value, json};
-use stridefuse::{Error, ErrorKind, Origin, Pairing, ResolvedRope, RopeConfig};
+use stridefuse::{DType, Error, ErrorKind, Graph, Origin, Pairing, ResolvedRope, RopeConfig, View};
 
 const REAL_MODELS: &str = include_str!("../../cases/rope_configs.jsonl");
 const SMALL_MODELS: &str = include_str!("../../cases/rope_answers.jsonl");
@@ -37,13 +37,40 @@ fn close(found: &Value, expected: &Value) -> bool {
     }
 }
 
+/// The stream and the frequency of each pair, as they show when the `Rope` runs. Each stream has a
+/// row in which it alone is at position 1.
+fn observe(resolved: &ResolvedRope) -> (Vec<usize>, Vec<f64>) {
+    let (channels, pairs) = (resolved.head_dim(), resolved.dim() / 2);
+    let first_and_second = |pair: usize| match resolved.pairing() {
+        Pairing::Half => [pair, pair + pairs].map(|channel| resolved.start() + channel),
+        _ => [2 * pair, 2 * pair + 1].map(|channel| resolved.start() + channel),
+    };
+    let mut head = vec![0.0f64; channels];
+    (0..pairs).for_each(|pair| head[first_and_second(pair)[0]] = 1.0);
+
+    let (graph, rows) = (Graph::new(), resolved.sections().map_or(1, |(_, sizes)| sizes.len()));
+    let row = graph.iota(DType::I32, rows);
+    let streams = if resolved.sections().is_some() { row.reshape((rows, 1)) } else { row };
+    let heads = graph.input::<f64>("head", [channels]).broadcast([rows, channels]);
+    graph.output("y", heads.rope_at(streams.eq(row).cast(DType::I32), resolved.rope()));
+    let turned = graph.compile().unwrap().eval(&[View::new(&head, &[channels]).unwrap()]).unwrap();
+
+    let turn = |pair: usize| {
+        let [cos, sin] = first_and_second(pair);
+        let rows = turned[0].as_slice::<f64>().unwrap().chunks(channels);
+        let angles = rows.map(|row| row[sin].atan2(row[cos]));
+        angles.enumerate().find(|(_, angle)| *angle != 0.0).unwrap_or_default()
+    };
+    (0..pairs).map(turn).unzip()
+}
+
 fn difference(case: &Value) -> Option<String> {
     let resolved = match config_of(case).resolve() {
         Ok(resolved) => resolved,
         Err(error) => return Some(error.to_string()),
     };
-    // Frequencies come from the `Rope`, as that is what runs.
-    assert_eq!(resolved.rope().pair_frequencies(resolved.dim()), resolved.inv_freq());
+    let (streams, frequencies) = observe(&resolved);
+    assert!(close(&json!(frequencies), &json!(resolved.inv_freq())), "{case}");
     assert_eq!(resolved.sections().is_some(), case["expected"]["streams"].is_array(), "{case}");
     let found = json!({
         "pairing": resolved.pairing().name(),
@@ -52,7 +79,7 @@ fn difference(case: &Value) -> Option<String> {
         "start": resolved.start(),
         "attention_factor": resolved.attention_factor(),
         "inv_freq": resolved.inv_freq(),
-        "streams": resolved.rope().pair_streams(),
+        "streams": streams,
     });
     let mut expected = case["expected"].as_object().unwrap().iter();
     let (key, value) = expected.find(|(key, value)| !close(&found[key], value))?;

@@ -5,6 +5,7 @@ use super::Layout;
 /// How the axes of a batch of matrices are ordered in memory. The last two axes are the rows and
 /// the columns, and the others are batch axes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum MatrixClass {
     /// The axes are in row-major order. There may be gaps.
     Contiguous,

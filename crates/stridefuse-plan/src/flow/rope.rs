@@ -65,7 +65,8 @@ impl Expander<'_> {
         }
         // Queries and keys at the same positions share one table.
         let (dtype, positions_node) = (self.dtype(x), self.graph[self.node].operands[1]);
-        let key = (positions_node, dtype, rope.clone().dim(dim).start(0));
+        let settings = Rope { dim: Some(dim), rotation: rope.rotation.start(0), ..rope.clone() };
+        let key = (positions_node, dtype, settings);
         let known = self.angle_tables.get(&key).cloned();
         let both = known.map_or_else(|| self.angle_table(positions, rope, dim, dtype), Ok)?;
         let last = both.layout.rank() - 1;

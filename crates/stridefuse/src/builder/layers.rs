@@ -92,6 +92,6 @@ impl<'g> Value<'g> {
     /// ```
     #[track_caller]
     pub fn rope_at(self, positions: impl Operand<'g>, rope: &Rope) -> Self {
-        self.apply(Op::RopeAt(Arc::new(rope.clone())), &[positions.term()])
+        self.apply(Op::RopeAt(Arc::new(rope.0.clone())), &[positions.term()])
     }
 }

@@ -8,6 +8,7 @@ mod gradient;
 mod graph;
 mod layers;
 mod operand;
+mod rope;
 mod shape;
 mod stores;
 mod value;
@@ -15,6 +16,7 @@ mod views;
 
 pub use graph::Graph;
 pub use operand::{Number, Operand};
+pub use rope::Rope;
 pub use shape::{Indices, Shape, Size};
 pub use value::Value;
 

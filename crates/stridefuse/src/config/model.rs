@@ -72,10 +72,10 @@ impl<'a> Model<'a> {
         let share = if whole || scaling == "proportional" { 1.0 } else { fraction };
         let Channels { head_dim, start, dim } = self.channels(layer, share)?;
         let plain = Rope::new(self.pairing, base).dim(dim);
-        plain.check(Some(dim)).map_err(|error| error.about("the rotated channels"))?;
+        plain.0.check(Some(dim)).map_err(|error| error.about("the rotated channels"))?;
 
         let mut spectrum =
-            Spectrum { inv_freq: plain.pair_frequencies(dim), attention_factor: 1.0 };
+            Spectrum { inv_freq: plain.0.pair_frequencies(dim), attention_factor: 1.0 };
         let (model, own, per_layer_type) = (&self.keys, &layer.own, layer.name.is_some());
         let inputs = Inputs { model, own, per_layer_type, base, fraction, length: length as f64 };
         if self.family.style == Style::PhiMoe && scaling != "default" {
@@ -91,9 +91,9 @@ impl<'a> Model<'a> {
         let Spectrum { inv_freq, attention_factor } = spectrum;
         let scaled =
             Rope::with_frequencies(self.pairing, &inv_freq).attention_factor(attention_factor);
-        scaled.check(None).map_err(|error| error.about(format_args!("the {scaling} scaling")))?;
+        scaled.0.check(None).map_err(|error| error.about(format_args!("the {scaling} scaling")))?;
         let mut rope = if scaling == "default" { plain } else { scaled }.start(start);
-        rope.sections = self.sections(own, dim / 2)?;
+        rope.0.sections = self.sections(own, dim / 2)?;
         Ok(ResolvedRope { rope, head_dim, inv_freq, scaling })
     }
 

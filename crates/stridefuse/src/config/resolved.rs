@@ -19,7 +19,7 @@ impl ResolvedRope {
 
     /// Which channels form pairs.
     pub fn pairing(&self) -> Pairing {
-        self.rope.rotation.pairing
+        self.rope.0.rotation.pairing
     }
 
     /// How many channels turn.
@@ -34,7 +34,7 @@ impl ResolvedRope {
 
     /// The first channel of a head that turns.
     pub fn start(&self) -> usize {
-        self.rope.rotation.start
+        self.rope.0.rotation.start
     }
 
     /// The angle that each pair turns by for each position, with the scaling applied.
@@ -44,7 +44,7 @@ impl ResolvedRope {
 
     /// What cos and sin are multiplied by.
     pub fn attention_factor(&self) -> f64 {
-        self.rope.attention_factor.0
+        self.rope.0.attention_factor.0
     }
 
     /// The scaling's `rope_type`, such as `"yarn"`. It is `"default"` where there is none.
@@ -54,6 +54,6 @@ impl ResolvedRope {
 
     /// For multimodal RoPE, how pairs are dealt out and how many each stream of positions gets.
     pub fn sections(&self) -> Option<(SectionOrder, &[usize])> {
-        self.rope.sections.as_ref().map(|(order, sizes)| (*order, &sizes[..]))
+        self.rope.0.sections.as_ref().map(|(order, sizes)| (*order, &sizes[..]))
     }
 }

@@ -77,6 +77,7 @@ impl fmt::Display for Backend {
 /// let options = Options::new().backend(Backend::Cranelift).threads(1);
 /// ```
 #[derive(Clone, Debug, Default)]
+#[must_use]
 pub struct Options {
     pub(super) backend: Backend,
     pub(super) threads: usize,

@@ -7,7 +7,7 @@ mod elementwise;
 mod layers;
 mod views;
 
-use super::{Graph, Value};
+use super::{Graph, Rope, Value};
 use crate::{Error, ErrorKind, Result};
 use smallvec::SmallVec;
 use stridefuse_ir::op::Like;
@@ -183,7 +183,7 @@ impl<'g> Step<'g> {
             Op::LayerNorm(eps) => Some(self.layer_norm(eps.0, position)),
             Op::Rope(rotation) => return self.rope(*rotation, position).map(Some),
             Op::RopeAt(rope) => {
-                Some(self.dy.rope_at(self.operands[1], &(**rope).clone().inverse()))
+                Some(self.dy.rope_at(self.operands[1], &Rope((**rope).clone()).inverse()))
             }
         };
         // An operand that stands alone was not broadcast, even if its shape is not known yet.
