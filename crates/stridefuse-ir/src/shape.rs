@@ -5,6 +5,7 @@
 
 use crate::{Error, ErrorKind, Result, limits};
 use smallvec::SmallVec;
+use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::sync::Arc;
 
@@ -128,17 +129,12 @@ impl Display for Dim {
 
 /// The sizes that one call gives to named dimensions.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Bindings(SmallVec<[(Arc<str>, usize); 4]>);
+pub struct Bindings(BTreeMap<Arc<str>, usize>);
 
 impl Bindings {
-    /// The size of `name`, if it has one.
-    pub fn get(&self, name: &str) -> Option<usize> {
-        self.0.iter().find(|(other, _)| **other == *name).map(|&(_, size)| size)
-    }
-
     /// The size of `name`, or an error that asks for it.
     pub fn require(&self, name: &str) -> Result<usize> {
-        self.get(name).ok_or_else(|| {
+        self.0.get(name).copied().ok_or_else(|| {
             Error::new(
                 ErrorKind::Unbound,
                 format_args!("a size for the dimension `{name}`"),
@@ -149,10 +145,7 @@ impl Bindings {
 
     /// Gives `name` a size unless it has one, and returns the size that it has now.
     pub fn bind(&mut self, name: &Arc<str>, size: usize) -> usize {
-        self.get(name).unwrap_or_else(|| {
-            self.0.push((name.clone(), size));
-            size
-        })
+        *self.0.entry(name.clone()).or_insert(size)
     }
 
     /// Binds the names in `declared` from a tensor's `actual` shape, and checks the rest of it.
@@ -177,11 +170,6 @@ impl Bindings {
             }
         }
         Ok(())
-    }
-
-    /// Each name and its size.
-    pub fn iter(&self) -> impl Iterator<Item = (&str, usize)> {
-        self.0.iter().map(|(name, size)| (&**name, *size))
     }
 }
 
