@@ -37,6 +37,7 @@ const RULES: &[(usize, Rule)] = &[
     (2, views::stencil),
     (4, views::modelled),
     (11, rows::reduce),
+    (4, rows::sums),
     (6, rows::layer),
     (5, rows::rope),
     (3, rows::rope_at),
@@ -51,6 +52,10 @@ const RULES: &[(usize, Rule)] = &[
 /// The rules that keep a graph one pass over memory, as streaming stores need.
 const ONE_PASS_RULES: &[(usize, Rule)] =
     &[(2, elementwise::unary), (2, elementwise::binary), (1, views::flip)];
+
+/// The rules whose loops hand rows to each other in scratch, which each thread has for itself.
+const SCRATCH_RULES: &[(usize, Rule)] =
+    &[(2, rows::layer), (2, rows::reduce), (1, views::permute), (1, stores::update)];
 
 /// Small sizes, and those around the vector widths.
 const SIZES: &[usize] = &[1, 1, 2, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 9, 12, 16, 17, 32, 33, 64, 100];
@@ -75,6 +80,16 @@ struct Scale {
 const SMALL: Scale =
     Scale { every: 1, elements: 0..=6000, sizes: SIZES, dtypes: &[], most_steps: 12, rules: RULES };
 
+/// For prefetches, and for threads even where the ops are cheap.
+const SHARED: Scale = Scale {
+    every: 50,
+    elements: 400_000..=700_000,
+    sizes: &[2, 3, 16, 40, 130, 600, 777, 4099, 150_001, 450_007],
+    dtypes: &[DType::F32, DType::F64, DType::I64, DType::BF16],
+    most_steps: 3,
+    rules: RULES,
+};
+
 /// The first that a seed fits is taken. The large ones are rare, as the interpreter is slow.
 const SCALES: &[Scale] = &[
     // For streaming stores.
@@ -86,15 +101,8 @@ const SCALES: &[Scale] = &[
         most_steps: 2,
         rules: ONE_PASS_RULES,
     },
-    // For prefetches, and for threads even where the ops are cheap.
-    Scale {
-        every: 50,
-        elements: 400_000..=700_000,
-        sizes: &[2, 3, 16, 40, 130, 600, 777, 4099, 150_001, 450_007],
-        dtypes: &[DType::F32, DType::F64, DType::I64, DType::BF16],
-        most_steps: 3,
-        rules: RULES,
-    },
+    Scale { every: 100, rules: SCRATCH_RULES, ..SHARED },
+    SHARED,
     // For tiles and transposing copies.
     Scale {
         every: 10,
@@ -103,6 +111,8 @@ const SCALES: &[Scale] = &[
         most_steps: 6,
         ..SMALL
     },
+    // For deep graphs, with many views on top of each other.
+    Scale { every: 23, elements: 4..=400, most_steps: 50, ..SMALL },
     SMALL,
 ];
 
@@ -116,21 +126,17 @@ pub fn random_graph(seed: u64) -> (String, Vec<Vec<(String, usize)>>) {
     let mut last = graph.input(dtype, &shape);
 
     let rules: Vec<_> = scale.rules.iter().flat_map(|&(weight, rule)| vec![rule; weight]).collect();
-    let mut outputs = Vec::new();
     for _ in 0..graph.rng.usize(1..=scale.most_steps) {
         // Mostly a chain. Now and then it ends, and another branches off an earlier value.
         if graph.one_in(8) {
-            outputs.push(last.to_string());
+            graph.output(&last);
             last = graph.earlier(|_| true).expect("there is an input");
         }
         last = graph.pick(&rules)(&mut graph, &last).unwrap_or(last);
     }
     if !(graph.ends_with_a_store() && graph.rng.bool()) {
-        outputs.push(last.to_string());
+        graph.output(&last);
     }
-    outputs.sort_unstable();
-    outputs.dedup();
-    outputs.iter().for_each(|output| graph.write(format_args!("output {output}")));
     graph.finish()
 }
 

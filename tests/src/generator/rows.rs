@@ -2,6 +2,7 @@
 
 use super::elementwise::mix;
 use super::size::{Size, resized};
+use super::views::permute;
 use super::{Value, Writer};
 use stridefuse::DType;
 
@@ -18,6 +19,24 @@ pub fn reduce(graph: &mut Writer, x: &Value) -> Option<Value> {
         takes.then(|| graph.define(x.dtype, &shape, format!("{op}({x}, axis={spelled})")))?;
     // Often used beside its own row, as in a norm.
     Some(if graph.rng.bool() { mix(graph, x, &reduced) } else { reduced })
+}
+
+/// Outputs the sum along each axis, with no later op or rounding to hide the order of its terms.
+pub fn sums(graph: &mut Writer, x: &Value) -> Option<Value> {
+    let dtype = x.dtype.is_float().then(|| x.dtype.carrier())?;
+    // The strides of the terms choose the form of a sum: an input's own, or those of a view.
+    let mut terms = graph.input(dtype, &x.shape);
+    if graph.rng.bool() {
+        let wide = graph.define(dtype, &x.shape, format!("cast({x}, to={dtype})"));
+        let mixed = mix(graph, &terms, &wide);
+        terms = permute(graph, &mixed)?;
+    }
+    for axis in 0..terms.shape.len() {
+        let shape = resized(&terms.shape, axis, Size::ONE);
+        let sum = graph.define(dtype, &shape, format!("sum({terms}, axis={axis})"));
+        graph.output(&sum);
+    }
+    None
 }
 
 pub fn layer(graph: &mut Writer, x: &Value) -> Option<Value> {

@@ -3,6 +3,7 @@
 use super::elementwise::literal;
 use super::size::{CALLS, Size, broadcasts};
 use fastrand::Rng;
+use std::collections::BTreeSet;
 use std::fmt::{self, Display, Write};
 use stridefuse::DType;
 
@@ -25,6 +26,7 @@ pub struct Writer {
     pub rng: Rng,
     text: String,
     values: Vec<Value>,
+    outputs: BTreeSet<String>,
     /// The sizes that are spelled `n0`, `n1` and so on. Each is that of some input's axis.
     named: Vec<Size>,
     most_elements: usize,
@@ -32,7 +34,14 @@ pub struct Writer {
 
 impl Writer {
     pub fn new(rng: Rng, most_elements: usize) -> Self {
-        Self { rng, text: String::new(), values: Vec::new(), named: Vec::new(), most_elements }
+        Self {
+            rng,
+            text: String::new(),
+            values: Vec::new(),
+            outputs: BTreeSet::new(),
+            named: Vec::new(),
+            most_elements,
+        }
     }
 
     /// The text, and the named dimensions of each call. Without any, there is one call.
@@ -42,7 +51,8 @@ impl Writer {
             named.map(|(number, size)| (format!("n{number}"), size.0[call])).collect()
         };
         let calls = (0..if self.named.is_empty() { 1 } else { CALLS }).map(dims).collect();
-        (self.text, calls)
+        let outputs: String = self.outputs.iter().map(|name| format!("output {name}\n")).collect();
+        (self.text + &outputs, calls)
     }
 
     pub fn fits(&self, shape: &[Size]) -> bool {
@@ -60,6 +70,10 @@ impl Writer {
 
     pub fn write(&mut self, statement: impl Display) {
         writeln!(self.text, "{statement}").expect("a string takes anything");
+    }
+
+    pub fn output(&mut self, value: &Value) {
+        self.outputs.insert(value.name.clone());
     }
 
     pub fn ends_with_a_store(&self) -> bool {
