@@ -11,11 +11,12 @@ pub struct Family {
 }
 
 /// Every family.
-pub const FAMILIES: [Family; 10] = [
+pub const FAMILIES: [Family; 11] = [
     Family { name: "nodes in a chain", large: 20_000, text: chain },
     Family { name: "inputs of a sum", large: 650, text: sum },
     Family { name: "inputs of a concat", large: 650, text: concat },
     Family { name: "scalars", large: 10_000, text: scalars },
+    Family { name: "outputs along a chain", large: 650, text: outputs },
     Family { name: "inputs updated in place", large: 650, text: updates },
     Family { name: "stores to one input", large: 650, text: stores },
     Family { name: "stencils of three shifted slices", large: 200, text: stencils },
@@ -50,6 +51,10 @@ fn concat(n: usize) -> String {
 
 fn scalars(n: usize) -> String {
     stack("i64[37]", n, "k# = input i64[]\nv@ = xor(v#, k#)")
+}
+
+fn outputs(n: usize) -> String {
+    format!("v0 = input i32[37]\n{}", repeat(n, "v@ = mul(v#, 3)\noutput v@"))
 }
 
 fn updates(n: usize) -> String {

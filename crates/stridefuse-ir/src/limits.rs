@@ -22,5 +22,6 @@ pub const LIST_ITEMS: usize = 1 << 20;
 /// Bytes of the name of a value or a dimension. The printer repeats a name at each use.
 pub const NAME_BYTES: usize = 255;
 /// The work of planning one call, which bounds its time and its memory. A step is one primitive,
-/// operand or table entry, or one visit of a primitive by a loop nest. A plain op takes about five.
+/// operand or table entry, or one visit of a primitive by a loop nest. A plain op takes about five,
+/// and as many again for every six axes.
 pub const PLANNING_STEPS: usize = 1 << 23;

@@ -46,7 +46,7 @@ impl Expander<'_> {
             Kind::Copy | Kind::Concat { .. } => costs.max().unwrap_or(0),
             _ => 0,
         };
-        self.flow.steps += 1 + operands.len();
+        self.flow.spend(1 + operands.len(), shape.len());
         let layout = row_major(shape);
         let (len, cost) = (layout.len() as i64, cost.min(COST_CEILING));
         self.flow.prims.push(Prim {
@@ -85,7 +85,7 @@ impl Expander<'_> {
         let buffer =
             self.buffer(Home::Constants, 8 * self.flow.constants.len() as i64, dtype, words.len());
         self.flow.constants.extend(words);
-        self.flow.steps += words.len();
+        self.flow.spend(words.len(), 0);
         self.load(buffer, row_major(shape))
     }
 

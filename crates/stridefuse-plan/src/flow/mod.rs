@@ -123,10 +123,15 @@ pub struct Flow {
     pub groups: Vec<RootGroup>,
     pub checks: Vec<Check>,
     /// The work that planning has taken so far.
-    pub steps: usize,
+    steps: usize,
 }
 
 impl Flow {
+    /// Counts the work on `items` that each have a number for each of `axes`.
+    pub fn spend(&mut self, items: usize, axes: usize) {
+        self.steps += items * (1 + axes / 6);
+    }
+
     /// Refuses a call whose planning has gone past the limit.
     pub fn check_steps(&self) -> Result<()> {
         if self.steps <= limits::PLANNING_STEPS {

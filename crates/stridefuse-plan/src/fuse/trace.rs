@@ -91,11 +91,11 @@ pub fn trace(
     let written = written.map_err(|obstacle| (None, obstacle))?;
 
     let (mut order, mut cost, mut values) = (Vec::with_capacity(USUAL_VISITS), 0, 0);
-    flow.steps += USUAL_VISITS;
+    flow.spend(USUAL_VISITS, space.extents.len());
     while let Some(&(id, _)) = tracer.waiting.peek() {
         let distinct = tracer.take_visits(id, &mut order);
         *steps += distinct.len();
-        flow.steps += distinct.len();
+        flow.spend(distinct.len(), space.extents.len());
         values += distinct.len();
         let prim = &flow.prims[id];
         let is_own = Some(id) == own;
