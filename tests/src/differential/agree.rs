@@ -9,6 +9,10 @@ use stridefuse::{Backend, Bound, Explanation, Options, Program, Result, Tensor, 
 
 /// Up to this many elements in all, the interpreter is run on the odd layouts too.
 const FEW_ELEMENTS: usize = 2000;
+/// From this many, threads may share a call. One that needs scratch is then run [`RACES`] times, as
+/// on a busy machine the caller is often done before another thread has woken.
+const MANY_ELEMENTS: usize = 200_000;
+const RACES: usize = 10;
 
 /// [`Case::assert_agreement`] for two random calls of the graph `text`. A failure prints the case,
 /// which the `differential` program can shrink.
@@ -51,6 +55,11 @@ impl Case {
             }
 
             let elements: usize = arguments.iter().flatten().map(|a| a.tensor.layout().len()).sum();
+            let may_race = self.threads != 1
+                && elements >= MANY_ELEMENTS
+                && call.explain(&cold).scratch_bytes() > 0;
+            let guards = [Guard::After, Guard::Before].into_iter().cycle();
+            let guards = guards.take(if may_race { RACES } else { 2 });
             for program in &programs {
                 let (backend, mut bound) = (program.backend(), None);
                 let by_oracle = match backend {
@@ -58,7 +67,7 @@ impl Case {
                     Backend::Interpreter => Some(row_major_results(program, &arguments).unwrap()),
                     _ => None,
                 };
-                for guard in [Guard::After, Guard::Before] {
+                for guard in guards.clone() {
                     announce(format!("call {number} on {backend}, with Guard::{guard:?}"));
                     let found = call.results(program, &mut bound, &arguments, guard).unwrap();
                     assert_same_bits(&found, by_oracle.as_ref().unwrap_or(&by_jit));

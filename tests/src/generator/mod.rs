@@ -37,6 +37,7 @@ const RULES: &[(usize, Rule)] = &[
     (2, views::stencil),
     (4, views::modelled),
     (11, rows::reduce),
+    (1, rows::crossed),
     (4, rows::sums),
     (6, rows::layer),
     (5, rows::rope),
@@ -54,8 +55,13 @@ const ONE_PASS_RULES: &[(usize, Rule)] =
     &[(2, elementwise::unary), (2, elementwise::binary), (1, views::flip)];
 
 /// The rules whose loops hand rows to each other in scratch, which each thread has for itself.
-const SCRATCH_RULES: &[(usize, Rule)] =
-    &[(2, rows::layer), (2, rows::reduce), (1, views::permute), (1, stores::update)];
+const SCRATCH_RULES: &[(usize, Rule)] = &[
+    (2, rows::layer),
+    (1, rows::reduce),
+    (2, rows::crossed),
+    (1, views::permute),
+    (1, stores::update),
+];
 
 /// Small sizes, and those around the vector widths.
 const SIZES: &[usize] = &[1, 1, 2, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 9, 12, 16, 17, 32, 33, 64, 100];
@@ -80,6 +86,15 @@ struct Scale {
 const SMALL: Scale =
     Scale { every: 1, elements: 0..=6000, sizes: SIZES, dtypes: &[], most_steps: 12, rules: RULES };
 
+/// For tiles and transposing copies.
+const TILED: Scale = Scale {
+    every: 10,
+    elements: 10_000..=100_000,
+    sizes: &[2, 3, 6, 16, 24, 40, 64, 130, 257, 600, 1100, 40_000],
+    most_steps: 6,
+    ..SMALL
+};
+
 /// For prefetches, and for threads even where the ops are cheap.
 const SHARED: Scale = Scale {
     every: 50,
@@ -101,16 +116,16 @@ const SCALES: &[Scale] = &[
         most_steps: 2,
         rules: ONE_PASS_RULES,
     },
-    Scale { every: 100, rules: SCRATCH_RULES, ..SHARED },
-    SHARED,
-    // For tiles and transposing copies.
     Scale {
-        every: 10,
-        elements: 10_000..=100_000,
-        sizes: &[2, 3, 6, 16, 24, 40, 64, 130, 257, 600, 1100, 40_000],
-        most_steps: 6,
-        ..SMALL
+        every: 100,
+        sizes: &[3, 40, 130, 600, 777, 4099],
+        dtypes: &[DType::F32, DType::F64],
+        rules: SCRATCH_RULES,
+        ..SHARED
     },
+    SHARED,
+    Scale { every: 30, most_steps: 3, rules: SCRATCH_RULES, ..TILED },
+    TILED,
     // For deep graphs, with many views on top of each other.
     Scale { every: 23, elements: 4..=400, most_steps: 50, ..SMALL },
     SMALL,

@@ -6,7 +6,7 @@ use super::views::permute;
 use super::{Value, Writer};
 use stridefuse::DType;
 
-pub fn reduce(graph: &mut Writer, x: &Value) -> Option<Value> {
+fn reduction(graph: &mut Writer, x: &Value) -> Option<Value> {
     let (axis, spelled) = graph.axis(x)?;
     let op = graph.pick(&["sum", "sum", "mean", "amax", "amin"]);
     let takes = match op {
@@ -15,10 +15,25 @@ pub fn reduce(graph: &mut Writer, x: &Value) -> Option<Value> {
         _ => x.shape[axis].least() > 0,
     };
     let shape = resized(&x.shape, axis, Size::ONE);
-    let reduced =
-        takes.then(|| graph.define(x.dtype, &shape, format!("{op}({x}, axis={spelled})")))?;
+    takes.then(|| graph.define(x.dtype, &shape, format!("{op}({x}, axis={spelled})")))
+}
+
+pub fn reduce(graph: &mut Writer, x: &Value) -> Option<Value> {
+    let reduced = reduction(graph, x)?;
     // Often used beside its own row, as in a norm.
     Some(if graph.rng.bool() { mix(graph, x, &reduced) } else { reduced })
+}
+
+/// Uses a row's result in its own row and in another, which may lie in another tile.
+pub fn crossed(graph: &mut Writer, x: &Value) -> Option<Value> {
+    let reduced = reduction(graph, x)?;
+    let mut mirrored = reduced.clone();
+    for axis in 0..x.shape.len() {
+        mirrored = graph.define(x.dtype, &reduced.shape, format!("flip({mirrored}, axis={axis})"));
+    }
+    let mut both = [reduced, mirrored];
+    graph.rng.shuffle(&mut both);
+    Some(both.iter().fold(x.clone(), |all, next| mix(graph, &all, next)))
 }
 
 /// Outputs the sum along each axis, with no later op or rounding to hide the order of its terms.

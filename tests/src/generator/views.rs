@@ -160,7 +160,7 @@ pub fn halves(graph: &mut Writer, x: &Value) -> Option<Value> {
 pub fn stencil(graph: &mut Writer, x: &Value) -> Option<Value> {
     let mut x = x.clone();
     let axis = graph.axis(&x)?;
-    for _ in 0..graph.pick(&[1, 2, 12]).min(x.shape[axis.0].most().saturating_sub(1)) {
+    for _ in 0..graph.pick(&[1, 2, 12, 24]).min(x.shape[axis.0].most().saturating_sub(1)) {
         let [low, high] =
             [(None, Some(-1), 1), (Some(1), None, 1)].map(|range| sliced(graph, &x, axis, range));
         x = mix(graph, &low, &high);
