@@ -10,7 +10,8 @@ use super::{Value, Writer};
 fn target(graph: &mut Writer, x: &Value, most_views: usize) -> Option<Value> {
     let mut target = graph.earlier(|value| value.is_input && value.dtype == x.dtype)?;
     for _ in 0..graph.rng.usize(..=most_views) {
-        target = graph.pick(&[slice, flip, permute, split])(graph, &target).unwrap_or(target);
+        target =
+            graph.pick(&[slice, flip, permute, split, reshape])(graph, &target).unwrap_or(target);
     }
     Some(target)
 }
@@ -33,14 +34,9 @@ pub fn update(graph: &mut Writer, x: &Value) -> Option<Value> {
 
 /// Writes all of a view, or the part of it that an offset or a list of rows names.
 pub fn through_views(graph: &mut Writer, x: &Value) -> Option<Value> {
-    let mut target = target(graph, x, 2)?;
-    // Any other reshape than a split suits all strides only as the last view of a whole store.
-    let is_reshaped = graph.one_in(5);
-    if is_reshaped {
-        target = reshape(graph, &target)?;
-    }
+    let target = target(graph, x, 3)?;
     let (mut region, mut place) = (target.clone(), String::new());
-    if let Some(axis) = graph.axis(&target).filter(|_| !is_reshaped && graph.rng.bool()) {
+    if let Some(axis) = graph.axis(&target).filter(|_| graph.rng.bool()) {
         let room = target.shape[axis.0].least();
         let length = graph.rng.usize(room.min(1)..=room);
         region = sliced(graph, &target, axis, (None, Some(length as isize), 1));

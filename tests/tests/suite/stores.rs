@@ -1,7 +1,7 @@
 //! In-place updates and cache writes.
 
 use fastrand::Rng;
-use stridefuse::{Backend, DType, ErrorKind, View, ViewMut};
+use stridefuse::{Backend, DType, ErrorKind, Layout, View, ViewMut};
 use stridefuse_tests::{Placed, assert_backends_agree, backends, compile_for, random_tensor};
 
 const INPUTS: &str =
@@ -53,6 +53,8 @@ fn overlapping_reads_see_the_input_as_it_was() {
         "row = slice(x, axis=0, stop=1)\ny = add(x, row)\nstore(x, y)\nz = neg(x)\noutput z",
         "store(x, b)\nf = flip(x, axis=0)\nstore(b, f)\nrow = slice(x, axis=0, stop=1)\nz = mul(row, 2)\nstore(row, z)",
         "flat = reshape(x, shape=[-1])\ny = flip(flat, axis=0)\nstore(flat, y)",
+        "flat = reshape(x, shape=[-1])\nlow = slice(flat, axis=0, stop=-3)\nhigh = slice(flat, axis=0, start=3)\nstore(high, low)",
+        "t = permute(x, axes=[1, 0])\nflat = reshape(t, shape=[1, -1])\nlow = slice(flat, axis=1, stop=-3)\nstore(flat, low, axis=1, offset=2)",
     ];
     for (seed, update) in (0..).zip(updates) {
         [2, 9, 200]
@@ -102,4 +104,36 @@ fn a_new_offset_or_capacity_needs_no_new_code() {
         });
     }
     assert_eq!((program.stats().plans, program.stats().leaves), (2, 1));
+}
+
+#[test]
+fn a_store_goes_through_a_reshape_that_the_strides_cannot_follow() {
+    let flat = "at = input u8[]\nx = input i32[2, 3]\nflat = reshape(x, shape=[6])
+        part = slice(flat, axis=0, start=1, stop=4)\nv = neg(part)";
+    let stores = [
+        ("store(part, v)", Some([1, -2, -3, -4, 5, 6])),
+        ("store(flat, v, axis=0, offset=at)", Some([1, 2, -2, -3, -4, 6])),
+        ("late = add(at, 2)\nstore(flat, v, axis=0, offset=late)", None),
+        ("store(flat, v, axis=0, rows=part)", Some([1, 2, -2, -3, -4, 6])),
+        ("rows = mul(part, 0)\nstore(flat, v, axis=0, rows=rows)", None),
+    ];
+    for (backend, (store, expected)) in
+        backends().flat_map(|each| stores.map(|store| (each, store)))
+    {
+        let mut columns = [1, 4, 2, 5, 3, 6];
+        let transposed = Layout::new(&[2, 3], &[1, 2], 0).unwrap();
+        let x = &mut [ViewMut::strided(&mut columns, transposed).unwrap()];
+        let result =
+            compile_for(&format!("{flat}\n{store}"), backend).run(&[View::scalar(&2u8)], x);
+        assert_eq!(
+            x[0].to_vec::<i32>().unwrap(),
+            expected.unwrap_or([1, 2, 3, 4, 5, 6]),
+            "{store}"
+        );
+        let blamed = result.as_ref().err().map(|error| (error.kind(), error.subject()));
+        assert_eq!(
+            blamed,
+            expected.is_none().then_some((ErrorKind::Index, Some("the store to `x`")))
+        );
+    }
 }

@@ -1,14 +1,14 @@
 //! Adds primitives to a flow.
 
 use super::expand::Expander;
-use super::view::View;
+use super::view::{View, view_layout};
 use super::{Edge, Kind, Prim};
 use crate::body::Calc;
 use crate::plan::{Buffer, BufferId, Home};
 use smallvec::SmallVec;
 use stridefuse_ir::layout::row_major;
 use stridefuse_ir::op::{BinaryOp, UnaryOp};
-use stridefuse_ir::{DType, Extents, Layout, Literal, Result};
+use stridefuse_ir::{DType, Extents, Layout, Literal, Op, Result};
 
 /// Past this, more cost changes no decision.
 const COST_CEILING: u32 = 1000;
@@ -124,11 +124,26 @@ impl Expander<'_> {
         self.push(Kind::Copy, self.dtype(x), x.shape(), [x.edge()])
     }
 
+    /// The view `op` of `x`, which has `shape`.
+    pub fn view(&mut self, op: &Op, x: &View, shape: &[usize]) -> Result<View> {
+        match view_layout(op, &x.layout, shape)? {
+            Some(layout) => Ok(x.with(layout)),
+            None => self.reshape(x, shape),
+        }
+    }
+
     pub fn reshape(&mut self, x: &View, shape: &[usize]) -> Result<View> {
         Ok(match x.layout.reshape(shape)? {
             Some(layout) => x.with(layout),
             None => self.copy(x).with(row_major(shape)),
         })
+    }
+
+    pub fn iota(&mut self, dtype: DType, length: usize) -> Result<View> {
+        let counted = if i32::try_from(length).is_ok() { DType::I32 } else { DType::I64 };
+        let counter = Kind::Counter(self.buffer(Home::Nowhere, 0, DType::U8, length));
+        let count = self.push(counter, counted, &[length], []);
+        self.cast(&count, dtype)
     }
 
     /// Joins `parts`, of which at least one has elements.

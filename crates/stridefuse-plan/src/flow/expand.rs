@@ -1,7 +1,7 @@
 //! Spells each op of the graph in primitives.
 
-use super::view::{View, view_layout};
-use super::{Flow, Kind};
+use super::Flow;
+use super::view::View;
 use crate::body::Calc;
 use crate::plan::Home;
 use crate::ports::{Direction, Port};
@@ -109,19 +109,12 @@ impl Expander<'_> {
                 self.calc(Calc::Select, dtype, &[&positive, all[0], &leaked])
             }
             Op::Cast(to) => self.cast(all[0], *to),
-            Op::Reshape(_) => self.reshape(all[0], shape),
-            Op::Permute(_) | Op::Flip(_) | Op::Slice(_) | Op::Broadcast(_) => Ok(all[0].with(
-                view_layout(op, &all[0].layout, shape)?.expect("only a reshape can need a copy"),
-            )),
+            Op::Reshape(_) | Op::Permute(_) | Op::Flip(_) | Op::Slice(_) | Op::Broadcast(_) => {
+                self.view(op, all[0], shape)
+            }
             Op::Concat(axis) => Ok(self.concat(&all, axis.index(shape.len()))),
             Op::Like(like) => self.like(like, all[0], &all[1..], shape),
-            Op::Iota(to, _) => {
-                let narrow = i32::try_from(shape[0]).is_ok();
-                let counter = Kind::Counter(self.buffer(Home::Nowhere, 0, DType::U8, shape[0]));
-                let count =
-                    self.push(counter, if narrow { DType::I32 } else { DType::I64 }, shape, []);
-                self.cast(&count, *to)
-            }
+            Op::Iota(to, _) => self.iota(*to, shape[0]),
             Op::Reduce(op, axis) => self.reduce(*op, all[0], axis.index(shape.len())),
             Op::Softmax(axis) => self.softmax(all[0], axis.index(shape.len())),
             Op::RmsNorm(eps) => self.rms_norm(all[0], all[1], eps.0),

@@ -11,6 +11,7 @@ mod like;
 mod reduce;
 mod roots;
 mod rope;
+mod store;
 mod view;
 
 pub use expand::expand;

@@ -1,13 +1,12 @@
 //! Outputs and stores, in groups that share their loops.
 
 use super::expand::Expander;
-use super::view::{View, view_layout};
+use super::view::View;
 use super::{Root, RootGroup};
-use crate::plan::{BufferId, Limit};
+use crate::plan::BufferId;
 use crate::ports::{Direction, Port};
 use rustc_hash::{FxHashMap, FxHashSet};
-use stridefuse_ir::graph::{Place, Store};
-use stridefuse_ir::{Error, ErrorKind, Extents, Layout, List, Op, Result};
+use stridefuse_ir::{Extents, Layout, Result};
 
 /// A body holds the value of each of its roots until it has done all its loads, so this bounds the
 /// stack that it needs.
@@ -31,82 +30,15 @@ impl Expander<'_> {
             let buffer = ports
                 .partition_point(|port| port.direction != Direction::Update || port.node < input);
             self.node = store.value;
-            let root = self.store(store, number, buffer, &memory[buffer]);
+            let root = self.store(number, buffer, &memory[buffer]);
             roots.extend(root.map_err(|error| graph.blame_store(store, error))?);
         }
         self.flow.groups = group_by_shape(roots, ports);
         Ok(())
     }
 
-    fn store(
-        &mut self,
-        store: &Store,
-        number: usize,
-        buffer: BufferId,
-        memory: &Layout,
-    ) -> Result<Option<(Extents, Root)>> {
-        let graph = self.graph;
-        let mut value = self.views[store.value.index()].clone();
-        let mut chain: Vec<_> =
-            std::iter::successors(Some(store.target), |&id| graph[id].operands.first().copied())
-                .collect();
-        chain.pop();
-        // A reshape of the value works with any strides, which one of the target does not.
-        while let Some(&id) = chain.first()
-            && matches!((store.place, &graph[id].op), (Place::Whole, Op::Reshape(_)))
-        {
-            let whole = value.with(value.layout.broadcast(&self.shapes[id.index()])?);
-            let shapes = self.shapes;
-            value = self.reshape(&whole, &shapes[graph[id].operands[0].index()])?;
-            chain.remove(0);
-        }
-        let mut target = memory.clone();
-        for id in chain.into_iter().rev() {
-            let shape = &self.shapes[id.index()];
-            target = view_layout(&graph[id].op, &target, shape)?.ok_or_else(|| {
-                let expected =
-                    format!("a target whose strides let it be viewed as {}", List(shape));
-                Error::new(ErrorKind::Layout, expected, &target)
-            })?;
-        }
-
-        let Some((axis, index)) = store.index() else {
-            return self.root(&value, buffer, &target, None);
-        };
-        let (axis, index) = (axis.index(target.rank()), self.views[index.index()].clone());
-        let room = target.shape()[axis];
-        let stride = if room > 1 && !target.is_empty() { target.strides()[axis] } else { 0 };
-        let (mut region, mut strides) =
-            (Extents::from_slice(target.shape()), target.strides().to_vec());
-        let mut column = Extents::from_elem(1, region.len());
-        let limit = if matches!(store.place, Place::Offset(..)) {
-            region[axis] = value.shape()[axis];
-            Limit::Offset { store: number, length: region[axis], room }
-        } else {
-            (region[axis], column[axis], strides[axis]) =
-                (index.layout.len(), index.layout.len(), 0);
-            Limit::Rows { store: number, room }
-        };
-        let offsets = self.checked_offsets(
-            &index,
-            limit,
-            stride * self.flow.buffers[buffer].dtype.size() as isize,
-        )?;
-        if target.is_empty() {
-            return Ok(None);
-        }
-        let offsets = self.reshape(&offsets, &column)?;
-        let reach = stride as i64 * (limit.end() as i64 - 1);
-        self.root(
-            &value,
-            buffer,
-            &Layout::new(&region, &strides, target.offset())?,
-            Some((offsets, reach)),
-        )
-    }
-
     /// A root and the sizes of its loops, unless it has no elements.
-    fn root(
+    pub(super) fn root(
         &mut self,
         value: &View,
         buffer: BufferId,
