@@ -43,6 +43,8 @@ pub(super) struct Estimate {
     pub bound: f64,
     /// Whether a step on the way may overflow, so that an infinity or NaN passes.
     pub may_overflow: bool,
+    /// Whether a rounding on the way decides the sign, so that either zero passes for a zero.
+    pub sign_is_open: bool,
     /// What `value` lacks of the true value, as a share of the bound.
     pub rest: f64,
 }
@@ -51,11 +53,11 @@ impl Estimate {
     pub fn new(value: f64, bound: f64) -> Self {
         // A bound that was computed from infinities says nothing, and such a value is exact.
         let bound = if value.is_finite() && !bound.is_nan() { bound } else { 0.0 };
-        Self { value, bound, may_overflow: false, rest: 0.0 }
+        Self { value, bound, may_overflow: false, sign_is_open: false, rest: 0.0 }
     }
 
     pub fn unbounded(value: f64) -> Self {
-        Self { value, bound: f64::INFINITY, may_overflow: true, rest: 0.0 }
+        Self { value, bound: f64::INFINITY, may_overflow: true, sign_is_open: false, rest: 0.0 }
     }
 
     /// The estimate of a transcendental function, with its documented accuracy.
@@ -79,7 +81,7 @@ impl Estimate {
 
     /// How much of the bound `found` uses. Above 1 it is wrong.
     pub fn share(&self, dtype: DType, found: f64) -> f64 {
-        let Self { value, bound, may_overflow, rest } = *self;
+        let Self { value, bound, may_overflow, sign_is_open, rest } = *self;
         let exactly = |agrees| if agrees { 0.0 } else { f64::INFINITY };
         let same_sign = found.is_sign_negative() == value.is_sign_negative();
         if bound == f64::INFINITY || may_overflow && !found.is_finite() {
@@ -87,7 +89,7 @@ impl Estimate {
         } else if found.is_nan() || value.is_nan() {
             exactly(found.is_nan() && value.is_nan())
         } else if found == value || value.is_infinite() {
-            exactly(found == value && same_sign)
+            exactly(found == value && (same_sign || sign_is_open))
         } else if found.is_infinite() {
             // Infinity is the next value after the greatest finite one.
             let precision = Precision::of(dtype);

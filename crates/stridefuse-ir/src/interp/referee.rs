@@ -65,9 +65,12 @@ fn mismatch(op: &Op, operands: &[&Array], found: &Array, at: usize, estimate: &E
             Err(error) => error.to_string(),
         },
         _ => {
-            let mut first: Vec<_> =
-                x.bits.iter().take(16).map(|&bits| show(x.dtype, bits)).collect();
-            first.extend((x.bits.len() > first.len()).then(|| "...".into()));
+            // The row of the element, where the operand has the result's shape.
+            let row = found.shape.last().filter(|_| x.shape == found.shape);
+            let start = row.map_or(0, |length| at - at % length);
+            let mut first: Vec<_> = (start > 0).then(|| "...".into()).into_iter().collect();
+            first.extend(x.bits[start..].iter().take(16).map(|&bits| show(x.dtype, bits)));
+            first.extend((x.bits.len() > start + 16).then(|| "...".into()));
             format!("{}{} {}", x.dtype, List(&x.shape), List(&first))
         }
     };

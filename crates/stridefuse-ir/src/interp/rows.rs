@@ -172,9 +172,10 @@ pub(super) fn norm(
             let error =
                 ((normal_error + tiny) * weight.abs() + unit * value.abs()) * SECOND_ORDER + tiny;
             let may_overflow = weight.is_infinite() || product.abs() + bias.abs() + error > max;
+            let sign_is_open = centre.bound > 0.0 && centred.abs() <= centre.bound;
             match hopeless {
                 true => Estimate::unbounded(value),
-                false => Estimate { may_overflow, ..Estimate::new(value, error) },
+                false => Estimate { may_overflow, sign_is_open, ..Estimate::new(value, error) },
             }
         }));
     }

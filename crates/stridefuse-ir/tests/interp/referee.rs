@@ -151,3 +151,13 @@ fn the_candidate_sees_16_bit_floats_as_f32() {
     .unwrap();
     assert_eq!(results, [array(DType::BF16, &[], "2.71875")]);
 }
+
+#[test]
+fn the_sign_of_a_zero_counts_unless_the_rounding_of_a_mean_decides_it() {
+    let passes = |x: [f32; 2], y: [f32; 2]| {
+        judge("y = layer_norm(x, 0, -0.0)", &x, |_, _| y.to_vec()).is_ok()
+    };
+    // The mean lies halfway between two floats, and rounds to the first element.
+    assert!(passes([0.0, 1e-45], [0.0, 0.0]) && passes([0.0, 1e-45], [-0.0, 0.0]));
+    assert!(passes([0.0, 1.0], [-0.0, 0.0]) && !passes([0.0, 1.0], [0.0, 0.0]));
+}
