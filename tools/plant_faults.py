@@ -5,7 +5,7 @@
     python3 tools/plant_faults.py --check   only that each still fits the source
 
 The faults go into a copy under target/faults, so the checkout is never written to. The shrunk case
-of each is left there. The CPU must have AVX2.
+of each is left there. The CPU must have AVX-512, or the faults of that back end go unnoticed.
 """
 
 import re
@@ -36,17 +36,16 @@ FAULTS = [
         "thread.min(0) * self.area_bytes",
     ),
     Fault(
-        "AVX2",
-        "Eight bytes are widened from a load of sixteen, which only over-reads",
-        "Some(code) => self.op(code, Ymm, &[Operand::Memory(at)]),",
-        "Some(_) => { let raw = self.op(VEX_Vmovdqu_xmm_xmmm128, Xmm, &[Operand::Memory(at)]);"
-        " self.extend(element, raw) }",
+        "x86",
+        "A masked load reads all its lanes, which only over-reads",
+        ".into_iter().chain(mask.map(Zeroing));",
+        ".into_iter().chain(mask.map(Zeroing).filter(|_| false));",
     ),
     Fault(
-        "AVX2",
+        "x86",
         "A strided store to f16 truncates",
-        "Xmm, &[Reg(from, Ymm), Imm(TO_NEAREST)]",
-        "Xmm, &[Reg(from, Ymm), Imm(3)]",
+        "&[Reg(from, self.size), Imm(TO_NEAREST)]",
+        "&[Reg(from, self.size), Imm(3)]",
     ),
     Fault(
         "Cranelift",
@@ -63,14 +62,32 @@ FAULTS = [
     Fault(
         "Vectorizer",
         "An update in place ends with an overlapping vector",
-        "self.leaf.idempotent && self.leaf.fold.is_none()",
-        "self.leaf.fold.is_none()",
+        "leaf.idempotent && leaf.fold.is_none()",
+        "leaf.fold.is_none()",
     ),
     Fault(
         "Vectorizer",
         "The tail of a sum goes to one accumulator",
-        "&[self.schedule.lanes() as u64 - 1]",
+        "&[self.lanes as u64 - 1]",
         "&[0]",
+    ),
+    Fault(
+        "Tail mask",
+        "The mask has one lane too many",
+        "_ => place,",
+        "_ => place - 1,",
+    ),
+    Fault(
+        "Tail mask",
+        "The mask of every other element takes in the gap after the last",
+        "Class::EveryOther => (place + 1) / 2,",
+        "Class::EveryOther => place / 2,",
+    ),
+    Fault(
+        "Tail mask",
+        "A sum takes in the lanes past the end of its row",
+        "elements = machine.select(width, mask, elements, identity);",
+        "elements = machine.select(width, mask, elements, elements);",
     ),
     Fault(
         "Fusion",

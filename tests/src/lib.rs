@@ -14,14 +14,22 @@ pub use generator::{BINARY_OPS, UNARY_OPS};
 pub use layouts::Quirk;
 pub use placed::{Guard, Placed};
 
+use std::io::Write;
 use std::path::Path;
+use std::sync::Once;
 use stridefuse::{Backend, Graph, Options, Program};
 
-/// The JIT back ends that this machine can run.
+/// The JIT back ends that this machine can run, the fastest last. The first call in a process names
+/// the others, past the harness, which would hide the output of a test that passes.
 pub fn jits() -> impl Iterator<Item = Backend> {
-    [Backend::Cranelift, Backend::Avx2, Backend::Avx512]
-        .into_iter()
-        .filter(|jit| jit.is_available())
+    const ALL: [Backend; 3] = [Backend::Cranelift, Backend::Avx2, Backend::Avx512];
+    static SAID: Once = Once::new();
+    SAID.call_once(|| {
+        for jit in ALL.iter().filter(|jit| !jit.is_available()) {
+            _ = writeln!(std::io::stderr(), "note: LEFT OUT {jit}, which this CPU cannot run");
+        }
+    });
+    ALL.into_iter().filter(|jit| jit.is_available())
 }
 
 /// The interpreter, then [`jits`].

@@ -29,7 +29,7 @@ struct Arguments {
     /// Random operands for each sampled function
     #[arg(long, default_value_t = 1 << 20)]
     samples: u32,
-    /// auto, cranelift, avx2 or interp
+    /// auto, cranelift, avx2, avx512 or interp
     #[arg(long, default_value = "auto", value_parser = backend)]
     backend: Backend,
 }

@@ -4,10 +4,7 @@ use rayon::prelude::*;
 use stridefuse::{Backend, DType, bf16, f16};
 use stridefuse_accuracy::sample::{evaluate, judge};
 use stridefuse_accuracy::{Function, inputs, sweep};
-
-fn jits() -> impl Iterator<Item = Backend> {
-    [Backend::Cranelift, Backend::Avx2].into_iter().filter(|backend| backend.is_available())
-}
+use stridefuse_tests::jits;
 
 fn named(name: &str) -> Function {
     Function::all().find(|function| function.name == name).unwrap()

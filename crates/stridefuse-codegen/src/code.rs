@@ -60,7 +60,7 @@ impl Code {
         emitter.accept(leaf)?;
         let image = match emitter {
             Emitter::Cranelift => cranelift::compile(leaf, &*cranelift::host_isa()?)?,
-            Emitter::Avx2 => x86::emit(leaf, Convention::HOST).encode()?,
+            Emitter::X86(isa) => x86::emit(leaf, isa, Convention::HOST).encode()?,
         };
         Self::load(&image, name)
     }

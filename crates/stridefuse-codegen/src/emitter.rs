@@ -2,17 +2,17 @@
 
 use std::fmt;
 
-use stridefuse_plan::lanes::{Binary, Element, Inst, Leaf, Unary};
+use stridefuse_plan::lanes::{Binary, Conversions, Inst, Leaf};
 
-use crate::{CodegenError, cranelift};
+use crate::{CodegenError, Isa, cranelift};
 
 /// A way to turn a leaf into machine code. All give the same bits, NaN payloads aside.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Emitter {
     /// Cranelift, with 128-bit vectors, on x86-64 and aarch64.
     Cranelift,
-    /// 256-bit vectors, on x86-64 with AVX2, FMA and F16C.
-    Avx2,
+    /// Wider vectors, on x86-64.
+    X86(Isa),
 }
 
 impl Emitter {
@@ -20,31 +20,38 @@ impl Emitter {
     pub fn is_supported(self) -> bool {
         match self {
             Self::Cranelift => cranelift::host_isa().is_ok(),
-            #[cfg(target_arch = "x86_64")]
-            Self::Avx2 => {
-                is_x86_feature_detected!("avx2")
-                    && is_x86_feature_detected!("fma")
-                    && is_x86_feature_detected!("f16c")
-            }
-            #[cfg(not(target_arch = "x86_64"))]
-            Self::Avx2 => false,
+            Self::X86(isa) => isa.is_supported(),
         }
     }
 
-    /// Whether leaves may use [`Element::F16`] and [`Unary::RoundToHalf`].
-    pub fn converts_f16(self) -> bool {
-        self == Self::Avx2
+    /// The conversions that its leaves may use.
+    pub fn conversions(self) -> Conversions {
+        match self {
+            Self::Cranelift => Conversions::default(),
+            Self::X86(Isa::Avx2) => Conversions { f16: true, ..Conversions::default() },
+            Self::X86(Isa::Avx512(extensions)) => {
+                Conversions { f16: true, bf16: extensions.bf16, all_integers: true }
+            }
+        }
+    }
+
+    /// The bytes in its widest vector.
+    pub fn vector_bytes(self) -> usize {
+        match self {
+            Self::Cranelift => cranelift::VECTOR_BYTES,
+            Self::X86(isa) => isa.capabilities().bytes,
+        }
     }
 
     /// Why the emitter cannot compile this leaf, if it cannot.
     pub fn declines(self, leaf: &Leaf) -> Option<&'static str> {
-        let has = |wanted: fn(&Inst) -> bool| leaf.insts.iter().any(|(inst, _)| wanted(inst));
-        match self {
-            Self::Cranelift => (has(|inst| matches!(inst, Inst::Unary(Unary::RoundToHalf, _)))
-                || leaf.accesses.iter().any(|access| access.element == Element::F16))
-            .then_some("Cranelift has no f16 conversion"),
-            Self::Avx2 => has(|inst| matches!(inst, Inst::Binary(Binary::UDiv, ..)))
-                .then_some("AVX2 has no integer division"),
+        let divides = |(inst, _): &(Inst, _)| matches!(inst, Inst::Binary(Binary::UDiv, ..));
+        if !self.conversions().cover(leaf) {
+            Some("it lacks one of the conversions")
+        } else if self != Self::Cranelift && leaf.insts.iter().any(divides) {
+            Some("x86 has no vector division of integers")
+        } else {
+            None
         }
     }
 
@@ -58,7 +65,8 @@ impl fmt::Display for Emitter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Cranelift => "cranelift",
-            Self::Avx2 => "avx2",
+            Self::X86(Isa::Avx2) => "avx2",
+            Self::X86(Isa::Avx512(_)) => "avx512",
         })
     }
 }

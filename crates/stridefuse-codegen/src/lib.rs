@@ -4,9 +4,9 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `vectorize` | Unrolls a leaf into operations on registers, for any back end |
+//! | `vectorize` | Lays out the loops of a leaf and unrolls its body, for any back end |
 //! | `cranelift` | The portable back end, with 128-bit registers |
-//! | `x86` | The AVX2 back end, with its own register allocator |
+//! | `x86` | The AVX2 and AVX-512 back ends, with their own register allocator |
 //! | `code` | Owns executable memory |
 //!
 //! Every function here expects a leaf that has passed the Lanes verifier.
@@ -25,3 +25,4 @@ pub use code::{Code, Entry};
 pub use emitter::Emitter;
 pub use error::CodegenError;
 pub use listing::{Target, assembly, clif};
+pub use x86::{Extensions, Isa};

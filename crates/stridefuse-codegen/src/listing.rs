@@ -12,6 +12,8 @@ pub enum Target {
     Host,
     /// x86-64 Linux with AVX2 and FMA. On other hosts, Cranelift needs the `cross` feature for it.
     X86_64V3,
+    /// The same with AVX-512 F, VL, BW and DQ.
+    X86_64V4,
     /// aarch64 Linux. On other hosts it needs the `cross` feature.
     Aarch64,
 }
@@ -27,8 +29,8 @@ pub fn assembly(emitter: Emitter, leaf: &Leaf, target: Target) -> Result<String,
     emitter.accept(leaf)?;
     match (emitter, target) {
         (Emitter::Cranelift, _) => cranelift::assembly(leaf, &*cranelift::isa(target)?),
-        (Emitter::Avx2, Target::Host) => Ok(x86::emit(leaf, Convention::HOST).to_string()),
-        (Emitter::Avx2, Target::X86_64V3) => Ok(x86::emit(leaf, Convention::SystemV).to_string()),
-        (Emitter::Avx2, Target::Aarch64) => Err(CodegenError::Target("aarch64 has no AVX2".into())),
+        (Emitter::X86(isa), Target::Host) => Ok(x86::emit(leaf, isa, Convention::HOST).to_string()),
+        (_, Target::Aarch64) => Err(CodegenError::Target(format!("aarch64 has no {emitter}"))),
+        (Emitter::X86(isa), _) => Ok(x86::emit(leaf, isa, Convention::SystemV).to_string()),
     }
 }

@@ -51,22 +51,6 @@ pub enum Calc {
 }
 
 impl Calc {
-    /// About how many vector instructions it takes on operands of `dtype`.
-    pub fn cost(self, dtype: DType) -> u32 {
-        use {BinaryOp as B, UnaryOp as U};
-        let cost = match self {
-            Self::Unary(U::Neg | U::Abs | U::Not | U::Sign | U::Relu | U::IsNan | U::IsInf)
-            | Self::Unary(U::Round | U::Floor | U::Ceil | U::Trunc) => 1,
-            Self::Unary(U::Sqrt | U::Recip | U::Rsqrt) | Self::Binary(B::Div) => 5,
-            Self::Unary(U::Exp | U::Exp2) => 15,
-            Self::Unary(_) | Self::Binary(B::Rem | B::Mod | B::FloorDiv | B::Atan2) => 30,
-            Self::Binary(B::Pow) => 100,
-            Self::Cast(_) | Self::Rank | Self::Unrank => 2,
-            _ => 1,
-        };
-        if dtype.size() == 8 { 2 * cost } else { cost }
-    }
-
     /// A name for listings.
     pub fn name(self) -> &'static str {
         match self {

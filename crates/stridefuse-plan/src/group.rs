@@ -9,11 +9,8 @@ use crate::affine::Affine;
 use crate::flow::Flow;
 use crate::fuse::{Nest, Pass};
 use crate::plan::{Buffer, BufferId, Home};
+use crate::tuning::MOST_NESTS;
 use smallvec::SmallVec;
-
-/// The largest row for which running in tiles still beats a pass over memory.
-const LARGEST_ROW_BYTES: f64 = (4 << 20) as f64;
-const MOST_NESTS: usize = 48;
 
 /// A digit of a loop counter: `(counter / unit) % extent`, with the extent of its [`Axis`].
 #[derive(Clone, Copy, Debug)]
@@ -82,7 +79,7 @@ pub fn group(flow: &Flow, passes: Vec<Pass>) -> Vec<Kernel> {
                 pass.accesses().all(|access| overwritten_by[access.buffer] <= number)
             })
             .and_then(|(number, buffer)| {
-                Some((number, buffer, kernels[number].axes_with(&pass, buffer, &flow.buffers)?))
+                Some((number, buffer, kernels[number].axes_with(&pass, buffer, flow)?))
             });
         let number = joined.as_ref().map_or(kernels.len(), |(number, ..)| *number);
         for access in pass.accesses() {
@@ -129,7 +126,8 @@ impl Kernel {
     }
 
     /// The axes that are left if the `pass` that produces `buffer` joins, if that is a gain.
-    fn axes_with(&self, pass: &Pass, buffer: BufferId, buffers: &[Buffer]) -> Option<Vec<Axis>> {
+    fn axes_with(&self, pass: &Pass, buffer: BufferId, flow: &Flow) -> Option<Vec<Axis>> {
+        let buffers = &flow.buffers;
         let nests: Vec<_> = self.nests.iter().chain(&pass.nests).collect();
         if nests.len() > MOST_NESTS {
             return None;
@@ -151,7 +149,7 @@ impl Kernel {
             nests.iter().map(|nest| nest.bytes(buffers)).fold(0.0, f64::max) / rows(&axes) as f64;
         let costs_nothing =
             rows(&axes) > 1 && rows(&axes) == rows(&self.axes) && !self.scratch.is_empty();
-        (row_bytes <= LARGEST_ROW_BYTES || costs_nothing).then_some(axes)
+        (row_bytes <= flow.machine.largest_row_bytes() || costs_nothing).then_some(axes)
     }
 }
 

@@ -9,6 +9,8 @@
 //! | `group` | Loop nests | Kernels, whose nests share tiles |
 //! | `schedule` | Kernels | A [`plan::Plan`]: tiles, loop order, stride classes, memory |
 //! | `lower` | The [`body::Body`] of a nest | A [`lanes::Leaf`], with [`math`] inlined |
+//!
+//! [`order`] has the numbers that decide a result's bits, and [`tuning`] those that decide its speed.
 
 #![forbid(unsafe_code)]
 
@@ -20,9 +22,11 @@ mod group;
 pub mod lanes;
 mod lower;
 pub mod math;
+pub mod order;
 pub mod plan;
 pub mod ports;
 mod schedule;
+pub mod tuning;
 
 pub use lower::lower;
 
@@ -34,8 +38,9 @@ pub fn plan(
     shapes: &[Extents],
     ports: &[ports::Port],
     layouts: &[&Layout],
+    machine: tuning::Machine,
 ) -> Result<plan::Plan> {
-    let mut flow = flow::expand(graph, shapes, ports, layouts)?;
+    let mut flow = flow::expand(graph, shapes, ports, layouts, machine)?;
     let passes = fuse::fuse(&mut flow)?;
     let kernels = group::group(&flow, passes);
     Ok(schedule::schedule(flow, kernels))

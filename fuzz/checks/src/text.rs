@@ -2,7 +2,9 @@
 
 use stridefuse_ir::text::parse;
 use stridefuse_ir::{Bindings, Dim, Graph, Layout, Op, Result};
+use stridefuse_plan::lanes::Conversions;
 use stridefuse_plan::ports::ports;
+use stridefuse_plan::tuning::Machine;
 
 /// Panics unless `text` is refused at a line and column, or else prints as the same graph and has
 /// sound plans.
@@ -52,11 +54,18 @@ fn plan(graph: &Graph, size: usize) -> Result<()> {
     let (shapes, ports) = (graph.resolve(&bindings)?, ports(graph));
     let layouts = ports.iter().map(|port| Layout::contiguous(&shapes[port.node.index()]));
     let layouts = layouts.collect::<Result<Vec<_>>>()?;
-    let plan = stridefuse_plan::plan(graph, &shapes, &ports, &layouts.iter().collect::<Vec<_>>())?;
+    let plan = stridefuse_plan::plan(
+        graph,
+        &shapes,
+        &ports,
+        &Vec::from_iter(&layouts),
+        Machine::with_vectors(32),
+    )?;
     let tensors: Vec<_> = ports.iter().map(|port| graph[port.node].dtype).zip(&layouts).collect();
     plan.verify(&ports, &tensors).unwrap();
+    let conversions = Conversions { f16: size == 1, bf16: size == 1, all_integers: size == 1 };
     for nest in plan.nests().filter(|nest| !nest.body.transposes) {
-        stridefuse_plan::lower(&nest.body, size == 1).verify().unwrap();
+        stridefuse_plan::lower(&nest.body, conversions).verify().unwrap();
     }
     Ok(())
 }

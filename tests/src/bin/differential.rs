@@ -52,7 +52,7 @@ fn run_file(path: &str, other: &[String]) -> Result<(), String> {
         text.and_then(|text| text.parse()).map_err(|error| format!("{path}: {error}"))?;
     let mut judge = Judge::new(other);
     judge.run(&case).map_err(|failure| judge.report(path, case, failure))?;
-    println!("{path} passes");
+    println!("{path} passes on {}", judge.jits());
     Ok(())
 }
 
@@ -69,7 +69,8 @@ fn run_seeds(seeds: Range<u64>, other: &[String]) -> Result<(), String> {
             }
             let (done, all) = (passed.fetch_add(1, Relaxed) + 1, seeds.end - seeds.start);
             if done.is_multiple_of(PROGRESS_EVERY) || done == all {
-                println!("{done} of {all} graphs pass, after {:.0?}", start.elapsed());
+                let (jits, elapsed) = (judge.jits(), start.elapsed());
+                println!("{done} of {all} graphs pass on {jits}, after {elapsed:.0?}");
             }
         }
     };
@@ -95,6 +96,11 @@ impl<'a> Judge<'a> {
         let this = std::env::current_exe().expect("a program has a path").display().to_string();
         let worker = |command: &[String]| Worker::new([command, &[SERVE.into()]].concat());
         Self { here: worker(&[this]), there: (!other.is_empty()).then(|| worker(other)), other }
+    }
+
+    fn jits(&self) -> String {
+        let there = self.there.iter().map(|there| format!(" (there: {})", there.jits()));
+        self.here.jits().to_owned() + &there.collect::<String>()
     }
 
     fn run(&mut self, case: &Case) -> Result<(), String> {

@@ -1,12 +1,14 @@
 //! Runs cases in a child process, so that a crash is a failure like any other.
 //!
-//! The parent writes a case and a NUL byte. The child answers with a line for each step and then
-//! the digest, or dies.
+//! The child first names its JITs. Then the parent writes a case and a NUL byte, and the child
+//! answers with a line for each step and then the digest, or dies.
 
 use super::Case;
 use std::io::{self, BufRead, BufReader, PipeReader, Write};
 use std::process::{Child, Command, Stdio};
+use stridefuse::Backend;
 
+const JITS: &str = "jits ";
 const STEP: &str = "step ";
 const DIGEST: &str = "digest ";
 /// More than the most that a case names, so that "all threads" is another number on any machine.
@@ -14,6 +16,7 @@ const POOL_THREADS: &str = "5";
 
 /// The child's side: runs the cases on standard input.
 pub fn serve() {
+    println!("{JITS}{}", crate::jits().map(Backend::name).collect::<Vec<_>>().join(", "));
     for text in io::stdin().lock().split(0) {
         let case: Case = String::from_utf8(text.unwrap()).unwrap().parse().unwrap();
         println!("{DIGEST}{}", case.assert_agreement(|step| println!("{STEP}{step}")));
@@ -24,12 +27,18 @@ pub fn serve() {
 pub struct Worker {
     command: Vec<String>,
     running: Option<(Child, BufReader<PipeReader>)>,
+    jits: String,
 }
 
 impl Worker {
     /// `command` is a program that calls [`serve`], and its arguments.
     pub fn new(command: Vec<String>) -> Self {
-        Self { command, running: None }
+        Self { command, running: None, jits: String::new() }
+    }
+
+    /// The back ends that the child has run cases on, which depend on the CPU that it sees.
+    pub fn jits(&self) -> &str {
+        &self.jits
     }
 
     /// The digest of the case's results.
@@ -47,6 +56,8 @@ impl Worker {
             if let Some(digest) = line.strip_prefix(DIGEST) {
                 self.running = Some((child, answers));
                 return Ok(digest.parse().expect("a digest is a number"));
+            } else if let Some(jits) = line.strip_prefix(JITS) {
+                self.jits = jits.into();
             } else if let Some(step) = line.strip_prefix(STEP) {
                 report = format!("{step}\n");
             } else if !line.is_empty() && !line.starts_with("note: ") {

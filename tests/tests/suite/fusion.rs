@@ -115,6 +115,7 @@ fn kernels_are_vector_loops_without_calls() {
         (listing(Backend::Cranelift, Stage::Clif, Target::Host), "f32x4"),
         (listing(Backend::Cranelift, Stage::Asm, Target::Aarch64), ".4s"),
         (listing(Backend::Auto, Stage::Asm, Target::X86_64V3), "ymm"),
+        (listing(Backend::Auto, Stage::Asm, Target::X86_64V4), "zmm"),
     ] {
         assert!(listing.contains(vector), "{listing}");
         let calls = ["call", "call_indirect", "callq", "bl", "blr"];

@@ -183,20 +183,22 @@ fn every_op_gives_the_same_bits_on_every_layout() {
 }
 
 #[test]
-fn avx2_declines_only_the_division_of_64_bit_integers() {
+fn the_x86_emitter_declines_only_the_division_of_64_bit_integers() {
     for (&dtype, op) in
         DType::ALL.iter().flat_map(|dtype| every_op().into_iter().map(move |op| (dtype, op)))
     {
         let Some(text) = graph_of(dtype, std::slice::from_ref(&op)) else { continue };
         let explanation = compile_for(&text, Backend::Auto).explain(&[("n", 64)]).unwrap();
-        let plan = explanation.stage_for(Stage::Plan, stridefuse::Target::X86_64V3).unwrap();
         let divides =
             ["div(", "rem(", "floor_div(", "mod("].iter().any(|name| op.starts_with(name));
-        assert_eq!(
-            plan.contains("declines"),
-            divides && matches!(dtype, DType::I64 | DType::U64),
-            "{plan}"
-        );
-        assert!(!plan.contains("lane by lane"), "{plan}");
+        for target in [stridefuse::Target::X86_64V3, stridefuse::Target::X86_64V4] {
+            let plan = explanation.stage_for(Stage::Plan, target).unwrap();
+            assert_eq!(
+                plan.contains("declines"),
+                divides && matches!(dtype, DType::I64 | DType::U64),
+                "{plan}"
+            );
+            assert!(!plan.contains("lane by lane"), "{plan}");
+        }
     }
 }

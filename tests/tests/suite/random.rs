@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::process::{Command, Output};
 use stridefuse::{Backend, DType, Graph, Layout};
 use stridefuse_tests::differential::{Case, Form, shrink};
-use stridefuse_tests::{BINARY_OPS, UNARY_OPS, Values, compile_for};
+use stridefuse_tests::{BINARY_OPS, UNARY_OPS, Values, compile_for, jits};
 
 /// The seeds of the quick run.
 const QUICK: Range<u64> = 0..800;
@@ -18,7 +18,9 @@ fn differential(arguments: &[&str]) -> Output {
 fn random_graphs_agree_on_every_backend() {
     let Output { status, stdout, stderr } = differential(&[&format!("{QUICK:?}")]);
     assert!(status.success(), "\n{}", String::from_utf8_lossy(&stderr));
-    assert!(String::from_utf8_lossy(&stdout).contains(&format!("{0} of {0}", QUICK.count())));
+    let jits = jits().map(Backend::name).collect::<Vec<_>>().join(", ");
+    let verdict = format!("{0} of {0} graphs pass on {jits},", QUICK.count());
+    assert!(String::from_utf8_lossy(&stdout).contains(&verdict));
 }
 
 #[test]

@@ -13,6 +13,7 @@ const LISTINGS: &[Listing] = &[
     ("plan.x86-64-v3", Backend::Auto, Stage::Plan, Target::X86_64V3),
     ("lanes", Backend::Auto, Stage::Lanes, Target::X86_64V3),
     ("asm.avx2.x86-64-v3", Backend::Auto, Stage::Asm, Target::X86_64V3),
+    ("asm.avx512.x86-64-v4", Backend::Auto, Stage::Asm, Target::X86_64V4),
     ("clif.x86-64-v3", Backend::Cranelift, Stage::Clif, Target::X86_64V3),
     ("asm.cranelift.x86-64-v3", Backend::Cranelift, Stage::Asm, Target::X86_64V3),
     ("asm.cranelift.aarch64", Backend::Cranelift, Stage::Asm, Target::Aarch64),
@@ -41,7 +42,7 @@ fn rope_by_hand() {
 
 #[test]
 fn swiglu() {
-    assert_snapshots("swiglu_prefill", &workload("swiglu_prefill"), &[], &LISTINGS[1..4]);
+    assert_snapshots("swiglu_prefill", &workload("swiglu_prefill"), &[], &LISTINGS[1..5]);
 }
 
 #[test]

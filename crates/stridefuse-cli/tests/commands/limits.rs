@@ -13,7 +13,7 @@ fn capped(graph: &str) -> Folder {
 /// Asserts that each of `commands` refuses on each back end.
 #[track_caller]
 fn all_refuse(folder: &Folder, commands: &[&str], arguments: &str, cause: &str) {
-    let backends = [Backend::Interpreter, Backend::Cranelift, Backend::Avx2];
+    let backends = [Backend::Interpreter, Backend::Cranelift, Backend::Avx2, Backend::Avx512];
     for backend in backends.into_iter().filter(|backend| backend.is_available()) {
         for command in commands {
             folder.refuses(&format!("{command} {arguments} --backend {backend}"), cause);

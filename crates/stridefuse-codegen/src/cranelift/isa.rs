@@ -26,10 +26,11 @@ pub(crate) fn isa(target: Target) -> Result<OwnedTargetIsa, CodegenError> {
     };
     match target {
         Target::Host => host_isa(),
-        Target::X86_64V3 => {
+        Target::X86_64V3 | Target::X86_64V4 => {
             let mut builder = lookup(triple!("x86_64-unknown-linux-gnu"))?;
-            // The preset leaves out AVX itself.
-            for feature in ["x86-64-v3", "has_avx"] {
+            let preset = if target == Target::X86_64V3 { "x86-64-v3" } else { "x86-64-v4" };
+            // The presets leave out AVX itself.
+            for feature in [preset, "has_avx"] {
                 builder.enable(feature).map_err(refused)?;
             }
             with_settings(builder)

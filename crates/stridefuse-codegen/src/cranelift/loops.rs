@@ -1,4 +1,4 @@
-//! The loops around the steps, as [`crate::vectorize`] lays them out.
+//! Makes a function of the control flow that [`crate::vectorize`] lays out.
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I32X4, I64};
@@ -11,31 +11,40 @@ use stridefuse_plan::lanes::{Binary, Inst, Leaf};
 use target_lexicon::Architecture;
 
 use super::translator::{Pointer, Translator, float_type, int_type};
-use crate::vectorize::{Arithmetic, RegisterFile, Schedule, Step, Vectorizer};
+use crate::vectorize::{
+    Arithmetic, Capabilities, Control, Distance, Label, Outer, RARE, Schedule, Test, Vectorizer,
+    control_flow,
+};
 
 /// The leaf as a function, and the names of its main blocks.
-pub(super) fn translate(
-    leaf: &Leaf,
-    isa: &dyn TargetIsa,
-) -> (Function, Vec<(Block, &'static str)>) {
+pub(super) fn translate(leaf: &Leaf, isa: &dyn TargetIsa) -> (Function, Vec<(Block, Label)>) {
     let is_x86 = isa.triple().architecture == Architecture::X86_64;
-    let (count, pointer_registers) = if is_x86 { (16, 9) } else { (32, 20) };
-    let schedule = Schedule::new(leaf, RegisterFile { count, bytes: 16 });
+    let (registers, pointer_registers) = if is_x86 { (16, 9) } else { (32, 20) };
+    let capabilities =
+        Capabilities { registers, bytes: super::VECTOR_BYTES, masks: false, streams: false };
+    let schedule = Schedule::new(leaf, capabilities);
 
     let name = UserFuncName::testcase("leaf");
     let mut function = Function::with_name_signature(name, super::signature(isa));
     let mut context = FunctionBuilderContext::new();
     let builder = FunctionBuilder::new(&mut function, &mut context);
-    let mut nest = Nest {
-        code: enter(builder, isa, &schedule, pointer_registers),
+    let mut code = enter(builder, isa, &schedule, pointer_registers);
+    let mut loops = Loops {
+        counters: [(); 2].map(|()| code.builder.declare_var(I64)),
+        code,
         schedule: &schedule,
         vectorizer: Vectorizer::new(&schedule),
         names: Vec::new(),
+        falls_through: true,
     };
-    nest.hoist_constants();
-    nest.planes();
+    loops.hoist_constants();
+    loops.code.rare = schedule.has_rare.then(|| loops.block(RARE));
+    let flow = control_flow(&schedule);
+    for (number, &control) in flow.iter().enumerate() {
+        loops.translate(control, flow.get(number + 1));
+    }
 
-    let Nest { code: Translator { mut builder, .. }, names, .. } = nest;
+    let Loops { code: Translator { mut builder, .. }, names, .. } = loops;
     builder.seal_all_blocks();
     builder.finalize(isa.frontend_config());
     (function, names)
@@ -95,14 +104,18 @@ fn enter<'a>(
     code
 }
 
-struct Nest<'a> {
+struct Loops<'a> {
     code: Translator<'a>,
     schedule: &'a Schedule<'a>,
     vectorizer: Vectorizer<'a, Translator<'a>>,
-    names: Vec<(Block, &'static str)>,
+    names: Vec<(Block, Label)>,
+    /// The rows and the planes that are left.
+    counters: [Variable; 2],
+    /// Whether the current block has yet to be ended.
+    falls_through: bool,
 }
 
-impl Nest<'_> {
+impl Loops<'_> {
     /// Gives spare registers to constants. The rest are loaded where they are used, which beats
     /// what Cranelift does with too many: it spills them.
     fn hoist_constants(&mut self) {
@@ -123,101 +136,117 @@ impl Nest<'_> {
         }
     }
 
-    fn planes(&mut self) {
-        let planes = self.counter(2);
-        let plane = self.fall_into("plane");
-        let rows = self.counter(1);
-        let row = self.fall_into("row");
-        self.row();
-        self.repeat(1, rows, row, "plane_end");
-        self.repeat(2, planes, plane, "done");
-        self.code.builder.ins().return_(&[]);
+    fn translate(&mut self, control: Control, next: Option<&Control>) {
+        match control {
+            Control::Label(label) => {
+                let block = self.block(label);
+                if self.falls_through {
+                    self.code.builder.ins().jump(block, &[]);
+                }
+                if label == RARE {
+                    self.code.builder.set_cold_block(block);
+                }
+                self.switch_to(block);
+            }
+            Control::Jump(_) if !self.falls_through => {}
+            Control::Jump(label) => {
+                let block = self.block(label);
+                self.code.builder.ins().jump(block, &[]);
+                self.falls_through = false;
+            }
+            Control::Branch(test, label) => {
+                let holds = self.test(test);
+                self.branch(holds, label, next);
+            }
+            Control::Begin(outer) => {
+                let count = self.code.word(self.code.counts, outer as usize);
+                self.code.builder.def_var(self.counter(outer), count);
+            }
+            Control::Repeat(outer, head) => {
+                for access in 0..self.code.pointers.len() {
+                    let distance = self.code.word(self.code.steps, 3 * access + outer as usize);
+                    self.move_pointer(access, distance);
+                }
+                let left = self.add(self.counter(outer), -1);
+                self.branch(left, head, next);
+            }
+            Control::StartRow => {
+                self.vectorizer.start_row(&mut self.code);
+                let count = self.code.word(self.code.counts, 0);
+                self.code.builder.def_var(self.code.remaining, count);
+            }
+            Control::Step(step) => self.vectorizer.step(&mut self.code, step),
+            Control::Advance(distance) => self.advance(distance),
+            Control::FinishRow => self.vectorizer.finish_row(&mut self.code),
+            Control::Return => {
+                self.code.builder.ins().return_(&[]);
+                self.falls_through = false;
+            }
+            // CLIF cannot say these, and none changes a result.
+            Control::Align | Control::Prefetch(_) | Control::Fence => {}
+        }
     }
 
-    fn row(&mut self) {
-        let schedule = self.schedule;
-        let lanes = schedule.lanes();
-        self.vectorizer.start_row(&mut self.code);
-        let count = self.code.word(self.code.counts, 0);
-        self.code.builder.def_var(self.code.remaining, count);
-        let dispatch = schedule.has_rare.then(|| self.fall_into("dispatch"));
-        self.code.rare = dispatch.map(|_| self.block("rare"));
+    /// A value that is not zero if the test holds.
+    fn test(&mut self, test: Test) -> Value {
+        use IntCC::{UnsignedGreaterThanOrEqual as AtLeast, UnsignedLessThan as Below};
+        let code = &mut self.code;
+        let remaining = code.builder.use_var(code.remaining);
+        let (condition, value, bound) = match test {
+            Test::RemainingBelow(bound) => (Below, remaining, bound),
+            Test::RemainingAtLeast(bound) => (AtLeast, remaining, bound),
+            Test::RowBelow(bound) => (Below, code.word(code.counts, 0), bound),
+            Test::DoneUneven(multiple) => {
+                let count = code.word(code.counts, 0);
+                let done = code.builder.ins().isub(count, remaining);
+                return code.builder.ins().band_imm_u(done, multiple as i64 - 1);
+            }
+            Test::Unaligned(_) => unreachable!("its stores do not stream"),
+        };
+        code.builder.ins().icmp_imm_u(condition, value, bound as i64)
+    }
 
-        if schedule.unroll > 1 {
-            self.step_loop(Step::Unrolled, "unrolled", "after_unrolled");
-        }
-        let vector = self.step_loop(Step::Vector, "vector", "after_vector");
-
-        let [tail, row_end] = ["tail", "row_end"].map(|name| self.block(name));
-        if schedule.overlaps_tail() {
-            let [leftover, overlap] = ["leftover", "overlap"].map(|name| self.block(name));
-            self.branch_on_remaining(1, leftover, row_end);
-            self.switch_to(leftover);
-            let count = self.code.word(self.code.counts, 0);
-            self.branch_if_at_least(count, lanes, overlap, tail);
-            self.switch_to(overlap);
-            self.step_back();
-            self.code.builder.ins().jump(vector, &[]);
+    /// CLIF has no fall-through, so the other way needs a block too: that of the `next` item,
+    /// if that names one.
+    fn branch(&mut self, condition: Value, to: Label, next: Option<&Control>) {
+        let taken = self.block(to);
+        if let Some(&(Control::Label(label) | Control::Jump(label))) = next {
+            let otherwise = self.block(label);
+            self.code.builder.ins().brif(condition, taken, &[], otherwise, &[]);
+            self.falls_through = false;
         } else {
-            self.branch_on_remaining(1, tail, row_end);
+            let otherwise = self.code.builder.create_block();
+            self.code.builder.ins().brif(condition, taken, &[], otherwise, &[]);
+            self.switch_to(otherwise);
         }
-        self.step(tail, Step::Element);
-        self.branch_on_remaining(1, tail, row_end);
-
-        if let (Some(rare), Some(dispatch)) = (self.code.rare, dispatch) {
-            self.code.builder.set_cold_block(rare);
-            self.step(rare, Step::Rare);
-            self.code.builder.ins().jump(dispatch, &[]);
-        }
-        self.switch_to(row_end);
-        self.vectorizer.finish_row(&mut self.code);
     }
 
-    /// Repeats a step while enough elements remain, and returns the loop's head.
-    fn step_loop(&mut self, step: Step, name: &'static str, after: &'static str) -> Block {
-        let [head, after] = [name, after].map(|name| self.block(name));
-        let elements = self.schedule.elements(step);
-        self.branch_on_remaining(elements, head, after);
-        self.step(head, step);
-        self.branch_on_remaining(elements, head, after);
-        self.switch_to(after);
-        head
-    }
-
-    fn step(&mut self, block: Block, step: Step) {
-        self.switch_to(block);
-        self.vectorizer.step(&mut self.code, step);
-        let elements = self.schedule.elements(step) as i64;
-        self.advance(|code, access, stride| match stride {
-            Some(stride) => code.builder.ins().iconst(I64, elements * i64::from(stride)),
-            None => {
-                let stride = code.stride(access);
-                code.builder.ins().imul_imm_s(stride, elements)
+    fn advance(&mut self, distance: Distance) {
+        let beyond = match distance {
+            Distance::Elements(elements) => self.add(self.code.remaining, -(elements as i64)),
+            Distance::Leaving(elements) => {
+                let beyond = self.add(self.code.remaining, -(elements as i64));
+                let elements = self.code.builder.ins().iconst(I64, elements as i64);
+                self.code.builder.def_var(self.code.remaining, elements);
+                beyond
             }
-        });
-        self.add(self.code.remaining, -elements);
-    }
-
-    /// Moves back until exactly one vector remains.
-    fn step_back(&mut self) {
-        let lanes = self.schedule.lanes() as i64;
-        let elements = self.add(self.code.remaining, -lanes);
-        self.advance(|code, access, _| {
-            let stride = code.stride(access);
-            code.builder.ins().imul(stride, elements)
-        });
-        let lanes = self.code.builder.ins().iconst(I64, lanes);
-        self.code.builder.def_var(self.code.remaining, lanes);
-    }
-
-    /// Adds a distance to each pointer that moves along a row.
-    fn advance(&mut self, distance: impl Fn(&mut Translator, usize, Option<i32>) -> Value) {
+        };
         for access in 0..self.code.pointers.len() {
-            let stride = self.schedule.stride(access);
-            if stride != Some(0) {
-                let distance = distance(&mut self.code, access, stride);
-                self.move_pointer(access, distance);
-            }
+            let bytes = match (distance, self.schedule.stride(access)) {
+                (_, Some(0)) => continue,
+                (Distance::Elements(elements), Some(stride)) => {
+                    self.code.builder.ins().iconst(I64, elements as i64 * i64::from(stride))
+                }
+                (Distance::Elements(elements), None) => {
+                    let stride = self.code.stride(access);
+                    self.code.builder.ins().imul_imm_s(stride, elements as i64)
+                }
+                (Distance::Leaving(_), _) => {
+                    let stride = self.code.stride(access);
+                    self.code.builder.ins().imul(stride, beyond)
+                }
+            };
+            self.move_pointer(access, bytes);
         }
     }
 
@@ -227,23 +256,8 @@ impl Nest<'_> {
         self.code.set_pointer(access, moved);
     }
 
-    fn counter(&mut self, level: usize) -> Variable {
-        let counter = self.code.builder.declare_var(I64);
-        let count = self.code.word(self.code.counts, level);
-        self.code.builder.def_var(counter, count);
-        counter
-    }
-
-    /// Ends one of the two outer loops.
-    fn repeat(&mut self, level: usize, counter: Variable, head: Block, after: &'static str) {
-        for access in 0..self.code.pointers.len() {
-            let distance = self.code.word(self.code.steps, 3 * access + level);
-            self.move_pointer(access, distance);
-        }
-        let left = self.add(counter, -1);
-        let after = self.block(after);
-        self.code.builder.ins().brif(left, head, &[], after, &[]);
-        self.switch_to(after);
+    fn counter(&self, outer: Outer) -> Variable {
+        self.counters[outer as usize - 1]
     }
 
     fn add(&mut self, variable: Variable, amount: i64) -> Value {
@@ -253,34 +267,19 @@ impl Nest<'_> {
         new
     }
 
-    fn branch_on_remaining(&mut self, least: usize, enough: Block, too_few: Block) {
-        let remaining = self.code.builder.use_var(self.code.remaining);
-        self.branch_if_at_least(remaining, least, enough, too_few);
-    }
-
-    fn branch_if_at_least(&mut self, value: Value, least: usize, then: Block, otherwise: Block) {
-        let builder = &mut self.code.builder;
-        let holds =
-            builder.ins().icmp_imm_u(IntCC::UnsignedGreaterThanOrEqual, value, least as i64);
-        builder.ins().brif(holds, then, &[], otherwise, &[]);
-    }
-
-    fn block(&mut self, name: &'static str) -> Block {
-        let block = self.code.builder.create_block();
-        self.names.push((block, name));
-        block
-    }
-
-    fn fall_into(&mut self, name: &'static str) -> Block {
-        let block = self.block(name);
-        self.code.builder.ins().jump(block, &[]);
-        self.switch_to(block);
-        block
+    fn block(&mut self, label: Label) -> Block {
+        let known = self.names.iter().find(|named| named.1 == label).map(|named| named.0);
+        known.unwrap_or_else(|| {
+            let block = self.code.builder.create_block();
+            self.names.push((block, label));
+            block
+        })
     }
 
     fn switch_to(&mut self, block: Block) {
         self.code.builder.switch_to_block(block);
         self.code.bases.clear();
         self.code.strides.clear();
+        self.falls_through = true;
     }
 }

@@ -55,7 +55,7 @@ impl Translator<'_> {
 }
 
 impl Memory for Translator<'_> {
-    fn load(&mut self, element: Element, at: Address<Value>) -> Value {
+    fn load(&mut self, element: Element, at: Address<Value>, _: Option<Value>) -> Value {
         let base = self.base(at);
         let ins = self.builder.ins();
         match element {
@@ -86,7 +86,7 @@ impl Memory for Translator<'_> {
         self.build_vector(element.width(), |this, lane| this.load_scalar(element, at[lane]))
     }
 
-    fn store(&mut self, element: Element, at: Address<Value>, from: &[Value]) {
+    fn store(&mut self, element: Element, at: Address<Value>, from: &[Value], _: Option<Value>) {
         let base = self.base(at);
         let mut data = from[0];
         if element.size() < 4 {

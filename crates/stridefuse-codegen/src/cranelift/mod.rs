@@ -25,6 +25,9 @@ pub(crate) use libcalls::libcall;
 use crate::CodegenError;
 use crate::code::Image;
 
+/// Cranelift has no wider vectors on any target.
+pub(crate) const VECTOR_BYTES: usize = 16;
+
 /// The signature of [`crate::Entry`].
 pub(crate) fn signature(isa: &dyn TargetIsa) -> Signature {
     let mut signature = Signature::new(isa.default_call_conv());

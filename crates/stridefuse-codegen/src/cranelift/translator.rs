@@ -5,9 +5,9 @@ use cranelift_codegen::ir::{Block, Endianness, InstBuilder, MemFlagsData, StackS
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_frontend::{FunctionBuilder, Variable};
 use rustc_hash::FxHashMap;
-use stridefuse_plan::lanes::Width;
+use stridefuse_plan::lanes::{Binary, Width};
 
-use crate::vectorize::{Machine, Scalar};
+use crate::vectorize::{Arithmetic, Machine, Scalar};
 
 /// Where a pointer lives. Thousands of variables would make register allocation slow.
 #[derive(Clone, Copy)]
@@ -132,8 +132,10 @@ impl Machine for Translator<'_> {
         }
     }
 
-    fn exit_if_any(&mut self, mask: Value) {
+    fn exit_if_any(&mut self, masks: &[(Width, Value)]) {
         let rare = self.rare.expect("the schedule has a rare step");
+        let either = |any, &(width, mask): &_| self.binary(Binary::Or, width, any, mask);
+        let mask = masks[1..].iter().fold(masks[0].1, either);
         let mask = self.cast(I32X4, mask);
         let any = self.builder.ins().vany_true(mask);
         let usual = self.builder.create_block();

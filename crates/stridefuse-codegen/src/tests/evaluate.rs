@@ -1,7 +1,8 @@
 //! Runs a leaf one element at a time, as its documentation says.
 
-use half::f16;
+use half::{bf16, f16};
 use stridefuse_plan::lanes::*;
+use stridefuse_plan::order::FOLD_BYTES;
 
 use super::call::Call;
 
@@ -112,6 +113,10 @@ fn signed(width: Width, bits: u64) -> i64 {
     if width == Width::W32 { i64::from(bits as i32) } else { bits as i64 }
 }
 
+fn real(width: Width, bits: u64) -> f64 {
+    if width == Width::W32 { f32::from_bits(bits as u32).into() } else { f64::from_bits(bits) }
+}
+
 fn unary(op: Unary, width: Width, a: u64) -> u64 {
     let single = f32::from_bits(a as u32);
     match op {
@@ -120,8 +125,14 @@ fn unary(op: Unary, width: Width, a: u64) -> u64 {
         Unary::Floor => float!(width, a => a.floor()),
         Unary::Ceil => float!(width, a => a.ceil()),
         Unary::Trunc => float!(width, a => a.trunc()),
-        Unary::IntToFloat => (a as i32 as f32).to_bits().into(),
-        Unary::FloatToInt => single as i32 as u64,
+        Unary::IntToFloat if width == Width::W32 => (a as i32 as f32).to_bits().into(),
+        Unary::IntToFloat => (a as i64 as f64).to_bits(),
+        Unary::UnsignedToFloat if width == Width::W32 => (a as f32).to_bits().into(),
+        Unary::UnsignedToFloat => (a as f64).to_bits(),
+        Unary::FloatToInt => real(width, a) as i64 as u64,
+        Unary::FloatToUnsigned => real(width, a) as u64,
+        Unary::ToBf16 => bf16::from_f32(single).to_bits().into(),
+        Unary::IsSubnormal => u64::from(single.is_subnormal()).wrapping_neg(),
         Unary::Promote => f64::from(single).to_bits(),
         Unary::Demote => (f64::from_bits(a) as f32).to_bits().into(),
         Unary::SignExtend => a as i32 as u64,
@@ -131,9 +142,7 @@ fn unary(op: Unary, width: Width, a: u64) -> u64 {
 }
 
 fn binary(op: Binary, width: Width, a: u64, b: u64) -> u64 {
-    let real = |bits| {
-        f64::from_bits(if width == Width::W32 { unary(Unary::Promote, width, bits) } else { bits })
-    };
+    let real = |bits| real(width, bits);
     let mask = |holds: bool| u64::from(holds).wrapping_neg();
     let either = |first: bool| if first { a } else { b };
     let shifts = b < u64::from(width.bits());

@@ -2,6 +2,7 @@
 
 use stridefuse_plan::lanes::*;
 
+use super::{AVX2, AVX512, AVX512_BF16};
 use crate::{Code, CodegenError, Emitter, Target, assembly, clif};
 
 /// `y = op(x, constant)`.
@@ -20,17 +21,45 @@ fn with_constant(element: Element, op: Binary, bits: u64) -> Leaf {
     }
 }
 
+/// The mnemonics from one label to another.
+fn mnemonics<'t>(text: &'t str, from: &str, to: &str) -> Vec<&'t str> {
+    let lines = text.lines().skip_while(|line| *line != from).skip(1);
+    lines.take_while(|line| *line != to).filter_map(|line| line.split_whitespace().next()).collect()
+}
+
+const LOOP_END: &[&str] = &["add", "add", "sub", "cmp", "jae", "cmp", "jb"];
+
 #[test]
-fn the_hot_avx2_loop_folds_loads_and_keeps_its_constant() {
+fn the_hot_loop_folds_loads_and_keeps_its_constant() {
     let leaf = with_constant(Element::B32, Binary::FMul, 2.5f32.to_bits().into());
-    let text = assembly(Emitter::Avx2, &leaf, Target::X86_64V3).unwrap();
-    let (before, rest) = text.split_once("\nunrolled:\n").unwrap();
-    assert!(before.contains("{2.5}"), "{text}");
-    let body = rest.split_once("after_unrolled:").unwrap().0;
-    let mnemonics: Vec<_> =
-        body.lines().filter_map(|line| line.split_whitespace().next()).collect();
-    let expected = [&["vmulps"; 4][..], &["vmovups"; 4], &["add", "add", "sub", "cmp", "jae"]];
-    assert_eq!(mnemonics, expected.concat(), "{text}");
+    for (emitter, register) in [(AVX2, "ymm"), (AVX512, "zmm")] {
+        let text = assembly(emitter, &leaf, Target::X86_64V4).unwrap();
+        let before = text.split_once("\nunrolled:\n").unwrap().0;
+        assert!(before.contains("{2.5}") && before.contains(register), "{text}");
+        let expected = [&["vmulps"; 4][..], &["vmovups"; 4], LOOP_END].concat();
+        assert_eq!(mnemonics(&text, "unrolled:", "after_unrolled:"), expected, "{text}");
+    }
+}
+
+#[test]
+fn avx512_ends_a_row_under_a_mask() {
+    let leaf = Leaf { idempotent: false, ..with_constant(Element::B64, Binary::Mul, 3) };
+    let text = assembly(AVX512, &leaf, Target::X86_64V4).unwrap();
+    assert!(!text.contains("element:") && text.contains("{k1}"), "{text}");
+    let tail = mnemonics(&text, "wide_tail:", "after_tail:");
+    assert_eq!(tail.iter().filter(|name| **name == "vpmullq").count(), 2, "{text}");
+}
+
+#[test]
+fn two_vectors_become_bfloat16_in_one_instruction() {
+    let mut leaf = with_constant(Element::B32, Binary::FMul, 0);
+    leaf.accesses[1].element = Element::U16;
+    leaf.insts[2].0 = Inst::Unary(Unary::ToBf16, Value(0));
+    let text = assembly(AVX512_BF16, &leaf, Target::X86_64V4).unwrap();
+    let body = mnemonics(&text, "unrolled:", "after_unrolled:");
+    let conversions: Vec<_> = body.iter().filter(|name| name.starts_with("vcvt")).collect();
+    assert_eq!(conversions, [&"vcvtne2ps2bf16"; 2], "{text}");
+    assert!(assembly(AVX512, &leaf, Target::X86_64V4).is_err());
 }
 
 #[test]
@@ -47,9 +76,9 @@ fn emitters_decline_what_they_lack() {
     let error = Code::compile(Emitter::Cranelift, &halves, "test").unwrap_err();
     assert!(matches!(error, CodegenError::Declined { emitter: Emitter::Cranelift, .. }));
     let division = with_constant(Element::B64, Binary::UDiv, 3);
-    let error = assembly(Emitter::Avx2, &division, Target::Host).unwrap_err();
-    assert!(matches!(error, CodegenError::Declined { emitter: Emitter::Avx2, .. }));
-    let error = assembly(Emitter::Avx2, &halves, Target::Aarch64).unwrap_err();
+    let error = assembly(AVX2, &division, Target::Host).unwrap_err();
+    assert!(matches!(error, CodegenError::Declined { emitter: AVX2, .. }));
+    let error = assembly(AVX2, &halves, Target::Aarch64).unwrap_err();
     assert!(matches!(error, CodegenError::Target(_)));
 }
 

@@ -8,11 +8,17 @@ mod random;
 #[cfg(target_arch = "x86_64")]
 mod x86_64;
 
+use std::io::Write;
+
 use fastrand::Rng;
 use stridefuse_plan::lanes::Leaf;
 
-use crate::{Code, Emitter};
+use crate::{Code, Emitter, Extensions, Isa};
 use call::Call;
+
+const AVX2: Emitter = Emitter::X86(Isa::Avx2);
+const AVX512: Emitter = Emitter::X86(Isa::Avx512(Extensions { bf16: false }));
+const AVX512_BF16: Emitter = Emitter::X86(Isa::Avx512(Extensions { bf16: true }));
 
 type Run = fn(&Code, *const usize, *const [isize; 3], *const [usize; 3]);
 
@@ -23,7 +29,8 @@ const AS_HOST: Run = |code, pointers, steps, counts| {
 
 fn check(seed: u64, leaf: &Leaf, code: &Code, run: Run) {
     let rng = &mut Rng::with_seed(seed);
-    for count in [rng.usize(1..8), rng.usize(8..34), 8 << rng.usize(..4), rng.usize(34..140)] {
+    let counts = [1..8, 8..17, 17..34, 34..140, 140..200].map(|range| rng.usize(range));
+    for count in counts.into_iter().chain([8 << rng.usize(..5)]) {
         let counts = [count, rng.usize(1..4), rng.usize(1..3)];
         let mut actual = Call::random(rng, leaf, counts);
         let mut expected = actual.clone();
@@ -37,8 +44,18 @@ fn check(seed: u64, leaf: &Leaf, code: &Code, run: Run) {
     }
 }
 
-fn check_random_leaves(emitter: Emitter, leaves: u64, compile: impl Fn(&Leaf) -> Code, run: Run) {
+/// Whether this machine can run the emitter's code. If not, that is said past the harness, which
+/// would hide the output of a test that passes.
+fn can_run(emitter: Emitter) -> bool {
     if !emitter.is_supported() {
+        let test = std::thread::current().name().unwrap_or_default().to_owned();
+        _ = writeln!(std::io::stderr(), "{test}: LEFT OUT {emitter:?}, which this CPU cannot run");
+    }
+    emitter.is_supported()
+}
+
+fn check_random_leaves(emitter: Emitter, leaves: u64, compile: impl Fn(&Leaf) -> Code, run: Run) {
+    if !can_run(emitter) {
         return;
     }
     let leaves = std::env::var("STRIDEFUSE_LEAVES").map_or(leaves, |text| text.parse().unwrap());
@@ -69,12 +86,33 @@ fn cranelift_matches_the_evaluator() {
 
 #[test]
 fn avx2_matches_the_evaluator() {
-    check_random_leaves(Emitter::Avx2, 2000, compiler(Emitter::Avx2), AS_HOST);
+    check_random_leaves(AVX2, 2000, compiler(AVX2), AS_HOST);
+}
+
+#[test]
+fn avx512_matches_the_evaluator() {
+    for emitter in [AVX512, AVX512_BF16] {
+        check_random_leaves(emitter, 2000, compiler(emitter), AS_HOST);
+    }
+}
+
+/// This much holds on a machine that cannot run them.
+#[test]
+fn every_x86_instruction_that_is_chosen_has_an_encoding() {
+    for isa in [Isa::Avx2, Isa::Avx512(Extensions { bf16: true })] {
+        for seed in 0..300 {
+            let leaf = random::leaf(&mut Rng::with_seed(seed), Emitter::X86(isa), 12, 4, 3);
+            let image = crate::x86::emit(&leaf, isa, crate::x86::Convention::SystemV).encode();
+            assert_eq!(image.err(), None, "seed {seed}:\n{leaf}");
+        }
+    }
 }
 
 #[test]
 fn a_leaf_with_a_frame_of_many_pages_runs() {
-    for emitter in [Emitter::Avx2, Emitter::Cranelift].into_iter().filter(|e| e.is_supported()) {
+    for emitter in
+        [AVX512, AVX2, Emitter::Cranelift].into_iter().filter(|&emitter| can_run(emitter))
+    {
         let leaf = leaf_with_many_spills(emitter);
         check(1, &leaf, &compiler(emitter)(&leaf), AS_HOST);
     }

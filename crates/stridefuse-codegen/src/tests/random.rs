@@ -82,6 +82,8 @@ impl Maker<'_> {
             Inst::Load { access, .. } => self.leaf.accesses[access].element == Element::F16,
             Inst::Unary(Unary::SignExtend | Unary::ZeroExtend | Unary::Narrow, _) => false,
             Inst::Unary(Unary::IntToFloat | Unary::FloatToInt, _) => false,
+            Inst::Unary(Unary::UnsignedToFloat | Unary::FloatToUnsigned, _) => false,
+            Inst::Unary(Unary::ToBf16 | Unary::IsSubnormal, _) => false,
             Inst::Unary(..) | Inst::Fma(..) | Inst::Binary(FAdd | FSub | FMul | FDiv, ..) => true,
             Inst::Binary(FEq | FNe | FLt | FLe, ..) => false,
             _ => inherited,
@@ -155,11 +157,65 @@ impl Maker<'_> {
         self.with_constant(FMin, above, float_bits(width, 2e9))
     }
 
+    /// Mostly a comparison, and sometimes one that is made of other masks or has changed width.
     fn mask(&mut self, width: Width) -> Value {
-        let op = self.choose(&[FEq, FNe, FLt, FLe, Eq, SGt]);
-        let [a, b] = [(); 2]
-            .map(|()| if matches!(op, Eq | SGt) { self.exact(width) } else { self.any(width) });
-        self.binary(op, a, b)
+        match self.rng.u8(..12) {
+            0 | 1 => {
+                let (op, a) = (self.choose(&[And, AndNot, Or, Xor]), self.mask(width));
+                let b = self.mask(width);
+                self.binary(op, a, b)
+            }
+            2 => {
+                let mask = self.mask(width);
+                self.with_constant(Xor, mask, cut(width, u64::MAX))
+            }
+            3 => {
+                let (from, op) =
+                    if width == W32 { (W64, Unary::Narrow) } else { (W32, Unary::SignExtend) };
+                let mask = self.mask(from);
+                self.push(Inst::Unary(op, mask), width)
+            }
+            4 => {
+                let (noise, bit) = (self.exact(width), 1 << self.rng.u32(..width.bits()));
+                let bit = self.with_constant(And, noise, bit);
+                self.with_constant(Eq, bit, 0)
+            }
+            _ => {
+                let op = self.choose(&[FEq, FNe, FLt, FLe, Eq, SGt]);
+                let is_integer = matches!(op, Eq | SGt);
+                let [a, b] =
+                    [(); 2].map(|()| if is_integer { self.exact(width) } else { self.any(width) });
+                self.binary(op, a, b)
+            }
+        }
+    }
+
+    fn conversion(&mut self, width: Width) -> Value {
+        let Conversions { f16, all_integers, .. } = self.emitter.conversions();
+        let width = if all_integers { width } else { W32 };
+        let a = self.exact(width);
+        let inst = match self.rng.u8(..5) {
+            0 if f16 && width == W32 => Inst::Unary(Unary::RoundToHalf, a),
+            1 => Inst::Unary(Unary::FloatToInt, self.clamp(a)),
+            2 if all_integers => {
+                let finite = self.clamp(a);
+                let positive = self.with_constant(FMax, finite, 0);
+                Inst::Unary(Unary::FloatToUnsigned, self.binary(FAdd, positive, positive))
+            }
+            3 if all_integers => Inst::Unary(Unary::UnsignedToFloat, a),
+            _ => Inst::Unary(Unary::IntToFloat, a),
+        };
+        self.push(inst, width)
+    }
+
+    /// Any bits as a bfloat16, or 7 for a subnormal.
+    fn bf16(&mut self, bits: Value) -> Value {
+        self.nans[bits.index()] = true;
+        let float = self.settle(bits);
+        let [mask, usual] =
+            [Unary::IsSubnormal, Unary::ToBf16].map(|op| self.push(Inst::Unary(op, float), W32));
+        let other = self.push(Inst::Const(7), W32);
+        self.push(Inst::Rare(mask, other, usual), W32)
     }
 
     fn operation(&mut self) {
@@ -180,7 +236,7 @@ impl Maker<'_> {
                     self.choose(&[Add, Sub, Mul, SMin, SMax, And, AndNot, Or, Xor, Shl, Shr, UDiv]);
                 let [a, mut b] = [(); 2].map(|()| self.exact(width));
                 match op {
-                    UDiv if width == W32 || self.emitter == Emitter::Avx2 => return,
+                    UDiv if width == W32 || self.emitter != Emitter::Cranelift => return,
                     UDiv => b = self.with_constant(Or, b, 1),
                     Shl | Shr if self.rng.bool() => b = self.with_constant(And, b, 127),
                     _ => {}
@@ -203,15 +259,7 @@ impl Maker<'_> {
                 let a = self.any(width);
                 self.push(Inst::Unary(op, a), width)
             }
-            10 => {
-                let a = self.exact(W32);
-                let inst = match self.rng.u8(..3) {
-                    0 if self.emitter.converts_f16() => Inst::Unary(Unary::RoundToHalf, a),
-                    1 => Inst::Unary(Unary::FloatToInt, self.clamp(a)),
-                    _ => Inst::Unary(Unary::IntToFloat, a),
-                };
-                self.push(inst, W32)
-            }
+            10 => self.conversion(width),
             11 => self.mask(width),
             12 => {
                 let (mask, a, b) = (self.mask(width), self.any(width), self.any(width));
@@ -230,7 +278,7 @@ impl Maker<'_> {
 
     fn access(&mut self, classes: &[Class]) -> (usize, Access) {
         use Element::*;
-        let half = if self.emitter.converts_f16() { F16 } else { U16 };
+        let half = if self.emitter.conversions().f16 { F16 } else { U16 };
         let element = self.choose(&[U8, I8, U16, I16, half, B32, B32, B32, B64, B64]);
         let access = Access { element, class: self.choose(classes) };
         (self.add_access(access), access)
@@ -306,6 +354,9 @@ impl Maker<'_> {
             let mut value = this.result(access.element.width(), last);
             let unused = 32u8.saturating_sub(8 * access.element.size() as u8);
             let shift = match access.element {
+                Element::U16 if this.emitter.conversions().bf16 && this.rng.bool() => {
+                    return this.bf16(value);
+                }
                 Element::U8 | Element::U16 => Shift::Right,
                 Element::I8 | Element::I16 => Shift::RightSigned,
                 Element::F16 => {

@@ -53,14 +53,18 @@ const WITH_MARKED_REGISTERS: Run = |code, pointers, steps, counts| {
     assert_eq!([rbx, rbp], marks.0[..2]);
 };
 
-fn for_windows(leaf: &Leaf) -> Code {
-    Code::load(&emit(leaf, Convention::Windows).encode().unwrap(), "test").unwrap()
+const ISAS: [Isa; 2] = [Isa::Avx2, Isa::Avx512(Extensions { bf16: false })];
+
+fn for_windows(leaf: &Leaf, isa: Isa) -> Code {
+    Code::load(&emit(leaf, isa, Convention::Windows).encode().unwrap(), "test").unwrap()
 }
 
 #[test]
-fn avx2_follows_the_windows_convention() {
-    for run in [THROUGH_WIN64, WITH_MARKED_REGISTERS] {
-        check_random_leaves(Emitter::Avx2, 100, for_windows, run);
+fn both_widths_follow_the_windows_convention() {
+    for isa in ISAS {
+        for run in [THROUGH_WIN64, WITH_MARKED_REGISTERS] {
+            check_random_leaves(Emitter::X86(isa), 100, |leaf| for_windows(leaf, isa), run);
+        }
     }
 }
 
@@ -68,8 +72,12 @@ fn avx2_follows_the_windows_convention() {
 /// page that is skipped, so the prologue is read as well as run.
 #[test]
 fn a_windows_frame_of_many_pages_touches_each_in_turn() {
-    let leaf = leaf_with_many_spills(Emitter::Avx2);
-    let image = emit(&leaf, Convention::Windows).encode().unwrap();
+    ISAS.into_iter().for_each(check_the_pages_of_a_frame);
+}
+
+fn check_the_pages_of_a_frame(isa: Isa) {
+    let leaf = leaf_with_many_spills(Emitter::X86(isa));
+    let image = emit(&leaf, isa, Convention::Windows).encode().unwrap();
     let (mut frame, mut untouched) = (0, 0);
     for instruction in Decoder::new(64, &image.bytes[image.entry..], DecoderOptions::NONE) {
         match (instruction.mnemonic(), instruction.op0_register()) {
@@ -85,9 +93,9 @@ fn a_windows_frame_of_many_pages_touches_each_in_turn() {
         assert!(untouched <= 4096);
     }
     assert!(frame > 2 * 4096 && untouched == 0, "{untouched} of {frame} bytes untouched");
-    if Emitter::Avx2.is_supported() {
+    if can_run(Emitter::X86(isa)) {
         for run in [THROUGH_WIN64, WITH_MARKED_REGISTERS] {
-            check(1, &leaf, &for_windows(&leaf), run);
+            check(1, &leaf, &for_windows(&leaf, isa), run);
         }
     }
 }

@@ -37,23 +37,32 @@ impl<M: Machine> Vectorizer<'_, M> {
         }
         let lanes = self.lanes_per_register(width) as isize;
         let first = position as isize * lanes;
+        let mut load = |this: &mut Self, element, from: isize| {
+            let mask = this.memory_mask(machine, class, element, from);
+            machine.load(element, displaced(start, element, from), mask)
+        };
         match class {
-            Class::Unit => machine.load(element, at(first)),
+            Class::Unit => load(self, element, first),
             Class::Reversed => {
-                let backwards = machine.load(element, at(1 - first - lanes));
+                let backwards = load(self, element, 1 - first - lanes);
                 machine.reverse(width, backwards)
             }
             Class::EveryOther => {
                 // The loads overlap by one, as the element after the last may not exist.
-                let halves = [0, lanes - 1].map(|k| machine.load(element, at(2 * first + k)));
+                let halves = [0, lanes - 1].map(|k| load(self, element, 2 * first + k));
                 machine.alternate(width, halves, [0, 1])
             }
             Class::Paired => {
                 let both = pair_element(element);
-                let loaded = *self.pairs.entry((access, position)).or_insert_with(|| match both {
-                    Some(both) => [machine.load(both, at(2 * first)); 2],
-                    None => [0, lanes].map(|k| machine.load(element, at(2 * first + k))),
-                });
+                let loaded = match (self.pairs.get(&(access, position)), both) {
+                    (Some(&loaded), _) => loaded,
+                    (None, Some(both)) => {
+                        let mask = self.row_mask(machine, width, position);
+                        [machine.load(both, at(2 * first), mask); 2]
+                    }
+                    (None, None) => [0, lanes].map(|k| load(self, element, 2 * first + k)),
+                };
+                self.pairs.insert((access, position), loaded);
                 let bits = 8 * element.size() as u8;
                 match (both, part) {
                     (None, _) => machine.alternate(width, loaded, [part; 2]),
@@ -69,7 +78,7 @@ impl<M: Machine> Vectorizer<'_, M> {
     }
 
     /// Stores the whole group.
-    pub(super) fn store(&self, machine: &mut M, store: &Store, group: Group) {
+    pub(super) fn store(&mut self, machine: &mut M, store: &Store, group: Group) {
         let &Store { access, value, second, offset } = store;
         let Access { element, class } = self.schedule.leaf.accesses[access];
         let width = element.width();
@@ -92,36 +101,39 @@ impl<M: Machine> Vectorizer<'_, M> {
 
         let lanes = self.lanes_per_register(width) as isize;
         let (first, end) = (positions.start as isize * lanes, positions.end as isize * lanes);
-        let registers = |value| (0..positions.len()).map(move |i| self.register(value, i));
+        let registers = |value| (0..positions.len()).map(|i| self.register(value, i)).collect();
+        let (run, second): (Registers<_>, _) = (registers(value), second.map(registers));
         if let Some(second) = second {
-            for (k, (a, b)) in (0..).zip(registers(value).zip(registers(second))) {
-                let at = at(2 * (first + k * lanes));
+            for (position, (a, b)) in positions.zip(run.into_iter().zip(second)) {
+                let from = 2 * position as isize * lanes;
                 if let Some(both) = pair_element(element) {
                     let high = machine.shift(Shift::Left, width, b, 8 * element.size() as u8);
                     let pairs = machine.binary(Binary::Or, width, a, high);
-                    machine.store(both, at, &[pairs]);
+                    let mask = self.row_mask(machine, width, position);
+                    machine.store(both, at(from), &[pairs], mask);
                 } else {
                     let pairs = machine.interleave(width, a, b);
-                    self.store_run(machine, element, at, &pairs);
+                    self.store_run(machine, start, from, &pairs);
                 }
             }
         } else if class == Class::Reversed {
-            let run: Registers<_> =
-                registers(value).rev().map(|r| machine.reverse(width, r)).collect();
-            self.store_run(machine, element, at(1 - end), &run);
+            let run: Registers<_> = run.iter().rev().map(|&r| machine.reverse(width, r)).collect();
+            self.store_run(machine, start, 1 - end, &run);
         } else {
-            let run: Registers<_> = registers(value).collect();
-            self.store_run(machine, element, at(first), &run);
+            self.store_run(machine, start, first, &run);
         }
     }
 
-    /// Stores consecutive registers, two at a time where they pack into one.
-    fn store_run(&self, machine: &mut M, element: Element, at: Address<M::Reg>, run: &[M::Reg]) {
+    /// Stores consecutive registers from `first` elements past `start`, two at a time where they
+    /// pack into one.
+    fn store_run(&mut self, machine: &mut M, start: Address<M::Reg>, first: isize, run: &[M::Reg]) {
+        let Access { element, class } = self.schedule.leaf.accesses[start.access];
         let packs = !matches!(element, Element::F16 | Element::B32 | Element::B64);
-        let together = if packs { 2 } else { 1 };
-        let elements = (together * self.lanes_per_register(element.width())) as isize;
-        for (k, registers) in (0..).zip(run.chunks(together)) {
-            machine.store(element, displaced(at, element, k * elements), registers);
+        let together = if packs && self.masks.is_none() { 2 } else { 1 };
+        let elements = together * self.lanes_per_register(element.width());
+        for (from, registers) in (first..).step_by(elements).zip(run.chunks(together)) {
+            let mask = self.memory_mask(machine, class, element, from);
+            machine.store(element, displaced(start, element, from), registers, mask);
         }
     }
 

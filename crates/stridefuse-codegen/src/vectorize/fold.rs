@@ -18,14 +18,19 @@ impl<M: Machine> Vectorizer<'_, M> {
         machine.set_accumulators(&vec![identity; self.schedule.accumulators]);
     }
 
-    pub(super) fn accumulate(&self, machine: &mut M, group: Group, accumulators: &mut [M::Reg]) {
+    pub(super) fn accumulate(
+        &mut self,
+        machine: &mut M,
+        group: Group,
+        accumulators: &mut [M::Reg],
+    ) {
         let Some((fold, width)) = self.fold() else { return };
         if let Group::Element = group {
             // Less than a vector is left, so the element's lane is in the first vector.
             let count = machine.splat(width, Scalar::Count);
             let remaining = machine.splat(width, Scalar::Remaining);
             let done = machine.binary(Binary::Sub, width, count, remaining);
-            let last_lane = machine.constant(width, &[self.schedule.lanes() as u64 - 1]);
+            let last_lane = machine.constant(width, &[self.lanes as u64 - 1]);
             let lane = machine.binary(Binary::And, width, done, last_lane);
             let identity = machine.constant(width, &[fold.identity]);
             for (i, accumulator) in
@@ -39,7 +44,11 @@ impl<M: Machine> Vectorizer<'_, M> {
         } else {
             let used = group.registers(width).len();
             for (i, accumulator) in accumulators[..used].iter_mut().enumerate() {
-                let elements = self.register(fold.value, i);
+                let mut elements = self.register(fold.value, i);
+                if let Some(mask) = self.row_mask(machine, width, i) {
+                    let identity = machine.constant(width, &[fold.identity]);
+                    elements = machine.select(width, mask, elements, identity);
+                }
                 *accumulator = machine.binary(fold.op, width, elements, *accumulator);
             }
             accumulators.rotate_left(used);
@@ -49,6 +58,7 @@ impl<M: Machine> Vectorizer<'_, M> {
     /// Joins the accumulators and stores the result.
     pub fn finish_row(&self, machine: &mut M) {
         let Some((fold, width)) = self.fold() else { return };
+        machine.use_bytes(self.schedule.bytes);
         let mut left = machine.accumulators();
         while left.len() > 1 {
             let (lower, upper) = left.split_at(left.len() / 2);
@@ -56,10 +66,11 @@ impl<M: Machine> Vectorizer<'_, M> {
             left = lower.iter().zip(upper).map(join).collect();
         }
         let element = self.schedule.leaf.accesses[fold.access].element;
-        let (mut result, mut bytes) = (left[0], self.schedule.registers.bytes);
+        let (mut result, mut bytes) = (left[0], self.schedule.bytes);
         while bytes > element.size() {
             bytes /= 2;
             let upper = machine.move_down(result, bytes);
+            machine.use_bytes(bytes);
             result = machine.binary(fold.op, width, upper, result);
         }
         machine.store_lanes(element, &[self.start(fold.access, None)], result);

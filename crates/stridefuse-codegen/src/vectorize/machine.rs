@@ -2,6 +2,19 @@
 
 use stridefuse_plan::lanes::{Binary, Element, Fused, Shift, Unary, Width};
 
+/// What the vectorizer must know of a back end beforehand.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Capabilities {
+    /// How many vector registers there are.
+    pub registers: usize,
+    /// The bytes in one.
+    pub bytes: usize,
+    /// Whether loads and stores can skip lanes. Such a back end can also work at half its width.
+    pub masks: bool,
+    /// Whether stores can bypass the cache.
+    pub streams: bool,
+}
+
 /// A number that the loops keep.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Scalar {
@@ -30,6 +43,8 @@ pub(crate) trait Arithmetic {
     /// A virtual register.
     type Reg: Copy + Eq;
 
+    /// From here on only this many bytes of each register count, so a narrower instruction will do.
+    fn use_bytes(&mut self, _bytes: usize) {}
     /// These lanes, repeated until the register is full.
     fn constant(&mut self, width: Width, lanes: &[u64]) -> Self::Reg;
     /// An operation that keeps the width.
@@ -53,16 +68,29 @@ pub(crate) trait Arithmetic {
     fn move_down(&mut self, a: Self::Reg, bytes: usize) -> Self::Reg;
 }
 
-/// Operations on memory.
+/// Operations on memory. Only a back end with [`Capabilities::masks`] is given a `mask`, and it
+/// leaves the memory of the other lanes alone.
 pub(crate) trait Memory: Arithmetic {
     /// A register of consecutive elements.
-    fn load(&mut self, element: Element, at: Address<Self::Reg>) -> Self::Reg;
+    fn load(
+        &mut self,
+        element: Element,
+        at: Address<Self::Reg>,
+        mask: Option<Self::Reg>,
+    ) -> Self::Reg;
     /// One element in every lane.
     fn load_splat(&mut self, element: Element, at: Address<Self::Reg>) -> Self::Reg;
     /// Each lane from its own address.
     fn load_lanes(&mut self, element: Element, at: &[Address<Self::Reg>]) -> Self::Reg;
-    /// Writes consecutive elements from one register, or from two if they are narrow integers.
-    fn store(&mut self, element: Element, at: Address<Self::Reg>, from: &[Self::Reg]);
+    /// Writes consecutive elements from one register, or from two if they are narrow integers and
+    /// there is no mask.
+    fn store(
+        &mut self,
+        element: Element,
+        at: Address<Self::Reg>,
+        from: &[Self::Reg],
+        mask: Option<Self::Reg>,
+    );
     /// Writes the first lanes in order, each to its own address.
     fn store_lanes(&mut self, element: Element, at: &[Address<Self::Reg>], from: Self::Reg);
 }
@@ -73,8 +101,8 @@ pub(crate) trait Machine: Memory {
     fn splat(&mut self, width: Width, scalar: Scalar) -> Self::Reg;
     /// Notes that the steps of this row read the register, perhaps as an [`Address::offset`].
     fn keep(&mut self, invariant: Self::Reg, is_offset: bool);
-    /// Abandons the step for the full variant if a lane of the mask is set.
-    fn exit_if_any(&mut self, mask: Self::Reg);
+    /// Abandons the step for [`RARE`](super::RARE) if a lane of one of the masks is set.
+    fn exit_if_any(&mut self, masks: &[(Width, Self::Reg)]);
     fn accumulators(&mut self) -> Vec<Self::Reg>;
     /// No value may be an accumulator that comes earlier than the one that it replaces.
     fn set_accumulators(&mut self, values: &[Self::Reg]);

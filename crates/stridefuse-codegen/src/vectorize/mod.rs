@@ -1,30 +1,30 @@
-//! Turns the body of a leaf into straight-line operations on the registers of a [`Machine`].
+//! Turns a leaf into operations on the registers of a [`Machine`], for every back end.
 //!
-//! Every back end wraps the steps in the same loops:
-//!
-//! ```text
-//! row:       the invariants; the accumulators start over
-//! dispatch:
-//! unrolled:  while `unroll` vectors remain: Step::Unrolled
-//! vector:    while a vector remains: Step::Vector
-//! overlap:   if the leaf allows it and the row holds a vector: step back, and go to `vector`
-//! tail:      while an element remains: Step::Element
-//! row_end:   the fold's result; on to the next row
-//! rare:      Step::Rare, then go to `dispatch`. The two fast steps exit to here.
-//! ```
+//! | Module | Job |
+//! |---|---|
+//! | `schedule` | Decides what is computed where, and how wide each step is |
+//! | `control` | Lays out the loops around the steps |
+//! | this one, `access`, `fold`, `mask` | Spell out one step |
+//! | `machine` | What a back end provides for that |
 
 mod access;
+mod control;
 mod fold;
 mod machine;
+mod mask;
 mod schedule;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use stridefuse_plan::lanes::{Binary, Inst, Unary, Value, Width};
+use stridefuse_plan::lanes::{Inst, Unary, Value, Width};
 
-pub(crate) use machine::{Address, Arithmetic, Machine, Memory, Scalar};
-pub(crate) use schedule::{RegisterFile, Schedule, Step};
-use schedule::{operands, registers_per_vector, results};
+pub(crate) use control::{
+    Control, Distance, Label, Outer, RARE, STREAM_ALIGNMENT, Test, control_flow,
+};
+pub(crate) use machine::{Address, Arithmetic, Capabilities, Machine, Memory, Scalar};
+use mask::Masks;
+use schedule::{Coverage, operands, registers_per_vector, results, transfers};
+pub(crate) use schedule::{Schedule, Step};
 
 /// A value over the elements of a [`Group`], in order. One register stands for all if they agree.
 type Registers<R> = SmallVec<[R; 4]>;
@@ -52,6 +52,10 @@ impl Group {
 /// Emits the parts of a row on request, and remembers which registers hold the invariants.
 pub(crate) struct Vectorizer<'a, M: Machine> {
     schedule: &'a Schedule<'a>,
+    /// The elements in a vector of the current step.
+    lanes: usize,
+    /// Set in a step that has lanes past the end of the row.
+    masks: Option<Masks<M::Reg>>,
     values: Vec<Registers<M::Reg>>,
     /// What the group has loaded for both parts of a paired access, by access and register.
     pairs: FxHashMap<(usize, usize), [M::Reg; 2]>,
@@ -60,7 +64,7 @@ pub(crate) struct Vectorizer<'a, M: Machine> {
 impl<'a, M: Machine> Vectorizer<'a, M> {
     pub fn new(schedule: &'a Schedule<'a>) -> Self {
         let values = vec![Registers::new(); schedule.leaf.insts.len()];
-        Self { schedule, values, pairs: FxHashMap::default() }
+        Self { schedule, lanes: 0, masks: None, values, pairs: FxHashMap::default() }
     }
 
     /// Computes the invariants and resets the accumulators.
@@ -69,13 +73,9 @@ impl<'a, M: Machine> Vectorizer<'a, M> {
         let mut is_read = vec![false; leaf.insts.len()];
         schedule.reads(false).for_each(|v| is_read[v.index()] = true);
         let mut is_offset = vec![false; leaf.insts.len()];
-        let load_offsets = leaf.insts.iter().map(|(inst, _)| match *inst {
-            Inst::Load { offset, .. } => offset,
-            _ => None,
-        });
-        let offsets = load_offsets.chain(leaf.stores.iter().map(|store| store.offset));
-        offsets.flatten().for_each(|v| is_offset[v.index()] = true);
+        transfers(leaf).filter_map(|(_, offset)| offset).for_each(|v| is_offset[v.index()] = true);
 
+        self.begin(machine, schedule.widest_step());
         for &v in &schedule.per_row {
             self.compute(machine, v, Group::Element, false);
             if is_read[v.index()] {
@@ -85,17 +85,20 @@ impl<'a, M: Machine> Vectorizer<'a, M> {
         self.reset_accumulators(machine);
     }
 
+    fn begin(&mut self, machine: &mut M, step: Step) {
+        machine.use_bytes(step.bytes());
+        self.lanes = step.lanes;
+        self.masks = (step.coverage == Coverage::Masked).then(|| Masks::new(machine, step));
+    }
+
     /// Emits one pass through the body. The caller then advances the pointers.
     pub fn step(&mut self, machine: &mut M, step: Step) {
-        let schedule = self.schedule;
-        let fast = matches!(step, Step::Unrolled | Step::Vector);
-        let (vectors, count) = match step {
-            Step::Unrolled => (schedule.unroll, schedule.interleave),
-            _ => (1, 1),
-        };
+        let (schedule, fast) = (self.schedule, step.fast);
+        self.begin(machine, step);
+        let count = schedule.interleave.min(step.vectors);
         let mut accumulators = machine.accumulators();
-        for first in (0..vectors).step_by(count) {
-            let group = if step == Step::Element {
+        for first in (0..step.vectors).step_by(count) {
+            let group = if step.coverage == Coverage::Element {
                 Group::Element
             } else {
                 Group::Vectors { first, count }
@@ -113,20 +116,20 @@ impl<'a, M: Machine> Vectorizer<'a, M> {
     fn body(&mut self, machine: &mut M, group: Group, fast: bool) {
         let schedule = self.schedule;
         self.pairs.clear();
-        let mut rare = None;
+        let mut rare = Vec::new();
         for &v in if fast { &schedule.fast } else { &schedule.full } {
             self.compute(machine, v, group, fast);
             if let (Inst::Rare(mask, ..), width) = schedule.leaf.insts[v.index()]
                 && fast
             {
-                for &mask in &self.values[mask.index()] {
-                    rare =
-                        Some(rare.map_or(mask, |any| machine.binary(Binary::Or, width, any, mask)));
+                for (i, position) in group.registers(width).enumerate() {
+                    let mask = self.within_row(machine, width, position, self.register(mask, i));
+                    rare.push((width, mask));
                 }
             }
         }
-        if let Some(mask) = rare {
-            machine.exit_if_any(mask);
+        if !rare.is_empty() {
+            machine.exit_if_any(&rare);
         }
     }
 
@@ -178,7 +181,7 @@ impl<'a, M: Machine> Vectorizer<'a, M> {
     }
 
     fn lanes_per_register(&self, width: Width) -> usize {
-        self.schedule.lanes() / registers_per_vector(width)
+        self.lanes / registers_per_vector(width)
     }
 
     /// For each lane of the register at this position, its element's place in the step.

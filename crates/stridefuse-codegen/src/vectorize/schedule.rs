@@ -1,32 +1,62 @@
 //! What is computed where, in which order, and how far the loop is unrolled.
 
 use smallvec::SmallVec;
-use stridefuse_plan::lanes::{FOLD_BYTES, Inst, Leaf, Value, Width};
+use stridefuse_plan::lanes::{Inst, Leaf, Value, Width};
+use stridefuse_plan::order::FOLD_BYTES;
 
-/// The vector registers of a machine.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct RegisterFile {
-    pub count: usize,
-    pub bytes: usize,
+use super::Capabilities;
+
+/// Which lanes of a step hold elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Coverage {
+    Whole,
+    /// As many as the row has left.
+    Masked,
+    /// One element is in every lane.
+    Element,
 }
 
-/// One kind of pass through the body.
+/// One pass through the body.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Step {
-    /// [`Schedule::unroll`] vectors, in the fast variant.
-    Unrolled,
-    /// One vector, in the fast variant.
-    Vector,
-    /// One vector in full, after a fast step has met a rare lane.
-    Rare,
-    /// One element, in full.
-    Element,
+pub(crate) struct Step {
+    /// The elements in a vector: one register of 32-bit lanes, or two of 64-bit lanes.
+    pub lanes: usize,
+    pub vectors: usize,
+    pub coverage: Coverage,
+    /// Whether it skips the costly side of each `Rare`, and exits if a lane needs that.
+    pub fast: bool,
+    /// Whether its stores bypass the cache.
+    pub streams: bool,
+}
+
+impl Step {
+    /// The elements that it covers when it is [`Coverage::Whole`].
+    pub fn elements(self) -> usize {
+        self.lanes * self.vectors
+    }
+
+    /// The bytes that it uses of each register.
+    pub fn bytes(self) -> usize {
+        4 * self.lanes
+    }
+}
+
+/// How a row ends once less than a vector is left. [`super::control`] has an example of each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Tail {
+    Masked,
+    Overlapping,
+    Elements,
 }
 
 /// A leaf, and the decisions about it that every back end shares.
 pub(crate) struct Schedule<'a> {
     pub leaf: &'a Leaf,
-    pub registers: RegisterFile,
+    /// The bytes that the widest step uses of each register.
+    pub bytes: usize,
+    pub tail: Tail,
+    /// Whether the widest step has a twin whose stores bypass the cache.
+    pub streams: bool,
     pub invariant: Vec<bool>,
     /// The invariants to compute before each row. Constants are not among them.
     pub per_row: Vec<Value>,
@@ -34,10 +64,12 @@ pub(crate) struct Schedule<'a> {
     pub fast: Vec<Value>,
     /// The other values.
     pub full: Vec<Value>,
-    /// Whether the fast variant may exit to [`Step::Rare`].
+    /// Whether the fast variant may exit to [`RARE`](super::RARE).
     pub has_rare: bool,
-    /// The vectors in an unrolled step. With 1 there is no such step.
-    pub unroll: usize,
+    /// The vectors in the widest step.
+    unroll: usize,
+    /// The lanes in a step of a single vector.
+    single_lanes: usize,
     /// How many of those vectors advance together, an instruction at a time.
     pub interleave: usize,
     /// The registers that hold a fold's accumulators.
@@ -57,7 +89,7 @@ fn choose_interleave(instructions: usize, pressure: usize, registers: usize) -> 
 }
 
 impl<'a> Schedule<'a> {
-    pub fn new(leaf: &'a Leaf, registers: RegisterFile) -> Self {
+    pub fn new(leaf: &'a Leaf, machine: Capabilities) -> Self {
         /// A fold's loop is unrolled over all accumulators, so that none has to move, up to this.
         const MAX_FOLD_INSTRUCTIONS: usize = 100;
         /// For the temporaries within one instruction's expansion.
@@ -73,8 +105,24 @@ impl<'a> Schedule<'a> {
             .collect();
         let has_rare = fast.iter().any(|v| matches!(leaf.insts[v.index()].0, Inst::Rare(..)));
 
-        let accumulators = leaf.fold.map_or(0, |_| FOLD_BYTES / registers.bytes);
-        let available = registers.count - accumulators;
+        // No mask holds back an access that goes lane by lane. Half the width leaves it fewer
+        // elements to end on. A fold has one width throughout, which its accumulators fix.
+        let scatters = transfers(leaf).any(|(access, offset)| {
+            leaf.accesses[access].class.stride().is_none()
+                || offset.is_some_and(|v| !invariant[v.index()])
+        });
+        let single_bytes = machine.bytes / if machine.masks && scatters { 2 } else { 1 };
+        let bytes = if leaf.fold.is_some() { single_bytes } else { machine.bytes };
+        let tail = if machine.masks && !scatters {
+            Tail::Masked
+        } else if leaf.idempotent && leaf.fold.is_none() {
+            Tail::Overlapping
+        } else {
+            Tail::Elements
+        };
+
+        let accumulators = leaf.fold.map_or(0, |_| FOLD_BYTES / bytes);
+        let available = machine.registers - accumulators;
         let pressure = pressure(leaf, &invariant, &fast);
         let mut interleave = choose_interleave(fast.len(), pressure, available);
         let mut unroll = interleave;
@@ -88,36 +136,31 @@ impl<'a> Schedule<'a> {
         let spare_registers = available.saturating_sub(interleave * pressure + SCRATCH_REGISTERS);
         Self {
             leaf,
-            registers,
+            bytes,
+            tail,
+            streams: machine.streams && leaf.streams && unroll > 1,
             invariant,
             per_row,
             fast,
             full,
             has_rare,
             unroll,
+            single_lanes: single_bytes / 4,
             interleave,
             accumulators,
             spare_registers,
         }
     }
 
-    /// The elements in a vector: one register of 32-bit lanes, or two of 64-bit lanes.
-    pub fn lanes(&self) -> usize {
-        self.registers.bytes / 4
+    /// The step of the hottest loop.
+    pub fn widest_step(&self) -> Step {
+        Step { lanes: self.bytes / 4, vectors: self.unroll, ..self.single_step() }
     }
 
-    /// The elements that a step covers.
-    pub fn elements(&self, step: Step) -> usize {
-        match step {
-            Step::Unrolled => self.unroll * self.lanes(),
-            Step::Vector | Step::Rare => self.lanes(),
-            Step::Element => 1,
-        }
-    }
-
-    /// Whether a row may end with a vector that overlaps the one before it.
-    pub fn overlaps_tail(&self) -> bool {
-        self.leaf.idempotent && self.leaf.fold.is_none()
+    /// The step that takes over when too little is left for the widest. It may be the same.
+    pub fn single_step(&self) -> Step {
+        let lanes = self.single_lanes;
+        Step { lanes, vectors: 1, coverage: Coverage::Whole, fast: true, streams: false }
     }
 
     /// The bytes from one element of an access to the next, if its class fixes that.
@@ -155,6 +198,15 @@ pub(super) fn operands(inst: &Inst, fast: bool) -> SmallVec<[Value; 3]> {
 
 fn values(leaf: &Leaf) -> impl DoubleEndedIterator<Item = Value> {
     (0..leaf.insts.len() as u32).map(Value)
+}
+
+/// The access and the offset of each load and store.
+pub(super) fn transfers(leaf: &Leaf) -> impl Iterator<Item = (usize, Option<Value>)> {
+    let loads = leaf.insts.iter().filter_map(|(inst, _)| match *inst {
+        Inst::Load { access, offset, .. } => Some((access, offset)),
+        _ => None,
+    });
+    loads.chain(leaf.stores.iter().map(|store| (store.access, store.offset)))
 }
 
 /// What the stores and the fold read.

@@ -3,26 +3,29 @@
 //! When registers run out, the value whose next use is furthest gives way. Between blocks, a value
 //! is either pinned to a register or in its [`Home`].
 
-use iced_x86::Code::{self, Jne_rel32_64, VEX_Vmovups_ymm_ymmm256, VEX_Vmovups_ymmm256_ymm};
+use std::ops::Range;
+
+use iced_x86::Code::{self, Jne_rel32_64};
 use iced_x86::Register;
 use smallvec::SmallVec;
 
 use super::addressing::Scratch;
 use super::frame::Frame;
-use super::ops::{Facts, Home, Op, Operand, Size, Vreg};
+use super::isa::{Isa, Size};
+use super::opcodes::{LOAD, MASK_LOAD, MASK_STORE, STORE};
+use super::ops::{Block, Facts, Home, Op, Operand, Operands, Vreg};
 use super::program::{Arg, Mem, Program};
-use crate::vectorize::Address;
+use crate::vectorize::{Address, RARE};
 
-pub(super) const REGISTERS: usize = 16;
+/// The vector registers have the numbers below this, and `k0` to `k7` those from it.
+const FIRST_MASK: usize = 32;
+/// `k0` cannot mask an instruction.
+const MASKS: Range<usize> = FIRST_MASK + 1..FIRST_MASK + 8;
 /// The next use of a value that the block has finished with.
 const NEVER: usize = usize::MAX;
 
 fn named(register: usize, size: Size) -> Arg {
-    let first = match size {
-        Size::Xmm => Register::XMM0,
-        Size::Ymm => Register::YMM0,
-    };
-    Arg::Reg(first + register as u32)
+    Arg::Reg(size.register(register % FIRST_MASK))
 }
 
 pub(super) struct Allocator<'a> {
@@ -31,11 +34,14 @@ pub(super) struct Allocator<'a> {
     pub slots: usize,
     frame: &'a Frame,
     facts: Vec<Facts>,
-    /// The registers below this one are pinned.
-    first_free: usize,
-    holders: [Option<Vreg>; REGISTERS],
+    isa: Isa,
+    /// The widest registers of the current block.
+    size: Size,
+    /// The vector registers that are not pinned.
+    vectors: Range<usize>,
+    holders: [Option<Vreg>; MASKS.end],
     /// A bit for each register that the current instruction reads.
-    locked: u16,
+    locked: u64,
     free_slots: Vec<usize>,
     next_use: Vec<usize>,
     now: usize,
@@ -43,31 +49,35 @@ pub(super) struct Allocator<'a> {
 }
 
 impl<'a> Allocator<'a> {
-    pub fn new(frame: &'a Frame, facts: Vec<Facts>) -> Self {
-        let mut allocator = Self {
-            out: Program::default(),
+    /// Starts by loading the pinned constants, at this `size`.
+    pub fn new(isa: Isa, frame: &'a Frame, facts: Vec<Facts>, size: Size) -> Self {
+        let pinned = facts.iter().filter_map(|f| f.pinned).max().map_or(0, |last| last + 1);
+        let mut out = Program::new(isa);
+        for facts in &facts {
+            if let (Some(register), Some(Home::Pool(constant))) = (facts.pinned, facts.home) {
+                let args = [named(register, size), Arg::Mem(out.constant(constant))];
+                out.push(LOAD[0].form(isa, size), &args);
+            }
+        }
+        Self {
+            out,
             slots: 0,
             frame,
-            first_free: facts.iter().filter_map(|f| f.pinned).max().map_or(0, |last| last + 1),
-            holders: [None; REGISTERS],
+            isa,
+            size,
+            vectors: pinned..isa.capabilities().registers,
+            holders: [None; MASKS.end],
             locked: 0,
             free_slots: Vec::new(),
             next_use: vec![NEVER; facts.len()],
             now: 0,
             scratch: Scratch::default(),
             facts,
-        };
-        for facts in &allocator.facts {
-            if let (Some(register), Some(Home::Pool(constant))) = (facts.pinned, facts.home) {
-                let args = [named(register, Size::Ymm), Arg::Mem(Mem::pool(constant))];
-                allocator.out.push(VEX_Vmovups_ymm_ymmm256, &args);
-            }
         }
-        allocator
     }
 
-    pub fn block(&mut self, ops: &[Op]) {
-        self.scratch = Scratch::default();
+    pub fn block(&mut self, &Block { ref ops, size }: &Block) {
+        (self.scratch, self.size) = (Scratch::default(), size);
         // Going backwards, note for each read when its value is read next.
         let mut later: Vec<(Vreg, usize)> = Vec::with_capacity(2 * ops.len());
         let mut starts = Vec::with_capacity(ops.len());
@@ -111,11 +121,11 @@ impl<'a> Allocator<'a> {
                     self.facts[value.index()].home = None;
                 }
             }
-            Op::Exit => self.out.jump(Jne_rel32_64, "rare"),
+            Op::Exit => self.out.jump(Jne_rel32_64, RARE),
         }
     }
 
-    fn plain(&mut self, code: Code, mut operands: SmallVec<[Operand; 4]>, commutes: bool) {
+    fn plain(&mut self, code: Code, mut operands: Operands, commutes: bool) {
         if let (true, [_, Operand::Reg(a, _), Operand::Any(b, _)]) = (commutes, &mut operands[..])
             && self.prefers_memory(*a, *b)
         {
@@ -123,7 +133,8 @@ impl<'a> Allocator<'a> {
         }
         for &operand in &operands {
             match operand {
-                Operand::Reg(value, _) => _ = self.load(value),
+                Operand::Tied(_, value, _) | Operand::Reg(value, _) => _ = self.load(value),
+                Operand::Merging(mask) | Operand::Zeroing(mask) => _ = self.load(mask),
                 Operand::Memory(Address { offset: Some((value, _)), .. }) => self.give_home(value),
                 _ => {}
             }
@@ -134,17 +145,32 @@ impl<'a> Allocator<'a> {
             }
         }
         let source = |&operand: &Operand| match operand {
-            Operand::Def(..) => Arg::Reg(Register::None),
+            Operand::Def(..) | Operand::Tied(..) => Arg::Reg(Register::None),
             Operand::Reg(value, size) | Operand::Any(value, size) => self.source(value, size),
             Operand::Memory(address) => Arg::Mem(self.resolve(address)),
             Operand::Scalar(scalar) => self.frame.scalar(scalar),
+            Operand::General(register) => Arg::Reg(register),
             Operand::Imm(value) => Arg::Imm8(value),
+            Operand::Merging(mask) | Operand::Zeroing(mask) => Arg::Mask {
+                register: Size::Mask.register(self.load(mask) - FIRST_MASK),
+                zeroes: matches!(operand, Operand::Zeroing(_)),
+            },
         };
-        let mut args: SmallVec<[Arg; 4]> = operands.iter().map(source).collect();
-        if let Operand::Def(result, size) = operands[0] {
-            let dying = (self.first_free..REGISTERS).find(|&register| self.is_dying(register));
-            args[0] = named(self.define(result, dying), size);
-            self.release_if_dead(result);
+        let mut args: SmallVec<[Arg; 5]> = operands.iter().map(source).collect();
+        match operands[0] {
+            Operand::Def(result, size) => {
+                let dying = self.bank(result).find(|&register| self.is_dying(register));
+                args[0] = named(self.define(result, dying), size);
+            }
+            Operand::Tied(result, first, size) => {
+                let from = self.load(first);
+                let target = self.define(result, Some(from).filter(|&from| self.is_dying(from)));
+                args[0] = named(target, size);
+                if target != from {
+                    self.out.push(LOAD[0].form(self.isa, size), &[args[0], named(from, size)]);
+                }
+            }
+            _ => {}
         }
         self.out.push(code, &args);
     }
@@ -167,7 +193,7 @@ impl<'a> Allocator<'a> {
             _ if self.prefers_memory(other_factor, c) => (form132, c, other_factor),
             _ => (form213, other_factor, c),
         };
-        let second = named(self.load(second), Size::Ymm);
+        let second = named(self.load(second), self.size);
         self.load_if_worthwhile(third);
         let third_register = self.register(third);
         let target = self.define(result, reused);
@@ -175,11 +201,10 @@ impl<'a> Allocator<'a> {
             self.copy(target, operands[tied]);
         }
         let third = match third_register {
-            Some(register) => named(register, Size::Ymm),
+            Some(register) => named(register, self.size),
             None => Arg::Mem(self.home(third)),
         };
-        self.out.push(code, &[named(target, Size::Ymm), second, third]);
-        self.release_if_dead(result);
+        self.out.push(code, &[named(target, self.size), second, third]);
     }
 
     /// Whether `a` makes a better memory operand than `b`.
@@ -188,8 +213,13 @@ impl<'a> Allocator<'a> {
             && (self.register(b).is_some() || self.next_use[a.index()] > self.next_use[b.index()])
     }
 
+    /// The registers that could hold the value.
+    fn bank(&self, value: Vreg) -> Range<usize> {
+        if self.facts[value.index()].mask.is_some() { MASKS } else { self.vectors.clone() }
+    }
+
     fn register(&self, value: Vreg) -> Option<usize> {
-        let held = || self.holders.iter().position(|&holder| holder == Some(value));
+        let held = || self.bank(value).find(|&register| self.holders[register] == Some(value));
         self.facts[value.index()].pinned.or_else(held)
     }
 
@@ -221,14 +251,14 @@ impl<'a> Allocator<'a> {
         if let Some(pinned) = self.facts[result.index()].pinned {
             return pinned;
         }
-        let register = reused.unwrap_or_else(|| self.vacate());
+        let register = reused.unwrap_or_else(|| self.vacate(self.bank(result)));
         self.holders[register] = Some(result);
         register
     }
 
     fn load(&mut self, value: Vreg) -> usize {
         let register = self.register(value).unwrap_or_else(|| {
-            let register = self.vacate();
+            let register = self.vacate(self.bank(value));
             self.copy(register, value);
             self.holders[register] = Some(value);
             register
@@ -240,8 +270,8 @@ impl<'a> Allocator<'a> {
     /// Loads a value that is needed again soon, if that leaves a register for the result.
     fn load_if_worthwhile(&mut self, value: Vreg) {
         const SOON: usize = 16;
-        let unused = self.holders[self.first_free..].iter().filter(|holder| holder.is_none());
-        let reuses = (self.first_free..REGISTERS).any(|register| self.is_dying(register));
+        let unused = self.holders[self.vectors.clone()].iter().filter(|holder| holder.is_none());
+        let reuses = self.vectors.clone().any(|register| self.is_dying(register));
         if self.next_use[value.index()] - self.now <= SOON
             && unused.count() + usize::from(reuses) > 1
         {
@@ -250,7 +280,7 @@ impl<'a> Allocator<'a> {
     }
 
     /// An empty register, which is not one that the current instruction reads.
-    fn vacate(&mut self) -> usize {
+    fn vacate(&mut self, bank: Range<usize>) -> usize {
         /// Taking the register of a value with a home saves a store, and often the load too.
         const HOME_WEIGHT: usize = 4;
         let distance = |&register: &usize| match self.holders[register] {
@@ -260,8 +290,7 @@ impl<'a> Allocator<'a> {
                 (self.next_use[value.index()] - self.now) * weight
             }
         };
-        let unlocked =
-            (self.first_free..REGISTERS).filter(|register| self.locked >> register & 1 == 0);
+        let unlocked = bank.filter(|register| self.locked >> register & 1 == 0);
         let register = unlocked.rev().max_by_key(distance).expect("some registers are not pinned");
         if let Some(value) = self.holders[register] {
             self.give_home(value);
@@ -278,15 +307,22 @@ impl<'a> Allocator<'a> {
             self.slots += 1;
             self.slots - 1
         });
-        let args = [Arg::Mem(self.frame.slot(slot)), self.source(value, Size::Ymm)];
-        self.out.push(VEX_Vmovups_ymmm256_ymm, &args);
+        let (opcode, size) = if self.bank(value) == MASKS {
+            (MASK_STORE, Size::Mask)
+        } else {
+            (STORE[0], self.size)
+        };
+        let args = [Arg::Mem(self.frame.slot(slot)), self.source(value, size)];
+        self.out.push(opcode.form(self.isa, size), &args);
         self.facts[value.index()].home = Some(Home::Slot(slot));
     }
 
     fn copy(&mut self, register: usize, value: Vreg) {
         if self.register(value) != Some(register) {
-            let args = [named(register, Size::Ymm), self.source(value, Size::Ymm)];
-            self.out.push(VEX_Vmovups_ymm_ymmm256, &args);
+            let (opcode, size) =
+                if register >= FIRST_MASK { (MASK_LOAD, Size::Mask) } else { (LOAD[0], self.size) };
+            let args = [named(register, size), self.source(value, size)];
+            self.out.push(opcode.form(self.isa, size), &args);
         }
     }
 
@@ -300,7 +336,7 @@ impl<'a> Allocator<'a> {
     /// The operand is good until the next address is resolved.
     fn home(&mut self, value: Vreg) -> Mem {
         match self.facts[value.index()].home.expect("a value is in a register or has a home") {
-            Home::Pool(constant) => Mem::pool(constant),
+            Home::Pool(constant) => self.out.constant(constant),
             Home::Slot(slot) => self.frame.slot(slot),
             Home::Access(address) => self.resolve(address),
         }

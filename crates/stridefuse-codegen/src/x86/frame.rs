@@ -14,8 +14,9 @@
 use iced_x86::Code::{self, *};
 use iced_x86::Register::{self, *};
 
-use super::program::{Arg, Mem, Program, VECTOR_BYTES};
-use crate::vectorize::{Scalar, Schedule};
+use super::isa::Isa;
+use super::program::{Arg, Mem, Program};
+use crate::vectorize::{Label, Scalar, Schedule};
 
 pub(super) const REMAINING: Register = RCX;
 const STEPS: Register = RSI;
@@ -69,6 +70,8 @@ fn word(base: Register, index: usize) -> Arg {
 
 pub(super) struct Frame {
     convention: Convention,
+    /// The size of a slot, and the frame's alignment.
+    vector_bytes: usize,
     /// Where each access's pointer is.
     pub pointers: Vec<Arg>,
     /// Where the kept vector registers start, and the slots.
@@ -77,7 +80,7 @@ pub(super) struct Frame {
 }
 
 impl Frame {
-    pub fn new(schedule: &Schedule, convention: Convention) -> Self {
+    pub fn new(schedule: &Schedule, isa: Isa, convention: Convention) -> Self {
         let mut pointers = vec![Arg::Reg(None); schedule.leaf.accesses.len()];
         let mut words = Counter::WORDS;
         for (rank, access) in schedule.accesses_by_heat().into_iter().enumerate() {
@@ -89,13 +92,14 @@ impl Frame {
                 |&register| Arg::Reg(register),
             );
         }
-        let vectors_start = (8 * words).next_multiple_of(VECTOR_BYTES);
-        let slots_start = vectors_start + 16 * convention.kept_vectors().len();
-        Self { convention, pointers, vectors_start, slots_start }
+        let (vector_bytes, vectors_start) = (isa.size().bytes(), (8 * words).next_multiple_of(16));
+        let slots_start =
+            (vectors_start + 16 * convention.kept_vectors().len()).next_multiple_of(vector_bytes);
+        Self { convention, vector_bytes, pointers, vectors_start, slots_start }
     }
 
     pub fn slot(&self, slot: usize) -> Mem {
-        Mem::at(RSP, (self.slots_start + slot * VECTOR_BYTES) as i32)
+        Mem::at(RSP, (self.slots_start + slot * self.vector_bytes) as i32)
     }
 
     /// `steps[access][level]`.
@@ -130,15 +134,15 @@ impl Frame {
         for register in self.pushed() {
             out.push(Push_r64, &[Arg::Reg(register)]);
         }
-        let size = self.slots_start + slots * VECTOR_BYTES;
+        let size = self.slots_start + slots * self.vector_bytes;
         for done in (0..size).step_by(PAGE) {
             out.add(Arg::Reg(RSP), -((size - done).min(PAGE) as i32));
             // Touch each page in turn, so that the stack's guard page cannot be stepped over.
-            if size + VECTOR_BYTES > PAGE {
+            if size + self.vector_bytes > PAGE {
                 out.copy(word(RSP, 0), Arg::Reg(RAX));
             }
         }
-        out.push(And_rm64_imm8, &[Arg::Reg(RSP), Arg::Short(-(VECTOR_BYTES as i8))]);
+        out.push(And_rm64_imm8, &[Arg::Reg(RSP), Arg::Short(-(self.vector_bytes as i8))]);
         for (register, place) in self.kept_vectors() {
             out.push(VEX_Vmovups_xmmm128_xmm, &[place, register]);
         }
@@ -210,6 +214,12 @@ impl Program {
 
     pub(super) fn compare(&mut self, word: Arg, number: usize) {
         self.with_number([Cmp_rm64_imm8, Cmp_rm64_imm32], word, number as i32);
+    }
+
+    /// `multiple` is a power of two.
+    pub(super) fn jump_unless_multiple(&mut self, word: Arg, multiple: usize, to: Label) {
+        self.push(Test_rm64_imm32, &[word, Arg::Long(multiple as i32 - 1)]);
+        self.jump(Jne_rel32_64, to);
     }
 
     fn with_number(&mut self, [short, long]: [Code; 2], word: Arg, number: i32) {

@@ -1,203 +1,167 @@
-//! The loops around the steps, as [`crate::vectorize`] lays them out.
+//! Makes a function of the control flow that [`crate::vectorize`] lays out.
 
-use iced_x86::Code::{self, *};
+use iced_x86::Code::*;
 use iced_x86::Register::RAX;
-use rustc_hash::FxHashMap;
 use stridefuse_plan::lanes::Leaf;
 
-use super::allocate::{Allocator, REGISTERS};
+use super::allocate::Allocator;
 use super::frame::{Convention, Counter, Frame, REMAINING};
-use super::ops::{Op, Operand, Recorder, Vreg};
-use super::program::{Arg, Label, Mem, Program, VECTOR_BYTES};
-use crate::vectorize::{RegisterFile, Schedule, Step, Vectorizer};
+use super::isa::Isa;
+use super::ops::Block;
+use super::pin::pin_lasting_values;
+use super::program::{Arg, Mem, Program};
+use super::recorder::Recorder;
+use crate::vectorize::{
+    Control, Distance, Label, Outer, STREAM_ALIGNMENT, Schedule, Test, Vectorizer, control_flow,
+};
 
 const LEFT: Arg = Arg::Reg(REMAINING);
 
-/// The straight-line parts of a row. One that the leaf does not need is empty.
-struct Blocks {
-    start: Vec<Op>,
-    unrolled: Vec<Op>,
-    /// The same, with stores that bypass the cache.
-    streaming: Vec<Op>,
-    vector: Vec<Op>,
-    rare: Vec<Op>,
-    element: Vec<Op>,
-    finish: Vec<Op>,
-}
+pub(crate) fn emit(leaf: &Leaf, isa: Isa, convention: Convention) -> Program {
+    let schedule = Schedule::new(leaf, isa.capabilities());
+    let flow = control_flow(&schedule);
 
-pub(crate) fn emit(leaf: &Leaf, convention: Convention) -> Program {
-    let schedule = Schedule::new(leaf, RegisterFile { count: REGISTERS, bytes: VECTOR_BYTES });
-    let mut recorder = Recorder::new(schedule.accumulators);
-    let blocks = record(&schedule, &mut recorder);
-    let hottest = if schedule.unroll > 1 { &blocks.unrolled } else { &blocks.vector };
+    // All blocks are recorded first, as the hottest decides which values keep a register.
+    let mut recorder = Recorder::new(isa, schedule.accumulators);
+    let mut vectorizer = Vectorizer::new(&schedule);
+    let record = |&control: &Control| {
+        let mut bytes = schedule.bytes;
+        match control {
+            Control::StartRow => vectorizer.start_row(&mut recorder),
+            Control::FinishRow => vectorizer.finish_row(&mut recorder),
+            Control::Step(step) => {
+                (recorder.streams, bytes) = (step.streams, step.bytes());
+                vectorizer.step(&mut recorder, step);
+            }
+            _ => return None,
+        }
+        Some(recorder.take(bytes))
+    };
+    let blocks: Vec<Option<Block>> = flow.iter().map(record).collect();
+    let hottest = flow.iter().position(|&item| item == Control::Step(schedule.widest_step()));
+    let hottest = hottest.and_then(|at| blocks[at].as_ref()).expect("the widest step is laid out");
     pin_lasting_values(&schedule, hottest, &mut recorder);
 
-    let frame = Frame::new(&schedule, convention);
-    let allocator = Allocator::new(&frame, recorder.facts);
-    let mut nest = Nest { schedule: &schedule, frame: &frame, blocks: &blocks, allocator };
-    nest.planes();
+    let frame = Frame::new(&schedule, isa, convention);
+    let mut allocator = Allocator::new(isa, &frame, recorder.facts, hottest.size);
+    for (control, block) in flow.into_iter().zip(blocks) {
+        if let Some(block) = block {
+            allocator.block(&block);
+        }
+        Loops { schedule: &schedule, frame: &frame, out: &mut allocator.out }.translate(control);
+    }
 
     // Only now is the size of the frame known.
-    let mut program = Program::default();
-    program.pool = recorder.pool;
+    let mut program = Program::new(isa);
     program.label("entry");
-    frame.enter(nest.allocator.slots, &mut program);
-    program.append(nest.allocator.out);
+    frame.enter(allocator.slots, &mut program);
+    program.append(allocator.out);
+    program.set_pool(recorder.pool);
     program
 }
 
-fn record(schedule: &Schedule, recorder: &mut Recorder) -> Blocks {
-    let mut vectorizer = Vectorizer::new(schedule);
-    vectorizer.start_row(recorder);
-    let start = recorder.take();
-    let mut step = |step, needed: bool, streams| {
-        recorder.streams = streams;
-        if needed {
-            vectorizer.step(recorder, step);
-        }
-        recorder.take()
-    };
-    let unrolled = step(Step::Unrolled, schedule.unroll > 1, false);
-    let streaming = step(Step::Unrolled, schedule.unroll > 1 && schedule.leaf.streams, true);
-    let vector = step(Step::Vector, true, false);
-    let rare = step(Step::Rare, schedule.has_rare, false);
-    let element = step(Step::Element, true, false);
-    vectorizer.finish_row(recorder);
-    Blocks { start, unrolled, streaming, vector, rare, element, finish: recorder.take() }
-}
-
-/// Gives the spare registers to the constants and invariants that the hottest block reads most.
-fn pin_lasting_values(schedule: &Schedule, hottest: &[Op], recorder: &mut Recorder) {
-    /// Three operands and a result.
-    const NEVER_PINNED: usize = 4;
-    let mut gains: FxHashMap<Vreg, usize> = FxHashMap::default();
-    let mut count = |value: Vreg, gain| {
-        if recorder.facts[value.index()].lasting {
-            *gains.entry(value).or_default() += gain;
-        }
-    };
-    for op in hottest {
-        match op {
-            Op::Fma { operands, .. } => operands.iter().for_each(|&value| count(value, 1)),
-            Op::Plain { operands, commutes, .. } => {
-                for &operand in operands {
-                    match operand {
-                        // It cannot be a memory operand, so a register saves an instruction.
-                        Operand::Reg(value, _) if !commutes => count(value, 2),
-                        Operand::Reg(value, _) | Operand::Any(value, _) => count(value, 1),
-                        _ => {}
-                    }
-                }
-            }
-            _ => {}
-        }
-    }
-    let mut ranked: Vec<_> = gains.into_iter().collect();
-    ranked.sort_by_key(|&(value, gain)| (std::cmp::Reverse(gain), value));
-    let registers =
-        (schedule.accumulators..REGISTERS - NEVER_PINNED).take(schedule.spare_registers);
-    for ((value, _), register) in ranked.into_iter().zip(registers) {
-        recorder.facts[value.index()].pinned = Some(register);
-    }
-}
-
-struct Nest<'a> {
+struct Loops<'a> {
     schedule: &'a Schedule<'a>,
     frame: &'a Frame,
-    blocks: &'a Blocks,
-    allocator: Allocator<'a>,
+    out: &'a mut Program,
 }
 
-impl Nest<'_> {
-    fn out(&mut self) -> &mut Program {
-        &mut self.allocator.out
-    }
-
-    fn planes(&mut self) {
-        self.out().label("plane");
-        self.out().copy(Counter::RowsLeft.place(), Counter::Rows.place());
-        self.row();
-        self.repeat(1, Counter::RowsLeft, "row");
-        self.repeat(2, Counter::PlanesLeft, "plane");
-        if !self.blocks.streaming.is_empty() {
-            // Streaming stores are not ordered with the release that publishes them.
-            self.out().push(Sfence, &[]);
-        }
-        self.frame.leave(&mut self.allocator.out);
-        if self.schedule.has_rare {
-            self.out().label("rare");
-            self.step(Step::Rare, &self.blocks.rare);
-            self.out().jump(Jmp_rel32_64, "dispatch");
-        }
-    }
-
-    fn row(&mut self) {
-        let Self { schedule, blocks, .. } = *self;
-        self.out().label("row");
-        self.allocator.block(&self.blocks.start);
-        self.out().copy(LEFT, Counter::Elements.place());
-        if schedule.has_rare {
-            self.out().label("dispatch");
-        }
-        if !blocks.streaming.is_empty() {
-            for store in &schedule.leaf.stores {
-                let pointer = self.frame.pointers[store.access];
-                self.out().push(Test_rm64_imm32, &[pointer, Arg::Long(15)]);
-                self.out().jump(Jne_rel32_64, "after_streaming");
+impl Loops<'_> {
+    /// What an item takes in general registers.
+    fn translate(&mut self, control: Control) {
+        let Self { frame, ref mut out, .. } = *self;
+        match control {
+            Control::Label(label) => out.label(label),
+            Control::Align => out.align(),
+            Control::Jump(label) => out.jump(Jmp_rel32_64, label),
+            Control::Branch(test, label) => self.branch(test, label),
+            // The prologue has set it, and it counts down only once.
+            Control::Begin(Outer::Planes) => {}
+            Control::Begin(Outer::Rows) => {
+                out.copy(Counter::RowsLeft.place(), Counter::Rows.place())
             }
-            self.step_loop(Step::Unrolled, &blocks.streaming, "streaming", "after_streaming");
+            Control::Repeat(outer, head) => {
+                for (access, &pointer) in frame.pointers.iter().enumerate() {
+                    out.add_word(pointer, frame.step(access, outer as usize));
+                }
+                let left =
+                    if outer == Outer::Rows { Counter::RowsLeft } else { Counter::PlanesLeft };
+                out.add(left.place(), -1);
+                out.jump(Jne_rel32_64, head);
+            }
+            Control::StartRow => out.copy(LEFT, Counter::Elements.place()),
+            Control::Step(_) | Control::FinishRow => {}
+            Control::Prefetch(elements) => self.prefetch(elements as i32),
+            Control::Advance(Distance::Elements(elements)) => self.advance(elements as i32),
+            Control::Advance(Distance::Leaving(elements)) => self.leave(elements as i32),
+            Control::Fence => out.push(Sfence, &[]),
+            Control::Return => frame.leave(out),
         }
-        if schedule.unroll > 1 {
-            self.step_loop(Step::Unrolled, &blocks.unrolled, "unrolled", "after_unrolled");
-        }
-        self.step_loop(Step::Vector, &blocks.vector, "vector", "after_vector");
-        if schedule.overlaps_tail() {
-            self.branch(Counter::Elements.place(), schedule.lanes(), Jb_rel32_64, "tail");
-            self.step_back();
-            self.out().jump(Jmp_rel32_64, "vector");
-        }
-        self.out().label("tail");
-        self.step(Step::Element, &blocks.element);
-        self.out().jump(Jne_rel32_64, "tail");
-        self.out().label("row_end");
-        self.allocator.block(&self.blocks.finish);
     }
 
-    /// Repeats a step while enough elements remain, and ends the row if then none does.
-    fn step_loop(&mut self, step: Step, block: &[Op], head: Label, after: Label) {
-        let elements = self.schedule.elements(step);
-        self.branch(LEFT, elements, Jb_rel32_64, after);
-        // The padding runs once a row, so only the hottest loop gets it.
-        if elements == self.schedule.elements(Step::Unrolled) {
-            self.out().align();
-        }
-        self.out().label(head);
-        self.step(step, block);
-        self.branch(LEFT, elements, Jae_rel32_64, head);
-        self.out().label(after);
-        self.out().push(Test_rm64_r64, &[LEFT, LEFT]);
-        self.out().jump(Je_rel32_64, "row_end");
+    fn branch(&mut self, test: Test, to: Label) {
+        let Self { frame, ref mut out, .. } = *self;
+        let (word, bound, condition) = match test {
+            Test::RemainingBelow(bound) => (LEFT, bound, Jb_rel32_64),
+            Test::RemainingAtLeast(bound) => (LEFT, bound, Jae_rel32_64),
+            Test::RowBelow(bound) => (Counter::Elements.place(), bound, Jb_rel32_64),
+            Test::DoneUneven(multiple) => {
+                out.copy(Arg::Reg(RAX), Counter::Elements.place());
+                out.push(Sub_r64_rm64, &[Arg::Reg(RAX), LEFT]);
+                return out.jump_unless_multiple(Arg::Reg(RAX), multiple, to);
+            }
+            Test::Unaligned(access) => {
+                return out.jump_unless_multiple(frame.pointers[access], STREAM_ALIGNMENT, to);
+            }
+        };
+        out.compare(word, bound);
+        out.jump(condition, to);
     }
 
-    /// Ends with the zero flag set if no element remains.
-    fn step(&mut self, step: Step, block: &[Op]) {
-        self.allocator.block(block);
-        let elements = self.schedule.elements(step) as i32;
-        if elements as usize == self.schedule.elements(Step::Unrolled) {
-            self.prefetch(elements);
-        }
+    fn advance(&mut self, elements: i32) {
         for (access, &pointer) in self.frame.pointers.iter().enumerate() {
             match self.schedule.stride(access) {
                 Some(0) => {}
-                Some(stride) => self.out().add(pointer, elements * stride),
+                Some(stride) => self.out.add(pointer, elements * stride),
                 None => {
                     let args = [Arg::Reg(RAX), self.frame.step(access, 0), Arg::Long(elements)];
-                    self.out().push(Imul_r64_rm64_imm32, &args);
-                    self.out().add_word(pointer, Arg::Reg(RAX));
+                    self.out.push(Imul_r64_rm64_imm32, &args);
+                    self.out.add_word(pointer, Arg::Reg(RAX));
                 }
             }
         }
-        self.out().add(LEFT, -elements);
+        self.out.add(LEFT, -elements);
+    }
+
+    /// Moves to where this many elements remain.
+    fn leave(&mut self, elements: i32) {
+        let Self { schedule, frame, ref mut out } = *self;
+        if elements > 0 {
+            out.add(LEFT, -elements);
+        }
+        for (access, &pointer) in frame.pointers.iter().enumerate() {
+            match (schedule.stride(access), pointer) {
+                (Some(0), _) => continue,
+                (Some(scale @ (1 | 2 | 4 | 8)), Arg::Reg(base)) => {
+                    let moved =
+                        Mem { base, index: REMAINING, scale: scale as u32, displacement: 0 };
+                    out.push(Lea_r64_m, &[pointer, Arg::Mem(moved)]);
+                    continue;
+                }
+                (Some(stride), _) => {
+                    out.push(Imul_r64_rm64_imm32, &[Arg::Reg(RAX), LEFT, Arg::Long(stride)])
+                }
+                (None, _) => {
+                    out.copy(Arg::Reg(RAX), LEFT);
+                    out.push(Imul_r64_rm64, &[Arg::Reg(RAX), frame.step(access, 0)]);
+                }
+            }
+            out.add_word(pointer, Arg::Reg(RAX));
+        }
+        // With none left the row has ended, and nothing reads the count.
+        if elements > 0 {
+            out.push(Mov_rm64_imm32, &[LEFT, Arg::Long(elements)]);
+        }
     }
 
     /// Fetches each cache line that the hints pass over in a step of this many elements.
@@ -207,51 +171,14 @@ impl Nest<'_> {
             let base = match self.frame.pointers[hint.access] {
                 Arg::Reg(register) => register,
                 in_frame => {
-                    self.out().copy(Arg::Reg(RAX), in_frame);
+                    self.out.copy(Arg::Reg(RAX), in_frame);
                     RAX
                 }
             };
             let bytes = elements * self.schedule.stride(hint.access).map_or(0, i32::abs);
             for line in (0..bytes).step_by(LINE) {
-                self.out().push(Prefetcht0_m8, &[Arg::Mem(Mem::at(base, hint.ahead + line))]);
+                self.out.push(Prefetcht0_m8, &[Arg::Mem(Mem::at(base, hint.ahead + line))]);
             }
         }
-    }
-
-    /// Moves back until exactly one vector remains.
-    fn step_back(&mut self) {
-        let lanes = self.schedule.lanes() as i32;
-        let (frame, out) = (self.frame, &mut self.allocator.out);
-        out.label("overlap");
-        out.add(LEFT, -lanes);
-        for (access, &pointer) in frame.pointers.iter().enumerate() {
-            match self.schedule.stride(access) {
-                Some(0) => continue,
-                Some(stride) => {
-                    out.push(Imul_r64_rm64_imm32, &[Arg::Reg(RAX), LEFT, Arg::Long(stride)])
-                }
-                None => {
-                    out.copy(Arg::Reg(RAX), LEFT);
-                    out.push(Imul_r64_rm64, &[Arg::Reg(RAX), frame.step(access, 0)]);
-                }
-            }
-            out.add_word(pointer, Arg::Reg(RAX));
-        }
-        out.push(Mov_rm64_imm32, &[LEFT, Arg::Long(lanes)]);
-    }
-
-    /// Ends one of the two outer loops.
-    fn repeat(&mut self, level: usize, counter: Counter, head: Label) {
-        let (frame, out) = (self.frame, &mut self.allocator.out);
-        for (access, &pointer) in frame.pointers.iter().enumerate() {
-            out.add_word(pointer, frame.step(access, level));
-        }
-        out.add(counter.place(), -1);
-        out.jump(Jne_rel32_64, head);
-    }
-
-    fn branch(&mut self, word: Arg, number: usize, condition: Code, to: Label) {
-        self.out().compare(word, number);
-        self.out().jump(condition, to);
     }
 }

@@ -1,149 +1,211 @@
 //! Chooses instructions for loads and stores.
 
-use iced_x86::Code::{self, *};
 use stridefuse_plan::lanes::{Element, Width};
 
 use super::arithmetic::TO_NEAREST;
-use super::ops::Operand::{self, Any, Imm, Reg};
-use super::ops::Size::{Xmm, Ymm};
-use super::ops::{Recorder, Vreg};
-use crate::vectorize::{Address, Arithmetic, Memory};
+use super::isa::Opcode;
+use super::isa::Size::{self, Xmm, Ymm};
+use super::opcodes::*;
+use super::ops::Operand::{self, Any, Imm, Merging, Reg, Zeroing};
+use super::ops::{Operands, Vreg};
+use super::recorder::{Origin, Recorder, pick};
+use crate::vectorize::{Address, Memory, STREAM_ALIGNMENT};
 
-/// What turns eight narrow elements into 32-bit lanes.
-fn extension(element: Element) -> Option<Code> {
+/// What turns narrow elements into 32-bit lanes.
+fn extension(element: Element) -> Option<Opcode> {
     match element {
-        Element::U8 => Some(VEX_Vpmovzxbd_ymm_xmmm64),
-        Element::I8 => Some(VEX_Vpmovsxbd_ymm_xmmm64),
-        Element::U16 => Some(VEX_Vpmovzxwd_ymm_xmmm128),
-        Element::I16 => Some(VEX_Vpmovsxwd_ymm_xmmm128),
-        Element::F16 => Some(VEX_Vcvtph2ps_ymm_xmmm128),
+        Element::U8 => Some(FROM_U8),
+        Element::I8 => Some(FROM_I8),
+        Element::U16 => Some(FROM_U16),
+        Element::I16 => Some(FROM_I16),
+        Element::F16 => Some(FROM_F16),
         Element::B32 | Element::B64 => None,
     }
 }
 
+fn by_size(opcodes: [Opcode; 4], element: Element) -> Opcode {
+    opcodes[element.size().ilog2() as usize]
+}
+
 impl Recorder {
+    /// The register that holds a vector of these elements as they are in memory.
+    fn raw_size(&self, element: Element) -> Size {
+        Size::holding(self.lanes(element.width()) * element.size())
+    }
+
     /// Repeats an element without extending it.
-    fn broadcast(&mut self, element: Element, at: Address<Vreg>) -> Vreg {
-        let (code, size) = match element.size() {
-            1 => (VEX_Vpbroadcastb_xmm_xmmm8, Xmm),
-            2 => (VEX_Vpbroadcastw_xmm_xmmm16, Xmm),
-            4 => (VEX_Vbroadcastss_ymm_m32, Ymm),
-            _ => (VEX_Vbroadcastsd_ymm_m64, Ymm),
-        };
-        self.op(code, size, &[Operand::Memory(at)])
+    fn broadcast(&mut self, element: Element, size: Size, at: Address<Vreg>) -> Vreg {
+        self.op(by_size(BROADCAST, element), size, &[Operand::Memory(at)])
     }
 
     fn extend(&mut self, element: Element, raw: Vreg) -> Vreg {
-        extension(element).map_or(raw, |code| self.op(code, Ymm, &[Any(raw, Xmm)]))
+        let source = Any(raw, self.raw_size(element));
+        extension(element).map_or(raw, |opcode| self.op(opcode, self.size, &[source]))
     }
 
-    /// Packs a register's upper half behind its lower half.
-    fn pack_halves(&mut self, code: Code, a: Vreg) -> Vreg {
-        let upper = self.upper_half(a);
-        self.op(code, Xmm, &[Reg(a, Xmm), Any(upper, Xmm)])
-    }
-
-    fn store_narrow(&mut self, element: Element, at: Address<Vreg>, from: &[Vreg]) {
-        let (to_words_xmm, to_words_ymm) = match element {
-            Element::U16 => (VEX_Vpackusdw_xmm_xmm_xmmm128, VEX_Vpackusdw_ymm_ymm_ymmm256),
-            _ => (VEX_Vpackssdw_xmm_xmm_xmmm128, VEX_Vpackssdw_ymm_ymm_ymmm256),
-        };
-        let mut packed = if let &[a, b] = from {
-            let within_halves = self.ordered(to_words_ymm, a, b);
-            self.swap_middle_quarters(within_halves)
-        } else {
-            self.pack_halves(to_words_xmm, from[0])
-        };
-        if element.size() == 1 {
-            let to_bytes = match element {
-                Element::U8 => VEX_Vpackuswb_xmm_xmm_xmmm128,
-                _ => VEX_Vpacksswb_xmm_xmm_xmmm128,
-            };
-            packed = match from {
-                [_] => self.op(to_bytes, Xmm, &[Reg(packed, Xmm); 2]),
-                _ => self.pack_halves(to_bytes, packed),
+    /// The elements at these addresses, side by side.
+    fn collect(&mut self, element: Element, at: &[Address<Vreg>]) -> Vreg {
+        let size = Size::holding(at.len() * element.size());
+        if size > Xmm && self.isa.is_evex() {
+            let (low, high) = at.split_at(at.len() / 2);
+            let halves = [low, high].map(|half| self.collect(element, half));
+            return self.join(size, halves);
+        }
+        let mut raw = self.broadcast(element, size, at[0]);
+        for (lane, &at) in (0..).zip(at).skip(1) {
+            raw = if size == Xmm {
+                let sources = [Reg(raw, Xmm), Operand::Memory(at), Imm(lane)];
+                self.op(by_size(INSERT, element), Xmm, &sources)
+            } else {
+                // A broadcast and a blend keep off the shuffle unit.
+                let next = self.broadcast(element, size, at);
+                let words = if element.size() == 4 { 1 << lane } else { 3 << (2 * lane) };
+                self.with_immediate(BLEND_LANES, raw, next, words)
             };
         }
-        let (code, size) = match 8 * from.len() * element.size() {
-            8 => (VEX_Vmovq_xmmm64_xmm, Xmm),
-            16 => (VEX_Vmovdqu_xmmm128_xmm, Xmm),
-            _ => (VEX_Vmovdqu_ymmm256_ymm, Ymm),
+        raw
+    }
+
+    /// A store of `value`, and of nothing where a `mask` is clear.
+    fn write_masked(
+        &mut self,
+        opcode: Opcode,
+        at: Address<Vreg>,
+        sources: &[Operand],
+        mask: Option<Vreg>,
+    ) {
+        let sources: Operands = sources.iter().copied().chain(mask.map(Merging)).collect();
+        self.write(opcode, at, &sources);
+    }
+
+    /// Narrow integers, through AVX2's saturating packs.
+    fn store_packed(&mut self, element: Element, at: Address<Vreg>, from: &[Vreg]) {
+        let pack_halves = |this: &mut Self, opcode, a| {
+            let upper = this.upper_half(a);
+            this.op(opcode, Xmm, &[Reg(a, Xmm), Any(upper, Xmm)])
         };
-        self.write(code, at, &[Reg(packed, size)]);
+        let to_words = if element == Element::U16 { PACK_U16 } else { PACK_I16 };
+        let mut packed = if let &[a, b] = from {
+            let within_halves = self.ordered(to_words, a, b);
+            self.swap_middle_quarters(within_halves)
+        } else {
+            pack_halves(self, to_words, from[0])
+        };
+        if element.size() == 1 {
+            let to_bytes = if element == Element::U8 { PACK_U8 } else { PACK_I8 };
+            packed = match from {
+                [_] => self.op(to_bytes, Xmm, &[Reg(packed, Xmm); 2]),
+                _ => pack_halves(self, to_bytes, packed),
+            };
+        }
+        let (opcode, size) = match 8 * from.len() * element.size() {
+            8 => (pick(STORE_FIRST, Width::W64), Xmm),
+            16 => (STORE_WORDS, Xmm),
+            _ => (STORE_WORDS, Ymm),
+        };
+        self.write(opcode, at, &[Reg(packed, size)]);
+    }
+
+    /// Narrow integers, through AVX-512's truncating moves.
+    fn store_truncated(
+        &mut self,
+        element: Element,
+        at: Address<Vreg>,
+        from: &[Vreg],
+        mask: Option<Vreg>,
+    ) {
+        let size = self.size;
+        if let (2, &[a, b]) = (element.size(), from) {
+            let words = self.pack_words([a, b]);
+            return self.write(STORE_WORDS, at, &[Reg(words, size)]);
+        }
+        let bytes = (at.bytes..).step_by(self.lanes(Width::W32) * element.size());
+        for (&value, bytes) in from.iter().zip(bytes) {
+            let (opcode, source) = match (element.size(), self.origins.get(&value)) {
+                (1, _) => (TO_BYTES, Reg(value, size)),
+                (_, Some(&Origin::Bf16(float))) => {
+                    let words = self.op(TO_BF16, size.half(), &[Reg(float, size)]);
+                    (STORE_WORDS, Reg(words, size.half()))
+                }
+                _ => (TO_WORDS, Reg(value, size)),
+            };
+            self.write_masked(opcode, Address { bytes, ..at }, &[source], mask);
+        }
+    }
+
+    /// The low 16 bits of each lane of two registers. The instruction that made them may be spared.
+    fn pack_words(&mut self, [a, b]: [Vreg; 2]) -> Vreg {
+        let (a, b, word) = match [a, b].map(|value| self.origins.get(&value).copied()) {
+            [Some(Origin::Bf16(a)), Some(Origin::Bf16(b))] => {
+                return self.ordered(TWO_TO_BF16, b, a);
+            }
+            [Some(Origin::UpperWords(a)), Some(Origin::UpperWords(b))] => (a, b, 1),
+            _ => (a, b, 0),
+        };
+        let two_words = |lane: u64| (4 * lane + word) | (4 * lane + 2 + word) << 16;
+        let order: Vec<u64> = (0..self.lanes(Width::W32) as u64).map(two_words).collect();
+        let order = self.pooled(Width::W32, &order);
+        self.tied(PERMUTE_TWO_WORDS, a, &[Reg(order, self.size), Any(b, self.size)])
     }
 }
 
 impl Memory for Recorder {
-    fn load(&mut self, element: Element, at: Address<Vreg>) -> Vreg {
-        match extension(element) {
-            Some(code) => self.op(code, Ymm, &[Operand::Memory(at)]),
-            None => self.attach(at),
+    fn load(&mut self, element: Element, at: Address<Vreg>, mask: Option<Vreg>) -> Vreg {
+        match (extension(element), mask) {
+            (None, None) => self.attach(at),
+            (opcode, _) => {
+                let opcode = opcode.unwrap_or(pick(LOAD, element.width()));
+                let sources = [Operand::Memory(at)].into_iter().chain(mask.map(Zeroing));
+                self.op(opcode, self.size, &sources.collect::<Operands>())
+            }
         }
     }
 
     fn load_splat(&mut self, element: Element, at: Address<Vreg>) -> Vreg {
-        let raw = self.broadcast(element, at);
+        let raw = self.broadcast(element, self.raw_size(element), at);
         self.extend(element, raw)
     }
 
     // Not `vgather`, which is slow on AMD, and on Intel with its microcode fixes.
     fn load_lanes(&mut self, element: Element, at: &[Address<Vreg>]) -> Vreg {
-        let mut raw = self.broadcast(element, at[0]);
-        for (lane, &at) in (0..).zip(at).skip(1) {
-            let insert = [Reg(raw, Xmm), Operand::Memory(at), Imm(lane)];
-            raw = match element.size() {
-                1 => self.op(VEX_Vpinsrb_xmm_xmm_r32m8_imm8, Xmm, &insert),
-                2 => self.op(VEX_Vpinsrw_xmm_xmm_r32m16_imm8, Xmm, &insert),
-                // A broadcast and a blend keep off the shuffle unit.
-                size => {
-                    let next = self.broadcast(element, at);
-                    let words = if size == 4 { 1 << lane } else { 3 << (2 * lane) };
-                    self.with_immediate(VEX_Vpblendd_ymm_ymm_ymmm256_imm8, raw, next, words)
-                }
-            };
-        }
+        let raw = self.collect(element, at);
         self.extend(element, raw)
     }
 
-    fn store(&mut self, element: Element, at: Address<Vreg>, from: &[Vreg]) {
-        let whole = Reg(from[0], Ymm);
+    fn store(&mut self, element: Element, at: Address<Vreg>, from: &[Vreg], mask: Option<Vreg>) {
+        let whole = Reg(from[0], self.size);
         match element {
-            // In halves, as allocators align to 16 bytes and seldom to 32.
             Element::B32 | Element::B64 if self.streams => {
-                let halves = [from[0], self.upper_half(from[0])];
-                for (half, bytes) in halves.into_iter().zip([at.bytes, at.bytes + 16]) {
-                    self.write(VEX_Vmovntps_m128_xmm, Address { bytes, ..at }, &[Reg(half, Xmm)]);
+                for number in 0..self.size.bytes() / STREAM_ALIGNMENT {
+                    let piece = self.piece(from[0], number);
+                    let bytes = at.bytes + (number * STREAM_ALIGNMENT) as i32;
+                    self.write(STREAM, Address { bytes, ..at }, &[Reg(piece, Xmm)]);
                 }
             }
-            Element::B32 | Element::B64 => self.write(VEX_Vmovups_ymmm256_ymm, at, &[whole]),
-            Element::F16 => {
-                self.write(VEX_Vcvtps2ph_xmmm128_ymm_imm8, at, &[whole, Imm(TO_NEAREST)])
+            Element::B32 | Element::B64 => {
+                self.write_masked(pick(STORE, element.width()), at, &[whole], mask)
             }
-            _ => self.store_narrow(element, at, from),
+            Element::F16 => self.write_masked(TO_F16, at, &[whole, Imm(TO_NEAREST)], mask),
+            _ if self.isa.is_evex() => self.store_truncated(element, at, from, mask),
+            _ => self.store_packed(element, at, from),
         }
     }
 
     fn store_lanes(&mut self, element: Element, at: &[Address<Vreg>], mut from: Vreg) {
-        let mut lane_bytes = if element.width() == Width::W32 { 4 } else { 8 };
+        let mut lane_bytes = element.width().bits() as usize / 8;
         if element == Element::F16 {
-            from = self.op(VEX_Vcvtps2ph_xmmm128_ymm_imm8, Xmm, &[Reg(from, Ymm), Imm(TO_NEAREST)]);
+            from = self.op(TO_F16, self.size.half(), &[Reg(from, self.size), Imm(TO_NEAREST)]);
             lane_bytes = 2;
         }
-        let code = match element.size() {
-            1 => VEX_Vpextrb_r32m8_xmm_imm8,
-            2 => VEX_Vpextrw_r32m16_xmm_imm8,
-            4 => VEX_Vpextrd_rm32_xmm_imm8,
-            _ => VEX_Vpextrq_rm64_xmm_imm8,
-        };
-        for (lane, &at) in at.iter().enumerate() {
-            let byte = lane * lane_bytes;
-            if byte == 16 {
-                from = self.move_down(from, 16);
-            }
-            match (byte % 16 / element.size(), element) {
-                (0, Element::B32) => self.write(VEX_Vmovd_rm32_xmm, at, &[Reg(from, Xmm)]),
-                (0, Element::B64) => self.write(VEX_Vmovq_xmmm64_xmm, at, &[Reg(from, Xmm)]),
-                (index, _) => self.write(code, at, &[Reg(from, Xmm), Imm(index as u8)]),
+        for (number, addresses) in at.chunks(16 / lane_bytes).enumerate() {
+            let piece = Reg(self.piece(from, number), Xmm);
+            for (lane, &at) in addresses.iter().enumerate() {
+                if lane == 0 && element.size() >= 4 {
+                    self.write(pick(STORE_FIRST, element.width()), at, &[piece]);
+                } else {
+                    let index = Imm((lane * lane_bytes / element.size()) as u8);
+                    self.write(by_size(EXTRACT, element), at, &[piece, index]);
+                }
             }
         }
     }

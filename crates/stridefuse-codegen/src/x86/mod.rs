@@ -1,10 +1,11 @@
-//! The AVX2 back end.
+//! The x86 emitter, for AVX2 and AVX-512.
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `ops` | Instructions on virtual registers, in straight-line blocks |
-//! | `arithmetic`, `memory` | Choose those instructions |
-//! | `allocate` | Gives them real registers |
+//! | `isa`, `opcodes` | What the two instruction sets have, and each instruction in both encodings |
+//! | `ops`, `recorder` | Instructions on virtual registers, in straight-line blocks |
+//! | `arithmetic`, `masks`, `shuffles`, `memory` | Choose those instructions |
+//! | `pin`, `allocate` | Give them real registers |
 //! | `addressing` | Gives them memory operands |
 //! | `frame` | The general registers, the stack and the calling conventions |
 //! | `loops` | Joins the blocks |
@@ -14,10 +15,17 @@ mod addressing;
 mod allocate;
 mod arithmetic;
 mod frame;
+mod isa;
 mod loops;
+mod masks;
 mod memory;
+mod opcodes;
 mod ops;
+mod pin;
 mod program;
+mod recorder;
+mod shuffles;
 
 pub(crate) use frame::Convention;
+pub use isa::{Extensions, Isa};
 pub(crate) use loops::emit;

@@ -7,14 +7,10 @@ use iced_x86::{
 };
 use stridefuse_plan::lanes::Width;
 
+use super::isa::Isa;
 use crate::CodegenError;
 use crate::code::Image;
-use crate::vectorize::constant_bytes;
-
-/// The bytes in a vector register, and so in a constant or a frame slot.
-pub(super) const VECTOR_BYTES: usize = 32;
-
-pub(super) type Label = &'static str;
+use crate::vectorize::{Label, constant_bytes};
 
 /// `base + index * scale + displacement`. With `RIP` as the base, a place in the pool.
 #[derive(Clone, Copy, Debug)]
@@ -29,10 +25,6 @@ impl Mem {
     pub fn at(base: Register, displacement: i32) -> Self {
         Self { base, index: Register::None, scale: 1, displacement }
     }
-
-    pub fn pool(constant: usize) -> Self {
-        Self::at(Register::RIP, (constant * VECTOR_BYTES) as i32)
-    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -43,6 +35,11 @@ pub(super) enum Arg {
     /// Extended to 64 bits, from 8 or from 32.
     Short(i8),
     Long(i32),
+    /// After the operands: the lanes to work on, and whether the others are cleared.
+    Mask {
+        register: Register,
+        zeroes: bool,
+    },
 }
 
 /// These lanes, repeated until a register is full.
@@ -60,13 +57,45 @@ enum Line {
 }
 
 /// A function. In memory its constants come first, so that their addresses are known at once.
-#[derive(Default)]
 pub(crate) struct Program {
-    pub(super) pool: Vec<Constant>,
+    isa: Isa,
+    /// Each takes as much room as the widest register.
+    pool: Vec<Constant>,
     lines: Vec<Line>,
 }
 
+/// The constant that an instruction reads, in a pool for `isa`.
+fn constant_of(instruction: &Instruction, isa: Isa) -> Option<usize> {
+    let place = instruction.memory_displacement64() as usize;
+    instruction.is_ip_rel_memory_operand().then_some(place / isa.size().bytes())
+}
+
 impl Program {
+    pub(super) fn new(isa: Isa) -> Self {
+        Self { isa, pool: Vec::new(), lines: Vec::new() }
+    }
+
+    /// Where the constant with this number is.
+    pub(super) fn constant(&self, number: usize) -> Mem {
+        Mem::at(Register::RIP, (number * self.isa.size().bytes()) as i32)
+    }
+
+    /// Gives the finished function its constants. An instruction that can broadcast one loads a
+    /// single lane of it, which takes less of the load unit.
+    pub(super) fn set_pool(&mut self, pool: Vec<Constant>) {
+        for line in &mut self.lines {
+            if let Line::Instruction(instruction) = line
+                && let Some(number) = constant_of(instruction, self.isa)
+                && let Constant { width, lanes } = &pool[number]
+            {
+                instruction.set_is_broadcast(true);
+                let fits = 8 * instruction.memory_size().size() == width.bits() as usize;
+                instruction.set_is_broadcast(fits && lanes.len() == 1);
+            }
+        }
+        self.pool = pool;
+    }
+
     pub(super) fn push(&mut self, code: Code, args: &[Arg]) {
         let mut instruction = Instruction::default();
         instruction.set_code(code);
@@ -99,6 +128,11 @@ impl Program {
                     instruction.set_immediate32to64(value.into());
                     OpKind::Immediate32to64
                 }
+                Arg::Mask { register, zeroes } => {
+                    instruction.set_op_mask(register);
+                    instruction.set_zeroing_masking(zeroes);
+                    continue;
+                }
             };
             instruction.set_op_kind(position, kind);
         }
@@ -128,11 +162,12 @@ impl Program {
 
     fn try_encode(&self) -> Result<Image, IcedError> {
         let mut encoder = Encoder::try_with_capacity(64, 8 * self.lines.len())?;
+        let vector_bytes = self.isa.size().bytes();
         for constant in &self.pool {
-            let bytes: [u8; VECTOR_BYTES] = constant_bytes(constant.width, &constant.lanes);
-            bytes.into_iter().for_each(|byte| encoder.write_u8(byte));
+            let bytes: [u8; 64] = constant_bytes(constant.width, &constant.lanes);
+            bytes[..vector_bytes].iter().for_each(|&byte| encoder.write_u8(byte));
         }
-        let entry = self.pool.len() * VECTOR_BYTES;
+        let entry = self.pool.len() * vector_bytes;
         let (mut end, mut labels, mut jumps) = (entry, Vec::new(), Vec::new());
         for line in &self.lines {
             match *line {
@@ -196,10 +231,9 @@ impl fmt::Display for Program {
                     formatter.options_mut().set_signed_immediate_operands(is_general);
                     let mut text = String::new();
                     formatter.format(instruction, &mut text);
-                    if instruction.is_ip_rel_memory_operand()
+                    if let Some(constant) = constant_of(instruction, self.isa)
                         && let (Some(open), Some(close)) = (text.find('['), text.find(']'))
                     {
-                        let constant = instruction.memory_displacement64() as usize / VECTOR_BYTES;
                         text.replace_range(open..=close, &format!("{{{}}}", self.pool[constant]));
                     }
                     writeln!(f, "    {text}")?;

@@ -5,13 +5,11 @@ use super::view::{View, view_layout};
 use super::{Edge, Kind, Prim};
 use crate::body::Calc;
 use crate::plan::{Buffer, BufferId, Home};
+use crate::tuning::COST_CEILING;
 use smallvec::SmallVec;
 use stridefuse_ir::layout::row_major;
 use stridefuse_ir::op::{BinaryOp, UnaryOp};
 use stridefuse_ir::{DType, Extents, Layout, Literal, Op, Result};
-
-/// Past this, more cost changes no decision.
-const COST_CEILING: u32 = 1000;
 
 impl Expander<'_> {
     pub fn buffer(&mut self, home: Home, start: i64, dtype: DType, len: usize) -> BufferId {

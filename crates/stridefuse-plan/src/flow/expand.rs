@@ -5,6 +5,7 @@ use super::view::View;
 use crate::body::Calc;
 use crate::plan::Home;
 use crate::ports::{Direction, Port};
+use crate::tuning::Machine;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use stridefuse_ir::op::BinaryOp;
@@ -29,9 +30,10 @@ pub fn expand(
     shapes: &[Extents],
     ports: &[Port],
     layouts: &[&Layout],
+    machine: Machine,
 ) -> Result<Flow> {
-    let Some((first, _)) = graph.nodes().next() else { return Ok(Flow::default()) };
-    let flow = Flow { prims: Vec::with_capacity(shapes.len() + 8), ..Flow::default() };
+    let flow = Flow::new(machine, shapes.len());
+    let Some((first, _)) = graph.nodes().next() else { return Ok(flow) };
     let mut expander = Expander {
         graph,
         shapes,

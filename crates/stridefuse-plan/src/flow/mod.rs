@@ -19,6 +19,7 @@ pub use expand::expand;
 use crate::affine::Map;
 use crate::body::{Calc, Join};
 use crate::plan::{Buffer, BufferId, Check, Home, Reason};
+use crate::tuning::Machine;
 use smallvec::SmallVec;
 use stridefuse_ir::{DType, Error, ErrorKind, NodeId, Result, limits};
 
@@ -114,8 +115,9 @@ pub struct RootGroup {
     pub updates: bool,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Flow {
+    pub machine: Machine,
     pub prims: Vec<Prim>,
     /// The ports come first.
     pub buffers: Vec<Buffer>,
@@ -128,6 +130,18 @@ pub struct Flow {
 }
 
 impl Flow {
+    fn new(machine: Machine, nodes: usize) -> Self {
+        Self {
+            machine,
+            prims: Vec::with_capacity(nodes + 8),
+            buffers: Vec::new(),
+            constants: Vec::new(),
+            groups: Vec::new(),
+            checks: Vec::new(),
+            steps: 0,
+        }
+    }
+
     /// Counts the work on `items` that each have a number for each of `axes`.
     pub fn spend(&mut self, items: usize, axes: usize) {
         self.steps += items * (1 + axes / 6);

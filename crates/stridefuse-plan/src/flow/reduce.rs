@@ -1,28 +1,19 @@
 //! Reductions, and the layers made of them.
 //!
-//! The order of a sum depends on its length alone. Up to [`LONGEST_RUN`] elements, it is the order
-//! of a Lanes [`Fold`](crate::lanes::Fold). A longer one is summed in blocks, and the blocks' sums
-//! are summed in turn. Three forms give that one order: a fold along the axis, accumulators in
-//! memory when other axes are faster, and a tree of slices when the axis is short.
+//! The [order of a sum](crate::order) depends on its length alone. Three forms give that one order:
+//! a [`Fold`](crate::lanes::Fold) along the axis, accumulators in memory when other axes are faster,
+//! and a tree of slices when the axis is short.
 
 use super::expand::Expander;
 use super::view::View;
 use super::{Kind, Part, Write};
 use crate::body::{Calc, Join};
-use crate::lanes::FOLD_BYTES;
+use crate::order::{BLOCK, FOLD_BYTES, LONGEST_RUN};
 use crate::plan::Reason;
+use crate::tuning::{LONGEST_MAXIMUM, LONGEST_UNROLLED_AXIS, SHORTEST_VECTOR_LOOP};
 use smallvec::SmallVec;
 use stridefuse_ir::op::{BinaryOp, ReduceOp, UnaryOp};
 use stridefuse_ir::{DType, Extents, Layout, Result};
-
-const LONGEST_RUN: usize = 1024;
-const BLOCK: usize = 512;
-/// A maximum needs no blocks to be right. Past this length it takes them for the threads' sake.
-const LONGEST_MAXIMUM: usize = 1 << 16;
-/// An axis up to this length is unrolled, so that another one is vectorized.
-const SHORT: usize = 4;
-/// Faster axes with this many elements make a vector loop.
-const WIDE: usize = 8;
 
 /// How many accumulators each result has in memory, with `after` elements on the faster axes. A
 /// fold keeps its own in registers, and a maximum is the same in any order.
@@ -109,7 +100,7 @@ impl Expander<'_> {
             .collect();
         after.sort_by_key(|&other| std::cmp::Reverse(speed(other)));
         let mut width = after.iter().map(|&other| kept[other]).product();
-        if width < WIDE {
+        if width < SHORTEST_VECTOR_LOOP {
             (width, after) = (1, Extents::new());
         }
         let before = (0..kept.len()).filter(|other| *other != axis && !after.contains(other));
@@ -125,7 +116,9 @@ impl Expander<'_> {
                 rest = self.join_blocks(join, &rest)?;
             }
             self.join_run(join, &rest, lanes)?
-        } else if length <= SHORT || (length <= lanes && self.has_fixed_length(axis)) {
+        } else if length <= LONGEST_UNROLLED_AXIS
+            || (length <= lanes && self.has_fixed_length(axis))
+        {
             let (tree, identity) =
                 (self.join_tree(join, &rest)?, self.constant(dtype, join.identity(dtype)));
             self.calc(Calc::Join(join), dtype, &[&tree, &identity])?
@@ -143,7 +136,7 @@ impl Expander<'_> {
     }
 
     /// Whether the graph fixes the length of the node's operand along `axis`. A tree has a body for
-    /// each length, so a named axis takes one only if it is [`SHORT`].
+    /// each length, so a named axis takes one only up to [`LONGEST_UNROLLED_AXIS`].
     fn has_fixed_length(&self, axis: usize) -> bool {
         self.graph[self.graph[self.node].operands[0]].shape[axis].fixed().is_some()
     }

@@ -5,12 +5,9 @@ use super::view::View;
 use super::{Root, RootGroup};
 use crate::plan::BufferId;
 use crate::ports::{Direction, Port};
+use crate::tuning::MOST_ROOTS;
 use rustc_hash::{FxHashMap, FxHashSet};
 use stridefuse_ir::{Extents, Layout, Result};
-
-/// A body holds the value of each of its roots until it has done all its loads, so this bounds the
-/// stack that it needs.
-const MOST_ROOTS: usize = 64;
 
 impl Expander<'_> {
     /// `memory` has the layout of each port in its buffer.

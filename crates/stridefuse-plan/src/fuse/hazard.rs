@@ -3,10 +3,8 @@
 use super::{Access, Nest};
 use crate::affine::PerLoop;
 use crate::plan::BufferId;
+use crate::tuning::MOST_COMPARED;
 use rustc_hash::FxHashMap;
-
-/// A load is compared with this many stores to its buffer. With more, it is taken to meet one.
-const MOST_COMPARED: usize = 256;
 
 /// The stores to each buffer, with the extents of their loops.
 #[derive(Default)]

@@ -14,13 +14,11 @@ pub use nest::{Access, Nest};
 use crate::affine::{Map, Space};
 use crate::flow::{Edge, Flow, Kind, PrimId, Root, Write};
 use crate::plan::{BufferId, Reason};
+use crate::tuning::WORTH_SHARING;
 use pieces::Cutter;
 use std::collections::BTreeSet;
 use stridefuse_ir::Result;
 use stridefuse_ir::layout::row_major;
-
-/// The cost from which a value is stored rather than computed by several passes.
-const WORTH_SHARING: u32 = 12;
 
 /// The loop nests that produce one group of roots or one materialised value.
 pub struct Pass {

@@ -1,20 +1,12 @@
 //! Splits and cuts the loops of a pass until every index in each piece is affine.
 
 use super::Nest;
-use super::trace::{MOST_VALUES, Trace, trace};
+use super::trace::{Trace, trace};
 use crate::affine::{Obstacle, Space};
 use crate::flow::{Flow, Kind, PrimId, Root, Write};
 use crate::plan::Reason;
+use crate::tuning::{FEW_PIECES, MERGED_PIECES, MOST_VALUES, TRACE_BUDGET, WASTE_PER_PRIMITIVE};
 use stridefuse_ir::Result;
-
-/// Any obstacle may cut a pass into this many pieces.
-const FEW_PIECES: usize = 8;
-/// A concat may go on cutting until tracing has taken this many steps.
-const TRACE_BUDGET: usize = 8192;
-/// The steps, for each primitive, that cuts may take which end in a temporary after all.
-const WASTE_PER_PRIMITIVE: usize = 16;
-/// Pieces of equal extents that share a body.
-const MERGED_PIECES: usize = 4;
 
 pub struct Cutter {
     /// The steps that may still be wasted. Once they are used up, what would need a cut is

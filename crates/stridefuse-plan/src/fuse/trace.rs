@@ -6,25 +6,13 @@
 use crate::affine::{Affine, Obstacle, Space};
 use crate::flow::{Edge, Flow, Kind, Prim, PrimId, Root};
 use crate::plan::{BufferId, Reason};
+use crate::tuning::{
+    ELEMENTS_PER_STALL, FEW_ROWS, LARGEST_BODY, MOST_RECOMPUTED, MOST_VALUES, STALLS_FROM, TRIVIAL,
+    WORTH_A_TABLE, WORTH_SHARING,
+};
 use smallvec::SmallVec;
 use std::collections::BinaryHeap;
 
-/// How many times over a nest may compute a value, at shifted indices, before it is stored.
-const MOST_RECOMPUTED: i64 = 8;
-/// The cost that a broadcast must repeat for each element before a table is cheaper.
-const WORTH_A_TABLE: i64 = 40;
-/// Fewer values than this, one for each row, do not fill the vectors of a table.
-const FEW_ROWS: i64 = 32;
-/// A row is long enough to hide a wait if it has this many elements for each unit of its cost.
-const ELEMENTS_PER_STALL: i64 = 24;
-/// The cost of a division. What is cheaper makes no row wait.
-const STALLS_FROM: i64 = 5;
-/// The cost of one body. Register allocation is not linear beyond.
-const LARGEST_BODY: u32 = 12_000;
-/// The values of one body. Each may need a place on the stack.
-pub const MOST_VALUES: usize = 4096;
-/// A value up to this cost adds less to a body than a pass of its own would take.
-const TRIVIAL: u32 = 4;
 /// The room that a trace starts with, which is also what it counts as in planning steps.
 const USUAL_VISITS: usize = 32;
 
@@ -145,10 +133,7 @@ fn reason_to_store<'a>(
             cost * ELEMENTS_PER_STALL >= row && cost >= STALLS_FROM
         }
         Some((0, &row)) => cost >= WORTH_A_TABLE / 2 + row / 2 && space.len() > row,
-        _ => {
-            cost >= i64::from(super::WORTH_SHARING)
-                && cost.saturating_mul(repeats - 1) >= WORTH_A_TABLE
-        }
+        _ => cost >= i64::from(WORTH_SHARING) && cost.saturating_mul(repeats - 1) >= WORTH_A_TABLE,
     };
     worth_it.then_some(Reason::Table)
 }

@@ -202,8 +202,8 @@ impl<'b> Int<'b> {
         Float(self)
     }
 
-    /// An `i32` as the nearest `f32`.
-    pub fn to_f32(self) -> Float<'b> {
+    /// A signed integer as the nearest float of its width.
+    pub fn to_float(self) -> Float<'b> {
         Float(self.unary(Unary::IntToFloat))
     }
 

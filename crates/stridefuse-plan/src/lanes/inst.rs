@@ -1,7 +1,7 @@
 //! The instructions.
 
 #[cfg(doc)]
-use super::{Class, Element, Leaf};
+use super::{Class, Conversions, Element, Leaf};
 use smallvec::SmallVec;
 
 /// The result of the instruction at this position in [`Leaf::insts`].
@@ -47,10 +47,14 @@ pub enum Unary {
     Ceil,
     /// Toward zero to an integer.
     Trunc,
-    /// `i32` to `f32`.
+    /// A signed integer to the nearest float. For 64 bits it takes [`Conversions::all_integers`].
     IntToFloat,
-    /// `f32` to `i32`, toward zero. The lane is unspecified if that is out of range; nothing traps.
+    /// The reverse, toward zero. The lane is unspecified if that is out of range; nothing traps.
     FloatToInt,
+    /// [`Self::IntToFloat`] for an unsigned integer. Only with [`Conversions::all_integers`].
+    UnsignedToFloat,
+    /// [`Self::FloatToInt`] for an unsigned integer. Only with [`Conversions::all_integers`].
+    FloatToUnsigned,
     /// `f32` to `f64`.
     Promote,
     /// `f64` to `f32`.
@@ -61,8 +65,13 @@ pub enum Unary {
     ZeroExtend,
     /// The low 32 of 64 bits.
     Narrow,
-    /// An `f32` rounded to binary16, as an `f32`. Only where [`Element::F16`] is.
+    /// An `f32` rounded to binary16, as an `f32`. Only with [`Conversions::f16`].
     RoundToHalf,
+    /// An `f32` rounded to bfloat16, as an [`Element::U16`]. The lane is unspecified for a
+    /// subnormal. Only with [`Conversions::bf16`].
+    ToBf16,
+    /// The mask of the `f32` lanes that [`Self::ToBf16`] cannot take. Only beside that.
+    IsSubnormal,
 }
 
 impl Unary {
@@ -70,9 +79,9 @@ impl Unary {
     pub const fn widths(self) -> Option<(Width, Width)> {
         match self {
             Self::Sqrt | Self::Nearest | Self::Floor | Self::Ceil | Self::Trunc => None,
-            Self::IntToFloat | Self::FloatToInt | Self::RoundToHalf => {
-                Some((Width::W32, Width::W32))
-            }
+            Self::IntToFloat | Self::FloatToInt => None,
+            Self::UnsignedToFloat | Self::FloatToUnsigned => None,
+            Self::RoundToHalf | Self::ToBf16 | Self::IsSubnormal => Some((Width::W32, Width::W32)),
             Self::Promote | Self::SignExtend | Self::ZeroExtend => Some((Width::W32, Width::W64)),
             Self::Demote | Self::Narrow => Some((Width::W64, Width::W32)),
         }

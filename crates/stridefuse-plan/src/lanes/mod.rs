@@ -27,6 +27,7 @@
 
 mod access;
 mod builder;
+mod conversions;
 mod inst;
 mod print;
 mod prune;
@@ -34,10 +35,11 @@ mod verify;
 
 pub use access::{Access, Class, Element};
 pub use builder::{Builder, Float, Int, Lane, Mask, Splat};
+pub use conversions::Conversions;
 pub use inst::{Binary, Fused, Inst, Shift, Unary, Value, Width};
 
-/// The bytes of accumulators that a [`Fold`] has on every machine.
-pub const FOLD_BYTES: usize = 128;
+#[cfg(doc)]
+use crate::order::FOLD_BYTES;
 
 /// Writes each lane's element. Its access is never `Splat` or `EveryOther`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

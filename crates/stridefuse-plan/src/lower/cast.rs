@@ -1,8 +1,7 @@
 //! Casts. Each rounds once, and those to integers saturate.
 
-use super::half::Halves;
 use super::{int, width};
-use crate::lanes::{Float, Int, Lane, Mask, Unary, Width};
+use crate::lanes::{Conversions, Float, Int, Lane, Mask, Unary, Width};
 use stridefuse_ir::DType;
 
 /// Between 2^52 and 2^53 an `f64` counts in ones, so adding this puts an integer in the low bits.
@@ -10,7 +9,7 @@ const INTEGER_CARRIER: f64 = (3u64 << 51) as f64;
 const TWO_TO_32: f64 = (1u64 << 32) as f64;
 
 /// `x`, of the carrier dtype `from`, as a `to`.
-pub fn cast(x: Int, from: DType, to: DType, halves: Halves) -> Int {
+pub fn cast(x: Int, from: DType, to: DType, conversions: Conversions) -> Int {
     let is_half = matches!(to, DType::F16 | DType::BF16);
     match (from, to) {
         (_, DType::Bool) if from.is_float() => x.as_float().ne(0.0).bits(),
@@ -26,22 +25,25 @@ pub fn cast(x: Int, from: DType, to: DType, halves: Halves) -> Int {
         _ if to.is_float() => {
             let float = match from {
                 DType::F32 | DType::F64 => x.as_float(),
-                DType::I32 if to == DType::F32 => x.to_f32(),
-                _ if from.size() < 4 => x.to_f32(),
-                _ if from.size() == 4 => small_to_f64(widen(x, from)),
-                _ if to == DType::F64 => wide_to_f64(x, from),
-                _ => wide_to_f64(fit_53_bits(x, from), from),
+                DType::I32 if to == DType::F32 => x.to_float(),
+                DType::U32 if to == DType::F32 && conversions.all_integers => {
+                    x.unary(Unary::UnsignedToFloat).as_float()
+                }
+                _ if from.size() < 4 => x.to_float(),
+                _ if from.size() == 4 => conversions.small_to_f64(widen(x, from)),
+                _ if to == DType::F64 => conversions.wide_to_f64(x, from),
+                _ => conversions.wide_to_f64(fit_53_bits(x, from), from),
             };
             match float.width() {
                 _ if !is_half => float.resize(width(to)).bits(),
-                Width::W32 => halves.round(to, float).bits(),
+                Width::W32 => conversions.round(to, float).bits(),
                 // 13 significant bits are two more than either type has, and exact in an `f32`.
-                Width::W64 => halves
+                Width::W64 => conversions
                     .round(to, round_to_odd(float.bits(), 40).as_float().resize(Width::W32))
                     .bits(),
             }
         }
-        _ if from.is_float() => saturate(x.as_float(), to),
+        _ if from.is_float() => conversions.saturate(x.as_float(), to),
         _ if to.size() == 8 => widen(x, from),
         _ => int::wrap(x.resize(Width::W32), to),
     }
@@ -64,37 +66,62 @@ fn fit_53_bits(x: Int, from: DType) -> Int {
     excess.eq(0).select(x, round_to_odd(x, 11))
 }
 
-/// A 64-bit integer below 2^51 in magnitude, as an `f64`.
-pub fn small_to_f64(x: Int) -> Float {
-    (x + INTEGER_CARRIER.to_bits() as i64).as_float() - INTEGER_CARRIER
+impl Conversions {
+    /// A 64-bit integer below 2^51 in magnitude, as an `f64`.
+    pub(super) fn small_to_f64(self, x: Int) -> Float {
+        if self.all_integers {
+            return x.to_float();
+        }
+        (x + INTEGER_CARRIER.to_bits() as i64).as_float() - INTEGER_CARRIER
+    }
+
+    /// An `f64` below 2^51 in magnitude, toward zero to a 64-bit integer.
+    pub(super) fn small_from_f64(self, x: Float) -> Int {
+        if self.all_integers {
+            return x.bits().unary(Unary::FloatToInt);
+        }
+        whole_from_f64(x.unary(Unary::Trunc))
+    }
+
+    fn wide_to_f64(self, x: Int, from: DType) -> Float {
+        match (from, self.all_integers) {
+            (DType::I64, true) => x.to_float(),
+            (_, true) => x.unary(Unary::UnsignedToFloat).as_float(),
+            (_, false) => {
+                let high = if from == DType::I64 { x.sar(32) } else { x >> 32 };
+                self.small_to_f64(high) * TWO_TO_32 + self.small_to_f64(x & 0xffff_ffff)
+            }
+        }
+    }
+
+    fn saturate(self, x: Float, to: DType) -> Int {
+        let (low, high) = to.integer_range().expect("an integer dtype");
+        let in_f32 = x.width() == Width::W32
+            && (to.size() < 4 || to == DType::I32 || to == DType::U32 && self.all_integers);
+        let x = if in_f32 { x } else { x.resize(Width::W64) };
+        // The highest float that is in range. Where it is below `high`, all above it saturate.
+        let beyond = (high + 1) as f64;
+        let top = if in_f32 { f64::from((beyond as f32).next_down()) } else { beyond.next_down() };
+        let clamped = x.eq(x).keep(x).max_or(low as f64).min_or(top);
+        let whole = if !in_f32 && to.size() < 8 {
+            self.small_from_f64(clamped).resize(Width::W32)
+        } else if in_f32 || self.all_integers {
+            let is_unsigned = matches!(to, DType::U32 | DType::U64);
+            clamped.bits().unary(if is_unsigned {
+                Unary::FloatToUnsigned
+            } else {
+                Unary::FloatToInt
+            })
+        } else {
+            let whole = clamped.unary(Unary::Trunc);
+            let upper = (whole * TWO_TO_32.recip()).unary(Unary::Floor);
+            (whole_from_f64(upper) << 32) + whole_from_f64(whole - upper * TWO_TO_32)
+        };
+        if top as i128 == high { whole } else { x.gt(top).select(whole.like(high as i64), whole) }
+    }
 }
 
 /// A whole `f64` below 2^51 in magnitude, as a 64-bit integer.
-pub fn small_from_f64(x: Float) -> Int {
+fn whole_from_f64(x: Float) -> Int {
     (x + INTEGER_CARRIER).bits() - INTEGER_CARRIER.to_bits() as i64
-}
-
-fn wide_to_f64(x: Int, from: DType) -> Float {
-    let high = if from == DType::I64 { x.sar(32) } else { x >> 32 };
-    small_to_f64(high) * TWO_TO_32 + small_to_f64(x & 0xffff_ffff)
-}
-
-fn saturate(x: Float, to: DType) -> Int {
-    let (low, high) = to.integer_range().expect("an integer dtype");
-    let in_f32 = x.width() == Width::W32 && (to.size() < 4 || to == DType::I32);
-    let x = if in_f32 { x } else { x.resize(Width::W64) };
-    // The highest float that is in range. Where it is below `high`, anything above it saturates.
-    let beyond = (high + 1) as f64;
-    let top = if in_f32 { f64::from((beyond as f32).next_down()) } else { beyond.next_down() };
-    let clamped = x.eq(x).keep(x).max_or(low as f64).min_or(top);
-    let whole = if in_f32 {
-        clamped.bits().unary(Unary::FloatToInt)
-    } else if to.size() < 8 {
-        small_from_f64(clamped.unary(Unary::Trunc)).resize(Width::W32)
-    } else {
-        let whole = clamped.unary(Unary::Trunc);
-        let upper = (whole * TWO_TO_32.recip()).unary(Unary::Floor);
-        (small_from_f64(upper) << 32) + small_from_f64(whole - upper * TWO_TO_32)
-    };
-    if top as i128 == high { whole } else { x.gt(top).select(whole.like(high as i64), whole) }
 }

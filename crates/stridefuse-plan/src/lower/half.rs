@@ -1,6 +1,6 @@
 //! Conversions between `f32` and the two 16-bit floats.
 
-use crate::lanes::{Element, Float, Int, Lane, Unary};
+use crate::lanes::{Conversions, Element, Float, Int, Lane, Mask, Unary};
 use stridefuse_ir::DType;
 
 const F32_EXPONENT: i64 = 0x7f80_0000;
@@ -9,23 +9,17 @@ const EXTRA_BITS: u32 = 13;
 /// The `f32` exponent field of 2^-14, the least normal binary16.
 const LEAST_NORMAL: i64 = 113;
 
-/// How a back end deals with binary16.
-#[derive(Clone, Copy)]
-pub struct Halves {
-    pub in_hardware: bool,
-}
-
-impl Halves {
+impl Conversions {
     /// Sign extension puts the sign bit where an `f32` has it.
-    pub fn f16_element(self) -> Element {
-        if self.in_hardware { Element::F16 } else { Element::I16 }
+    pub(super) fn f16_element(self) -> Element {
+        if self.f16 { Element::F16 } else { Element::I16 }
     }
 
     /// The value of a loaded element.
-    pub fn decode(self, dtype: DType, bits: Int) -> Float {
+    pub(super) fn decode(self, dtype: DType, bits: Int) -> Float {
         match dtype {
             DType::BF16 => (bits << 16).as_float(),
-            _ if self.in_hardware => bits.as_float(),
+            _ if self.f16 => bits.as_float(),
             _ => {
                 // The product moves the exponent's bias, and normalises subnormals.
                 let finite = ((bits << EXTRA_BITS) & 0x8fff_e000).as_float() * 2f64.powi(112);
@@ -36,14 +30,13 @@ impl Halves {
     }
 
     /// The element to store for `x`, rounded to nearest with ties to even.
-    pub fn encode(self, dtype: DType, x: Float) -> Int {
+    pub(super) fn encode(self, dtype: DType, x: Float) -> Int {
         let bits = x.bits();
         match dtype {
-            DType::BF16 => {
-                let is_even = (bits & 0x1_0000).eq(0).bits();
-                ((bits + 0x8000 + is_even) | x.is_nan().bits()) >> 16
-            }
-            _ if self.in_hardware => bits,
+            DType::BF16 if self.bf16 => Mask::from_bits(bits.unary(Unary::IsSubnormal))
+                .rarely(rounded_bf16(x) >> 16, bits.unary(Unary::ToBf16)),
+            DType::BF16 => rounded_bf16(x) >> 16,
+            _ if self.f16 => bits,
             _ => {
                 // Adding a power of two whose last bit is binary16's last bit does the rounding, and
                 // leaves the mantissa in the low bits. 65536 comes out as infinity.
@@ -59,11 +52,18 @@ impl Halves {
     }
 
     /// `x` rounded to `dtype`, as an `f32`.
-    pub fn round(self, dtype: DType, x: Float) -> Float {
-        if dtype == DType::F16 && self.in_hardware {
-            x.unary(Unary::RoundToHalf)
-        } else {
-            self.decode(dtype, self.encode(dtype, x))
+    pub(super) fn round(self, dtype: DType, x: Float) -> Float {
+        match dtype {
+            DType::BF16 => (rounded_bf16(x) & -0x1_0000).as_float(),
+            _ if self.f16 => x.unary(Unary::RoundToHalf),
+            _ => self.decode(dtype, self.encode(dtype, x)),
         }
     }
+}
+
+/// Bits whose upper half is the nearest bfloat16. Adding half of its last place rounds a tie up,
+/// so one less is added where the last bit is even already: 0x3f80_8000 gives 0x3f80_ffff.
+fn rounded_bf16(x: Float) -> Int {
+    let is_even = (x.bits() & 0x1_0000).eq(0).bits();
+    (x.bits() + 0x8000 + is_even) | x.is_nan().bits()
 }

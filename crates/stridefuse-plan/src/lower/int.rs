@@ -1,7 +1,6 @@
 //! Integer ops. They wrap at the dtype's own width, and never trap.
 
-use super::cast::{small_from_f64, small_to_f64};
-use crate::lanes::{Int, Lane, Mask, Unary, Width};
+use crate::lanes::{Conversions, Int, Lane, Mask, Unary, Width};
 use stridefuse_ir::DType;
 use stridefuse_ir::op::{BinaryOp, UnaryOp};
 
@@ -40,14 +39,21 @@ pub fn unary(op: UnaryOp, x: Int, dtype: DType) -> Int {
     }
 }
 
-pub fn binary<'b>(op: BinaryOp, a: Int<'b>, b: Int<'b>, dtype: DType) -> Int<'b> {
+pub fn binary<'b>(
+    op: BinaryOp,
+    a: Int<'b>,
+    b: Int<'b>,
+    dtype: DType,
+    conversions: Conversions,
+) -> Int<'b> {
+    let divide = |floor| divide(a, b, dtype, floor, conversions);
     let ordered = |x| signed_order(x, dtype);
     match op {
         BinaryOp::Add => wrap(a + b, dtype),
         BinaryOp::Sub => wrap(a - b, dtype),
         BinaryOp::Mul => wrap(a * b, dtype),
-        BinaryOp::Div | BinaryOp::FloorDiv => divide(a, b, dtype, op == BinaryOp::FloorDiv).0,
-        BinaryOp::Rem | BinaryOp::Mod => divide(a, b, dtype, op == BinaryOp::Mod).1,
+        BinaryOp::Div | BinaryOp::FloorDiv => divide(op == BinaryOp::FloorDiv).0,
+        BinaryOp::Rem | BinaryOp::Mod => divide(op == BinaryOp::Mod).1,
         BinaryOp::Pow => power(a, b, dtype),
         BinaryOp::Min => ordered(ordered(a).min(ordered(b))),
         BinaryOp::Max => ordered(ordered(a).max(ordered(b))),
@@ -87,7 +93,13 @@ fn shift<'b>(op: BinaryOp, x: Int<'b>, count: Int<'b>, dtype: DType) -> Int<'b> 
 }
 
 /// The quotient and the remainder, both 0 where `b` is.
-fn divide<'b>(a: Int<'b>, b: Int<'b>, dtype: DType, floor: bool) -> (Int<'b>, Int<'b>) {
+fn divide<'b>(
+    a: Int<'b>,
+    b: Int<'b>,
+    dtype: DType,
+    floor: bool,
+    conversions: Conversions,
+) -> (Int<'b>, Int<'b>) {
     let negate_where =
         |x: Int<'b>, fill: Int<'b>| if dtype.is_signed_integer() { (x ^ fill) - fill } else { x };
     let (sign_a, sign_b, by_zero) = (sign_fill(a, dtype), sign_fill(b, dtype), b.eq(0).bits());
@@ -96,11 +108,10 @@ fn divide<'b>(a: Int<'b>, b: Int<'b>, dtype: DType, floor: bool) -> (Int<'b>, In
     let magnitude = match dtype.size() {
         8 => dividend.unsigned_div(divisor),
         4 => {
-            let float = |x: Int<'b>| small_to_f64(x.unary(Unary::ZeroExtend));
-            small_from_f64((float(dividend) / float(divisor)).unary(Unary::Trunc))
-                .resize(Width::W32)
+            let float = |x: Int<'b>| conversions.small_to_f64(x.unary(Unary::ZeroExtend));
+            conversions.small_from_f64(float(dividend) / float(divisor)).resize(Width::W32)
         }
-        _ => (dividend.to_f32() / divisor.to_f32()).bits().unary(Unary::FloatToInt),
+        _ => (dividend.to_float() / divisor.to_float()).bits().unary(Unary::FloatToInt),
     };
     let mut quotient = negate_where(magnitude, sign_a ^ sign_b);
     let mut remainder = a - quotient * b;

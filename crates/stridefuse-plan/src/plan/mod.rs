@@ -8,6 +8,7 @@ mod verify;
 pub use print::Listing;
 
 use crate::body::Body;
+use crate::tuning::Machine;
 use smallvec::SmallVec;
 use stridefuse_ir::{DType, Layout, NodeId};
 
@@ -15,8 +16,10 @@ use stridefuse_ir::{DType, Layout, NodeId};
 pub type BufferId = usize;
 
 /// What one call does, for given shapes and strides.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Plan {
+    /// What it is for.
+    pub machine: Machine,
     /// Every buffer. The ports come first.
     pub buffers: Vec<Buffer>,
     /// The contents of [`Home::Constants`].

@@ -6,10 +6,8 @@ use crate::fuse;
 use crate::group::Axis;
 use crate::lanes::Class;
 use crate::plan::{Buffer, Home, Loop, Nest, Operand};
+use crate::tuning::SHORTEST_VECTOR_LOOP;
 use smallvec::SmallVec;
-
-/// A loop shorter than this is not worth vectorizing while another is longer.
-const SHORTEST_VECTOR_LOOP: i64 = 8;
 
 /// One number for each access.
 type PerAccess = SmallVec<[i64; 8]>;
@@ -146,7 +144,7 @@ impl Loops {
         let long = self
             .levels
             .iter()
-            .position(|level| fits(level) && level.length() >= SHORTEST_VECTOR_LOOP);
+            .position(|level| fits(level) && level.length() >= SHORTEST_VECTOR_LOOP as i64);
         match long.or_else(|| self.levels.iter().position(fits)) {
             Some(chosen) => self.levels[..=chosen].rotate_right(1),
             None => {

@@ -2,15 +2,13 @@
 
 use crate::group::Kernel;
 use crate::plan::Buffer;
+use crate::tuning::LINE_BYTES;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-/// A cache line.
-const ALIGNMENT: i64 = 64;
-
 /// The room that `buffer` takes, so that the next one is aligned too.
 pub fn padded_bytes(buffer: &Buffer) -> i64 {
-    (buffer.len * buffer.dtype.size() as i64 + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT
+    (buffer.len * buffer.dtype.size() as i64 + LINE_BYTES - 1) / LINE_BYTES * LINE_BYTES
 }
 
 /// Sets the start of each temporary, and returns the size of the block.

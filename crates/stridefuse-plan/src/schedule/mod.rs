@@ -13,15 +13,12 @@ use crate::plan::{Buffer, Home, Plan, Step, Sweep, TileAxis};
 use loops::Loops;
 use rustc_hash::FxHashMap;
 
-/// What one thread gets through in a nanosecond, roughly: bytes of cache, and lane operations.
-const BYTES_PER_NANOSECOND: f64 = 64.0;
-const OPERATIONS_PER_NANOSECOND: f64 = 64.0;
-
 /// The plan that runs `kernels`.
 pub fn schedule(flow: Flow, kernels: Vec<Kernel>) -> Plan {
-    let Flow { mut buffers, constants, checks, .. } = flow;
+    let Flow { mut buffers, constants, checks, machine, .. } = flow;
     let temporary_bytes = memory::place_temporaries(&kernels, &mut buffers);
-    let mut plan = Plan { buffers, constants, temporary_bytes, ..Plan::default() };
+    let mut plan =
+        Plan { machine, buffers, constants, steps: Vec::new(), temporary_bytes, scratch_bytes: 0 };
 
     // Indices that are computed are checked right after their kernel, and the others first of all.
     let (mut steps, mut waiting) = (Vec::new(), FxHashMap::<_, Vec<_>>::default());
@@ -39,7 +36,7 @@ pub fn schedule(flow: Flow, kernels: Vec<Kernel>) -> Plan {
         let sweeps = if apart {
             kernel.nests.into_iter().rev().map(|nest| lone_sweep(nest, &mut plan)).collect()
         } else {
-            let cuts = tile::choose(&kernel, &plan.buffers);
+            let cuts = tile::choose(&kernel, &plan.buffers, &plan.machine);
             vec![sweep(kernel, &cuts, &mut plan)]
         };
         steps.push(Step::Kernel(sweeps));
@@ -52,7 +49,7 @@ fn lone_sweep(nest: fuse::Nest, plan: &mut Plan) -> Sweep {
     let nest = loops::simplify(nest, &plan.buffers);
     let (kernel, cuts) = transpose::stage(nest, &mut plan.buffers).unwrap_or_else(|nest| {
         let kernel = Kernel { axes: Axis::all_of(&nest), nests: vec![*nest], scratch: Vec::new() };
-        let cuts = tile::choose(&kernel, &plan.buffers);
+        let cuts = tile::choose(&kernel, &plan.buffers, &plan.machine);
         (kernel, cuts)
     });
     sweep(kernel, &cuts, plan)
@@ -63,8 +60,7 @@ fn sweep(kernel: Kernel, cuts: &[(Axis, i64)], plan: &mut Plan) -> Sweep {
     let bytes = kernel.nests.iter().map(|nest| nest.bytes(&plan.buffers)).fold(0.0, f64::max);
     let nanoseconds = kernel.nests.iter().map(|nest| {
         let operations = nest.space.len() as f64 * f64::from(nest.body.cost());
-        (nest.bytes(&plan.buffers) / BYTES_PER_NANOSECOND)
-            .max(operations / OPERATIONS_PER_NANOSECOND)
+        plan.machine.nanoseconds(nest.bytes(&plan.buffers), operations)
     });
     let nanoseconds = nanoseconds.sum();
 
@@ -123,6 +119,6 @@ fn sweep(kernel: Kernel, cuts: &[(Axis, i64)], plan: &mut Plan) -> Sweep {
             .collect(),
         nanoseconds,
     };
-    traffic::add_hints(&mut sweep, bytes);
+    traffic::add_hints(&mut sweep, bytes, &plan.machine);
     sweep
 }

@@ -3,27 +3,14 @@
 use super::loops::lead;
 use crate::group::{Axis, Kernel};
 use crate::plan::Buffer;
-
-/// The bytes of a tile that several nests pass over in turn, which should stay in the L1 cache.
-const SHARED_TILE_BYTES: f64 = 32.0 * 1024.0;
-/// The bytes of a lone nest's tile. It need only be small enough to share out among threads.
-const LONE_TILE_BYTES: f64 = 256.0 * 1024.0;
-/// A tile takes at least this much of contiguous memory, so that prefetching can get going.
-const SHORTEST_RUN_BYTES: i64 = 2048;
-/// A broadcast operand larger than this does not stay in cache by itself.
-const LARGE_TABLE_BYTES: f64 = 64.0 * 1024.0;
-/// A tile takes this many rows at most of an operand whose rows are a page or more apart.
-const MOST_SCATTERED_ROWS: f64 = 32.0;
-const PAGE_BYTES: i64 = 4096;
-/// Long tiles are a multiple of this, so that only the last one has a vector tail.
-const TILE_MULTIPLE: u64 = 64;
+use crate::tuning::{MOST_SCATTERED_ROWS, Machine, PAGE_BYTES, SHORTEST_RUN_BYTES, TILE_MULTIPLE};
 
 /// An axis and its tile length.
 pub type Cut = (Axis, i64);
 
 /// The axes to cut. The one that changes fastest is first.
-pub fn choose(kernel: &Kernel, buffers: &[Buffer]) -> Vec<Cut> {
-    let budget = if kernel.nests.len() == 1 { LONE_TILE_BYTES } else { SHARED_TILE_BYTES };
+pub fn choose(kernel: &Kernel, buffers: &[Buffer], machine: &Machine) -> Vec<Cut> {
+    let budget = machine.tile_bytes(kernel.nests.len());
     let bytes = kernel.nests.iter().map(|nest| nest.bytes(buffers)).fold(1.0, f64::max);
     if bytes <= budget {
         return Vec::new();
@@ -76,7 +63,9 @@ pub fn choose(kernel: &Kernel, buffers: &[Buffer]) -> Vec<Cut> {
             let still = nest.accesses.iter().filter(|access| {
                 access.reach.is_none() && axis.stride(number, &access.position) == 0
             });
-            still.into_iter().any(|access| nest.footprint(access, buffers) > LARGE_TABLE_BYTES)
+            still
+                .into_iter()
+                .any(|access| nest.footprint(access, buffers) > machine.large_table_bytes())
         })
     };
     cuts.sort_by_key(|(axis, _)| !reuses_a_table(axis));

@@ -2,32 +2,19 @@
 
 use crate::lanes::{Class, Prefetch};
 use crate::plan::{Home, Nest, Operand, Sweep};
-
-/// From this many bytes, a sweep waits for memory.
-const PREFETCH_FROM_BYTES: f64 = (2 << 20) as f64;
-/// From this many bytes, no cache would still hold an output by the time that it is read.
-const STREAM_FROM_BYTES: f64 = (64 << 20) as f64;
-/// An operand smaller than this is a table that stays in cache.
-const LARGE_OPERAND_BYTES: usize = 384 << 10;
-/// How far a loop fetches ahead of its own accesses, all together. More would evict what they use.
-const AHEAD_BYTES: usize = 2048;
-const LEAST_AHEAD_BYTES: usize = 256;
-/// A shorter run would leave cache lines half written.
-const SHORTEST_STREAM_BYTES: usize = 4096;
-/// The further pointers that one nest takes on.
-const MOST_HINTS: usize = 4;
+use crate::tuning::{AHEAD_BYTES, LEAST_AHEAD_BYTES, MOST_HINTS, Machine, SHORTEST_STREAM_BYTES};
 
 /// Adds prefetches and streaming stores to a sweep that moves this many `bytes`.
-pub fn add_hints(sweep: &mut Sweep, bytes: f64) {
-    if bytes < PREFETCH_FROM_BYTES {
+pub fn add_hints(sweep: &mut Sweep, bytes: f64, machine: &Machine) {
+    if bytes < machine.prefetch_from_bytes() {
         return;
     }
     let large: Vec<(usize, usize)> = (0..sweep.nests.len())
         .flat_map(|nest| (0..sweep.nests[nest].operands.len()).map(move |access| (nest, access)))
-        .filter(|&(nest, access)| is_large(sweep, &sweep.nests[nest], access))
+        .filter(|&(nest, access)| is_large(sweep, &sweep.nests[nest], access, machine))
         .collect();
-    let streams =
-        bytes >= STREAM_FROM_BYTES && matches!(&sweep.nests[..], [nest] if can_stream(sweep, nest));
+    let streams = bytes >= machine.stream_from_bytes()
+        && matches!(&sweep.nests[..], [nest] if can_stream(sweep, nest));
     sweep.nests[0].body.streams = streams;
 
     // Nests that share rows take turns at memory and at arithmetic. For the two to overlap, the
@@ -71,13 +58,13 @@ fn iterations(sweep: &Sweep, nest: &Nest) -> usize {
     nest.loops.iter().map(|each| sweep.length(each)).product()
 }
 
-fn is_large(sweep: &Sweep, nest: &Nest, access: usize) -> bool {
+fn is_large(sweep: &Sweep, nest: &Nest, access: usize, machine: &Machine) -> bool {
     let (operand, (dtype, class)) = (&nest.operands[access], nest.body.accesses[access]);
     !nest.body.transposes
         && matches!(operand.home, Home::Port(_) | Home::Temporaries)
         && class.stride().is_some_and(|stride| stride != 0)
         && operand.reach == 0
-        && sweep.elements(nest, access) * dtype.size() >= LARGE_OPERAND_BYTES
+        && sweep.elements(nest, access) * dtype.size() >= machine.large_operand_bytes()
 }
 
 fn can_stream(sweep: &Sweep, nest: &Nest) -> bool {

@@ -9,15 +9,9 @@ use crate::body::{Body, Slot, Term};
 use crate::fuse::{Access, Nest};
 use crate::group::{Axis, Kernel};
 use crate::plan::{Buffer, Home, Reason};
-
-/// A tile's extent along the input's fast axis and along the output's, in bytes.
-const TILE_BYTES: [i64; 2] = [256, 2048];
-/// Both extents must be at least this, or blocks would be mostly edge.
-const SHORTEST_SIDE: i64 = 16;
-/// Added to each row of scratch, so that its rows do not all fall into one cache set.
-const PADDING_BYTES: i64 = 64;
-/// More would push the tile out of the L2 cache.
-const MOST_INPUTS: usize = 3;
+use crate::tuning::{
+    LINE_BYTES, MOST_TRANSPOSED_INPUTS, SHORTEST_TRANSPOSED_SIDE, TRANSPOSED_TILE_BYTES,
+};
 
 /// The kernel and the cuts that run the simplified `nest` with transposing copies, or the nest again
 /// if it needs none.
@@ -25,13 +19,14 @@ pub fn stage(mut nest: Nest, buffers: &mut Vec<Buffer>) -> Result<(Kernel, Vec<C
     let extents = nest.space.extents.clone();
     let fast_loop = |access: &Access| {
         let strides = &access.position.strides;
-        let is_far = strides.first().is_some_and(|stride| stride.abs() >= SHORTEST_SIDE)
-            && extents[0] >= SHORTEST_SIDE;
+        let is_far = strides.first().is_some_and(|stride| stride.abs() >= SHORTEST_TRANSPOSED_SIDE)
+            && extents[0] >= SHORTEST_TRANSPOSED_SIDE;
         let is_plain = !access.is_store
             && access.reach.is_none()
             && buffers[access.buffer].home != Home::Nowhere;
-        (0..extents.len())
-            .find(|&at| is_far && is_plain && strides[at] == 1 && extents[at] >= SHORTEST_SIDE)
+        (0..extents.len()).find(|&at| {
+            is_far && is_plain && strides[at] == 1 && extents[at] >= SHORTEST_TRANSPOSED_SIDE
+        })
     };
     let Some(across) =
         nest.accesses.iter().find_map(fast_loop).filter(|_| nest.space.fold.is_none())
@@ -40,7 +35,7 @@ pub fn stage(mut nest: Nest, buffers: &mut Vec<Buffer>) -> Result<(Kernel, Vec<C
     };
     let staged: Vec<usize> = (0..nest.accesses.len())
         .filter(|&access| fast_loop(&nest.accesses[access]) == Some(across))
-        .take(MOST_INPUTS)
+        .take(MOST_TRANSPOSED_INPUTS)
         .collect();
 
     let size = staged
@@ -49,14 +44,15 @@ pub fn stage(mut nest: Nest, buffers: &mut Vec<Buffer>) -> Result<(Kernel, Vec<C
         .max()
         .unwrap_or(1) as i64;
     let mut tiles = PerLoop::from_elem(1, extents.len());
-    tiles[across] = extents[across].min(TILE_BYTES[0] / size);
-    tiles[0] = extents[0].min(TILE_BYTES[1] / size);
+    tiles[across] = extents[across].min(TRANSPOSED_TILE_BYTES[0] / size);
+    tiles[0] = extents[0].min(TRANSPOSED_TILE_BYTES[1] / size);
 
     let (mut copies, mut scratch) = (Vec::new(), Vec::new());
     for access in staged {
         let source = nest.accesses[access].clone();
         let Buffer { dtype, node, .. } = buffers[source.buffer];
-        let pitch = tiles[0] + PADDING_BYTES / dtype.size() as i64;
+        // One line more, so that the rows do not all fall into one cache set.
+        let pitch = tiles[0] + LINE_BYTES / dtype.size() as i64;
         let mut position = Affine { offset: 0, strides: PerLoop::from_elem(0, extents.len()) };
         (position.strides[0], position.strides[across]) = (1, pitch);
         let tile = Access { buffer: buffers.len(), position, reach: None, is_store: false };

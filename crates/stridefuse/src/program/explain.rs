@@ -1,14 +1,16 @@
 //! Each stage of compilation, as text.
 
 use super::interface::Interface;
-use super::jit::{backend_error, lower};
+use super::jit::{backend_error, lower, machine};
 use crate::runtime::Call;
-use crate::{Backend, Program, Result, View, ViewMut};
+use crate::{Backend, Layout, Program, Result, View, ViewMut};
 use std::fmt;
-use stridefuse_codegen::{self as codegen, Emitter};
+use stridefuse_codegen::{self as codegen, Emitter, Extensions, Isa};
+use stridefuse_ir::Extents;
 use stridefuse_ir::layout::row_major;
 use stridefuse_plan::lanes::Leaf;
 use stridefuse_plan::plan::{Listing, Nest, Plan};
+use stridefuse_plan::ports::Port;
 
 /// One form that a graph takes on its way to machine code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -60,6 +62,8 @@ pub enum Target {
     X86_64V3,
     /// aarch64 Linux.
     Aarch64,
+    /// x86-64 Linux with AVX-512 F, VL, BW and DQ, and no extension of those.
+    X86_64V4,
 }
 
 /// How a program runs one call. It prints as [`Stage::Plan`]. The text is for people and
@@ -80,6 +84,9 @@ pub enum Target {
 #[derive(Debug)]
 pub struct Explanation {
     program: Program,
+    /// The shape of each node and the layout of each port, to plan for another target.
+    shapes: Vec<Extents>,
+    layouts: Vec<Layout>,
     plan: Plan,
 }
 
@@ -89,12 +96,11 @@ impl Program {
     /// # Errors
     /// As for [`Self::shapes`].
     pub fn explain(&self, dims: &[(&str, usize)]) -> Result<Explanation> {
-        let interface @ Interface { graph, ports, .. } = &self.0.interface;
+        let interface = &self.0.interface;
         let shapes = interface.resolve_dims(dims)?;
-        let layouts: Vec<_> =
-            ports.iter().map(|port| row_major(&shapes[port.node.index()])).collect();
-        let plan = stridefuse_plan::plan(graph, &shapes, ports, &Vec::from_iter(&layouts))?;
-        Ok(Explanation { program: self.clone(), plan })
+        let layout = |port: &Port| row_major(&shapes[port.node.index()]);
+        let layouts = interface.ports.iter().map(layout).collect();
+        Explanation::new(self, shapes, layouts, self.backend().emitter())
     }
 
     /// Explains the call on these tensors, without running it.
@@ -102,12 +108,26 @@ impl Program {
     /// # Errors
     /// If a tensor does not fit its [`Port`](crate::Port).
     pub fn explain_call(&self, inputs: &[View], targets: &[ViewMut]) -> Result<Explanation> {
-        let plan = self.0.interface.plan(Call { inputs, targets })?;
-        Ok(Explanation { program: self.clone(), plan })
+        let call = Call { inputs, targets };
+        let (_, shapes) = self.0.interface.resolve_call(call)?;
+        let layouts = call.tensors().map(|(_, layout)| layout.clone()).collect();
+        Explanation::new(self, shapes, layouts, self.backend().emitter())
     }
 }
 
 impl Explanation {
+    fn new(
+        program: &Program,
+        shapes: Vec<Extents>,
+        layouts: Vec<Layout>,
+        emitter: Emitter,
+    ) -> Result<Self> {
+        let Interface { graph, ports, .. } = &program.0.interface;
+        let borrowed = Vec::from_iter(&layouts);
+        let plan = stridefuse_plan::plan(graph, &shapes, ports, &borrowed, machine(emitter))?;
+        Ok(Self { program: program.clone(), shapes, layouts, plan })
+    }
+
     /// The number of passes over memory.
     pub fn kernels(&self) -> usize {
         self.plan.kernels().count()
@@ -136,30 +156,42 @@ impl Explanation {
         self.stage_for(stage, Target::Host)
     }
 
-    /// One stage, for `target`. A program compiled for [`Backend::Cranelift`] is shown through
-    /// Cranelift, and any other through the fastest back end that the target has.
+    /// One stage, for `target`. It is shown through the back end that the program asked for if the
+    /// target has that, and else through the fastest that it has.
     ///
     /// # Errors
     /// If this build cannot make code for the target.
     pub fn stage_for(&self, stage: Stage, target: Target) -> Result<String> {
-        let (backend, target) = match target {
-            Target::Host => (Backend::Auto.resolve()?, codegen::Target::Host),
-            Target::X86_64V3 => (Backend::Avx2, codegen::Target::X86_64V3),
-            Target::Aarch64 => (Backend::Cranelift, codegen::Target::Aarch64),
+        let requested = self.program.0.requested;
+        let emitter = match (target, requested) {
+            (_, Backend::Cranelift) | (Target::Aarch64, _) => Emitter::Cranelift,
+            (_, Backend::Avx2) | (Target::X86_64V3, _) => Emitter::X86(Isa::Avx2),
+            (Target::X86_64V4, _) => Emitter::X86(Isa::Avx512(Extensions::default())),
+            (Target::Host, _) => requested.emitter(),
         };
-        let backend = if self.program.0.requested == Backend::Cranelift || stage == Stage::Clif {
-            Backend::Cranelift
-        } else {
-            backend
+        let target = match target {
+            Target::Host => codegen::Target::Host,
+            Target::X86_64V3 => codegen::Target::X86_64V3,
+            Target::X86_64V4 => codegen::Target::X86_64V4,
+            Target::Aarch64 => codegen::Target::Aarch64,
         };
+        if machine(emitter) == self.plan.machine {
+            return self.show(stage, emitter, target);
+        }
+        Self::new(&self.program, self.shapes.clone(), self.layouts.clone(), emitter)?
+            .show(stage, emitter, target)
+    }
+
+    fn show(&self, stage: Stage, emitter: Emitter, target: codegen::Target) -> Result<String> {
         match stage {
             Stage::Graph => Ok(self.program.0.interface.graph.to_string()),
-            Stage::Plan => Ok(fmt::from_fn(|f| self.write_plan(f, backend)).to_string()),
+            Stage::Plan => Ok(fmt::from_fn(|f| self.write_plan(f, emitter)).to_string()),
             Stage::Dot => Ok(fmt::from_fn(|f| self.listing().write_dot(f)).to_string()),
-            Stage::Lanes => self.each_leaf(backend, |leaf, _| Ok(leaf.to_string())),
-            Stage::Clif => self
-                .each_leaf(backend, |leaf, _| codegen::clif(leaf, target).map_err(backend_error)),
-            Stage::Asm => self.each_leaf(backend, |leaf, emitter| {
+            Stage::Lanes => self.each_leaf(emitter, |leaf, _| Ok(leaf.to_string())),
+            Stage::Clif => self.each_leaf(Emitter::Cranelift, |leaf, _| {
+                codegen::clif(leaf, target).map_err(backend_error)
+            }),
+            Stage::Asm => self.each_leaf(emitter, |leaf, emitter| {
                 codegen::assembly(emitter, leaf, target).map_err(backend_error)
             }),
         }
@@ -169,18 +201,18 @@ impl Explanation {
         self.program.0.interface.listing(&self.plan)
     }
 
-    fn write_plan(&self, f: &mut fmt::Formatter<'_>, backend: Backend) -> fmt::Result {
+    fn write_plan(&self, f: &mut fmt::Formatter<'_>, emitter: Emitter) -> fmt::Result {
         let note = |nest: &Nest| {
-            lower(&nest.body, backend)
+            lower(&nest.body, emitter)
                 .2
-                .map(|reason| format!("Cranelift takes it, as {backend} declines: {reason}"))
+                .map(|reason| format!("Cranelift takes it, as {emitter} declines: {reason}"))
         };
         self.listing().write(f, &note)
     }
 
     fn each_leaf(
         &self,
-        backend: Backend,
+        emitter: Emitter,
         show: impl Fn(&Leaf, Emitter) -> Result<String>,
     ) -> Result<String> {
         let listing = self.listing();
@@ -188,7 +220,7 @@ impl Explanation {
             if nest.body.transposes {
                 return Ok(format!("; nest {number} is the built-in transposing copy\n"));
             }
-            let (leaf, emitter, _) = lower(&nest.body, backend);
+            let (leaf, emitter, _) = lower(&nest.body, emitter);
             let names = nest.operands.iter().enumerate().map(|(access, operand)| {
                 format!("a{access} = {}", listing.buffer_name(operand.buffer))
             });
@@ -204,6 +236,6 @@ impl Explanation {
 
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.write_plan(f, self.program.backend())
+        self.write_plan(f, self.program.backend().emitter())
     }
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use stridefuse_ir::{Bindings, Dim, Extents, Graph, List, Op};
 use stridefuse_plan::plan::{Listing, Plan};
 use stridefuse_plan::ports::{self, Direction};
+use stridefuse_plan::tuning::Machine;
 
 /// One tensor of a call.
 #[derive(Clone, Debug)]
@@ -173,10 +174,10 @@ impl Interface {
     }
 
     /// The plan of a call, which is checked first.
-    pub fn plan(&self, call: Call) -> Result<Plan> {
+    pub fn plan(&self, call: Call, machine: Machine) -> Result<Plan> {
         let (_, shapes) = self.resolve_call(call)?;
         let layouts: SmallVec<[_; 8]> = call.tensors().map(|(_, layout)| layout).collect();
-        stridefuse_plan::plan(&self.graph, &shapes, &self.ports, &layouts)
+        stridefuse_plan::plan(&self.graph, &shapes, &self.ports, &layouts, machine)
     }
 
     /// A plan, with the names of this graph.

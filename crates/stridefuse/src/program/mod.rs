@@ -87,7 +87,7 @@ impl Program {
             requested: options.backend,
             threads: if options.threads == 0 { usize::MAX } else { options.threads },
             keep_layout: options.keep_layout,
-            jit: Jit::new(backend),
+            jit: Jit::new(backend.emitter()),
         })))
     }
 

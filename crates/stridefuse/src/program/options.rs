@@ -2,7 +2,7 @@
 
 use crate::{Error, ErrorKind, Result};
 use std::fmt;
-use stridefuse_codegen::Emitter;
+use stridefuse_codegen::{Emitter, Isa};
 
 /// What runs a program. All JIT back ends give the same bits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -18,7 +18,8 @@ pub enum Backend {
     /// 256-bit vectors on x86-64 with AVX2, FMA and F16C. Cranelift takes the loops that it
     /// declines, and `explain` says which.
     Avx2,
-    /// Reserved. This version has no AVX-512 back end, and refuses it.
+    /// 512-bit vectors on x86-64 with AVX-512 F, VL, BW and DQ. It takes the same loops as
+    /// [`Self::Avx2`].
     Avx512,
 }
 
@@ -48,17 +49,32 @@ impl Backend {
     }
 
     pub(super) fn resolve(self) -> Result<Self> {
-        let refuse = |found: &str| {
-            Err(Error::new(ErrorKind::Backend, "a back end that can run here", found)
-                .with_help("`auto` picks the fastest that can"))
-        };
-        match self {
-            Self::Auto => Self::Avx2.resolve().or(Ok(Self::Cranelift)),
-            Self::Avx2 if !Emitter::Avx2.is_supported() => {
-                refuse("avx2, on a CPU that lacks AVX2, FMA or F16C")
+        let lacks = match self {
+            Self::Auto => {
+                return Ok([Self::Avx512, Self::Avx2]
+                    .into_iter()
+                    .find(|wide| wide.emitter().is_supported())
+                    .unwrap_or(Self::Cranelift));
             }
-            Self::Avx512 => refuse("avx512, which this version of stridefuse does not have"),
-            other => Ok(other),
+            Self::Interpreter | Self::Cranelift => return Ok(self),
+            _ if self.emitter().is_supported() => return Ok(self),
+            Self::Avx2 => "AVX2, FMA or F16C",
+            Self::Avx512 => "AVX-512 F, VL, BW or DQ",
+        };
+        let found = format_args!("{self}, on a CPU that lacks {lacks}");
+        Err(Error::new(ErrorKind::Backend, "a back end that can run here", found)
+            .with_help("`auto` picks the fastest that can"))
+    }
+
+    /// What makes its code on this machine. The interpreter is explained as the fastest JIT is.
+    pub(super) fn emitter(self) -> Emitter {
+        match self {
+            Self::Auto | Self::Interpreter => {
+                Self::Auto.resolve().map_or(Emitter::Cranelift, Self::emitter)
+            }
+            Self::Cranelift => Emitter::Cranelift,
+            Self::Avx2 => Emitter::X86(Isa::Avx2),
+            Self::Avx512 => Emitter::X86(Isa::host_avx512()),
         }
     }
 }

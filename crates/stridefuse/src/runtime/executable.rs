@@ -45,7 +45,7 @@ impl Executable {
         for sweep in plan.kernels().flatten() {
             for nest in &sweep.nests {
                 let code = (!nest.body.transposes).then(|| compile(&plan, nest)).transpose()?;
-                launches.push(Launch::new(sweep, nest, code));
+                launches.push(Launch::new(sweep, nest, code, plan.machine.vector_bytes));
             }
         }
         let most_operands = plan.nests().map(|nest| nest.operands.len()).max().unwrap_or(0);

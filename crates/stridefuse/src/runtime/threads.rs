@@ -6,9 +6,8 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 use stridefuse_plan::plan::Sweep;
+use stridefuse_plan::tuning::NANOSECONDS_PER_THREAD;
 
-/// The work that pays for waking one more thread.
-const NANOSECONDS_PER_THREAD: f64 = 30_000.0;
 /// How long the caller polls for the last tiles before it sleeps.
 const MOST_POLLS: usize = 200;
 

@@ -73,10 +73,10 @@ fn steps(operand: &Operand, counts: &Counts) -> Steps {
 }
 
 impl Launch {
-    /// `code` is `None` for a transposing copy.
-    pub fn new(sweep: &Sweep, nest: &Nest, code: Option<Arc<Code>>) -> Self {
+    /// `code` is `None` for a transposing copy, which uses vectors of up to `vector_bytes`.
+    pub fn new(sweep: &Sweep, nest: &Nest, code: Option<Arc<Code>>, vector_bytes: usize) -> Self {
         let entry = code.as_ref().map_or_else(
-            || super::transpose::entry(nest.body.accesses[0].0.size()),
+            || super::transpose::entry(nest.body.accesses[0].0.size(), vector_bytes),
             |code| code.entry(),
         );
         let counts = counts(nest, |axis| sweep.axes[axis].tile);

@@ -16,7 +16,14 @@ fn assert_refused(graph: &str, fault: &str, spoil: impl FnOnce(&mut Plan)) {
     let graph = text::parse(graph).unwrap();
     let (ports, shapes) = (ports(&graph), graph.resolve(&Bindings::default()).unwrap());
     let layouts: Vec<_> = ports.iter().map(|port| row_major(&shapes[port.node.index()])).collect();
-    let mut plan = crate::plan(&graph, &shapes, &ports, &Vec::from_iter(&layouts)).unwrap();
+    let mut plan = crate::plan(
+        &graph,
+        &shapes,
+        &ports,
+        &Vec::from_iter(&layouts),
+        crate::tuning::Machine::with_vectors(32),
+    )
+    .unwrap();
     let tensors: Vec<_> = ports.iter().map(|port| graph[port.node].dtype).zip(&layouts).collect();
     assert_eq!(plan.verify(&ports, &tensors), Ok(()));
     spoil(&mut plan);

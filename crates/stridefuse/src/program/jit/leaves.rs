@@ -1,6 +1,6 @@
 //! The machine code of loop bodies.
 
-use crate::{Backend, Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 use stridefuse_codegen::{Code, CodegenError, Emitter};
@@ -10,10 +10,9 @@ use stridefuse_plan::lanes::Leaf;
 /// Code that no plan uses any more is kept until there are this many bodies.
 const SPARE_LEAVES: usize = 256;
 
-/// A body's Lanes, the emitter that takes them, and why the back end's own declined, if it did.
-pub fn lower(body: &Body, backend: Backend) -> (Leaf, Emitter, Option<&'static str>) {
-    let lower = |emitter: Emitter| stridefuse_plan::lower(body, emitter.converts_f16());
-    let emitter = if backend == Backend::Avx2 { Emitter::Avx2 } else { Emitter::Cranelift };
+/// A body's Lanes, the emitter that takes them, and why the one asked declined, if it did.
+pub fn lower(body: &Body, emitter: Emitter) -> (Leaf, Emitter, Option<&'static str>) {
+    let lower = |emitter: Emitter| stridefuse_plan::lower(body, emitter.conversions());
     let leaf = lower(emitter);
     match emitter.declines(&leaf) {
         None => (leaf, emitter, None),
@@ -44,7 +43,7 @@ impl Leaves {
     pub fn code(
         &mut self,
         body: &Body,
-        backend: Backend,
+        emitter: Emitter,
         name: impl FnOnce() -> String,
     ) -> Result<Arc<Code>> {
         if let Some(code) = self.code.get(body) {
@@ -54,7 +53,7 @@ impl Leaves {
             self.code.retain(|_, code| Arc::strong_count(code) > 1);
             self.in_use = self.code.len();
         }
-        let (leaf, emitter, _) = lower(body, backend);
+        let (leaf, emitter, _) = lower(body, emitter);
         let code = Arc::new(Code::compile(emitter, &leaf, &name()).map_err(backend_error)?);
         self.code.insert(body.clone(), code.clone());
         self.made += 1;

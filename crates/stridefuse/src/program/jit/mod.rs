@@ -6,11 +6,13 @@ mod lru;
 pub(super) use leaves::{backend_error, lower};
 
 use super::interface::Interface;
+use crate::Result;
 use crate::runtime::{Call, Executable, Workspace};
-use crate::{Backend, Result};
 use leaves::Leaves;
 use lru::Lru;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use stridefuse_codegen::Emitter;
+use stridefuse_plan::tuning::Machine;
 
 /// A program keeps this many plans, or fewer if they would take more memory than this.
 const CACHED_PLANS: usize = 256;
@@ -28,7 +30,7 @@ pub struct Stats {
 
 /// No lock is held while a kernel runs, and none is held while another is taken.
 pub(super) struct Jit {
-    backend: Backend,
+    emitter: Emitter,
     warm: Mutex<Warm>,
     leaves: Mutex<Leaves>,
 }
@@ -40,15 +42,20 @@ struct Warm {
     idle: Vec<Workspace>,
 }
 
+/// What plans for this emitter are made for.
+pub(super) fn machine(emitter: Emitter) -> Machine {
+    Machine::with_vectors(emitter.vector_bytes())
+}
+
 /// A panic elsewhere leaves a cache as valid as it was.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Jit {
-    pub fn new(backend: Backend) -> Self {
+    pub fn new(emitter: Emitter) -> Self {
         let warm = Warm { plans: Lru::new(CACHED_PLAN_BYTES), made: 0, idle: Vec::new() };
-        Self { backend, warm: Mutex::new(warm), leaves: Mutex::default() }
+        Self { emitter, warm: Mutex::new(warm), leaves: Mutex::default() }
     }
 
     pub fn stats(&self) -> Stats {
@@ -91,9 +98,14 @@ impl Jit {
 
     #[cold]
     fn make(&self, interface: &Interface, call: Call) -> Result<Executable> {
-        Executable::new(call, interface.plan(call)?, &interface.ports, |plan, nest| {
-            let name = || interface.listing(plan).symbol(nest);
-            lock(&self.leaves).code(&nest.body, self.backend, name)
-        })
+        Executable::new(
+            call,
+            interface.plan(call, machine(self.emitter))?,
+            &interface.ports,
+            |plan, nest| {
+                let name = || interface.listing(plan).symbol(nest);
+                lock(&self.leaves).code(&nest.body, self.emitter, name)
+            },
+        )
     }
 }

@@ -1,0 +1,91 @@
+//! Which lanes of a masked step lie within the row.
+//!
+//! Each lane belongs to one element of the step, and is in use if that element's number is below
+//! what remains of the row. So every mask is one comparison with a constant. With 3 elements left:
+//!
+//! ```text
+//! class        the element that each lane of a load belongs to    mask
+//! unit         0 1 2 3 4 5 6 7                                    1 1 1 0 0 0 0 0
+//! reversed     7 6 5 4 3 2 1 0                                    0 0 0 0 0 1 1 1
+//! paired       0 0 1 1 2 2 3 3                                    1 1 1 1 1 1 0 0
+//! every other  0 1 1 2 2 3 3 4   (a gap goes with what follows)   1 1 1 1 1 0 0 0
+//! ```
+
+use stridefuse_plan::lanes::{Binary, Class, Element, Unary, Width};
+
+use super::{Machine, Scalar, Step, Vectorizer};
+
+/// The masks of one step, each of which is made once.
+pub(super) struct Masks<R> {
+    /// What remains of the row, in 32-bit and in 64-bit lanes.
+    remaining: [R; 2],
+    made: Vec<(Width, Vec<u64>, R)>,
+}
+
+impl<R: Copy> Masks<R> {
+    pub fn new<M: Machine<Reg = R>>(machine: &mut M, step: Step) -> Self {
+        let wide = machine.splat(Width::W64, Scalar::Remaining);
+        let narrow = if step.fast {
+            machine.splat(Width::W32, Scalar::Remaining)
+        } else {
+            // The full step also runs in the middle of a row, whose rest may not fit 32 bits.
+            let lanes = machine.constant(Width::W64, &[step.lanes as u64]);
+            let bounded = machine.binary(Binary::SMin, Width::W64, wide, lanes);
+            machine.narrow(Unary::Narrow, [bounded; 2])
+        };
+        Self { remaining: [narrow, wide], made: Vec::new() }
+    }
+}
+
+impl<M: Machine> Vectorizer<'_, M> {
+    /// The mask for a register of memory that starts `from` elements past the access's pointer.
+    pub(super) fn memory_mask(
+        &mut self,
+        machine: &mut M,
+        class: Class,
+        element: Element,
+        from: isize,
+    ) -> Option<M::Reg> {
+        let (width, lanes) = (element.width(), self.lanes_per_register(element.width()));
+        let masks = self.masks.as_mut()?;
+        let owner = |place: isize| match class {
+            Class::Reversed => -place,
+            Class::Paired => place / 2,
+            Class::EveryOther => (place + 1) / 2,
+            _ => place,
+        };
+        let owners: Vec<u64> = (from..).take(lanes).map(|place| owner(place) as u64).collect();
+        if let Some(made) = masks.made.iter().find(|made| (made.0, &made.1) == (width, &owners)) {
+            return Some(made.2);
+        }
+        let numbers = machine.constant(width, &owners);
+        let remaining = masks.remaining[usize::from(width == Width::W64)];
+        let mask = machine.binary(Binary::SGt, width, remaining, numbers);
+        masks.made.push((width, owners, mask));
+        Some(mask)
+    }
+
+    /// The mask for the register of a value at this position in the step.
+    pub(super) fn row_mask(
+        &mut self,
+        machine: &mut M,
+        width: Width,
+        position: usize,
+    ) -> Option<M::Reg> {
+        let element = if width == Width::W32 { Element::B32 } else { Element::B64 };
+        let from = position * self.lanes_per_register(width);
+        self.memory_mask(machine, Class::Unit, element, from as isize)
+    }
+
+    /// `mask`, without the lanes that are past the end of the row.
+    pub(super) fn within_row(
+        &mut self,
+        machine: &mut M,
+        width: Width,
+        position: usize,
+        mask: M::Reg,
+    ) -> M::Reg {
+        let row = self.row_mask(machine, width, position);
+        row.map_or(mask, |row| machine.binary(Binary::And, width, mask, row))
+    }
+}

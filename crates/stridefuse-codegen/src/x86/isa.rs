@@ -1,0 +1,128 @@
+//! What sets one x86 vector instruction set apart from another.
+
+use iced_x86::{Code, Register};
+
+use crate::vectorize::Capabilities;
+
+/// What a CPU has beyond AVX-512 F, VL, BW and DQ. Each is detected by itself.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Extensions {
+    /// AVX512_BF16, which rounds to bfloat16.
+    pub bf16: bool,
+}
+
+/// An instruction set that the emitter writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Isa {
+    /// 256-bit vectors, with FMA and F16C.
+    Avx2,
+    /// 512-bit vectors, with F, VL, BW and DQ.
+    Avx512(Extensions),
+}
+
+impl Isa {
+    /// AVX-512 with the extensions that this machine has.
+    pub fn host_avx512() -> Self {
+        Self::Avx512(Extensions { bf16: detected!("avx512bf16") })
+    }
+
+    /// Whether this machine can run it.
+    pub fn is_supported(self) -> bool {
+        match self {
+            Self::Avx2 => detected!("avx2", "fma", "f16c"),
+            Self::Avx512(Extensions { bf16 }) => {
+                Self::Avx2.is_supported()
+                    && detected!("avx512f", "avx512vl", "avx512bw", "avx512dq")
+                    && (!bf16 || detected!("avx512bf16"))
+            }
+        }
+    }
+
+    /// Whether it has the EVEX encoding, and with that 32 registers, mask registers, constants that
+    /// are broadcast from memory, and most instructions for 64-bit lanes too.
+    pub(crate) fn is_evex(self) -> bool {
+        self != Self::Avx2
+    }
+
+    /// Its widest register.
+    pub(super) fn size(self) -> Size {
+        if self.is_evex() { Size::Zmm } else { Size::Ymm }
+    }
+
+    pub(crate) fn capabilities(self) -> Capabilities {
+        let (registers, masks) = (if self.is_evex() { 32 } else { 16 }, self.is_evex());
+        Capabilities { registers, bytes: self.size().bytes(), masks, streams: true }
+    }
+}
+
+/// Whether this machine has all of these x86 features.
+macro_rules! detected {
+    ($($feature:tt),+) => {{
+        #[cfg(target_arch = "x86_64")]
+        let has_all = $(is_x86_feature_detected!($feature))&&+;
+        #[cfg(not(target_arch = "x86_64"))]
+        let has_all = false;
+        has_all
+    }};
+}
+use detected;
+
+/// Which register an operand names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Size {
+    /// A mask register, with one bit for each lane.
+    Mask,
+    Xmm,
+    Ymm,
+    Zmm,
+}
+
+impl Size {
+    /// The smallest vector register that holds this many bytes.
+    pub fn holding(bytes: usize) -> Self {
+        match bytes {
+            ..=16 => Self::Xmm,
+            17..=32 => Self::Ymm,
+            _ => Self::Zmm,
+        }
+    }
+
+    pub fn bytes(self) -> usize {
+        8 << self as usize
+    }
+
+    pub fn half(self) -> Self {
+        Self::holding(self.bytes() / 2)
+    }
+
+    pub fn register(self, number: usize) -> Register {
+        [Register::K0, Register::XMM0, Register::YMM0, Register::ZMM0][self as usize]
+            + number as u32
+    }
+}
+
+/// One instruction in each encoding that has it.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Opcode {
+    pub vex: Code,
+    pub evex: Code,
+    /// Whether those are the widest of several forms, for ymm and for zmm.
+    pub scales: bool,
+}
+
+impl Opcode {
+    /// The form for an instruction whose widest operand has this `size`.
+    pub fn form(self, isa: Isa, size: Size) -> Code {
+        let widest = if isa.is_evex() { self.evex } else { self.vex };
+        debug_assert_ne!(widest, Code::INVALID, "{self:?} is not in {isa:?}");
+        if !self.scales {
+            return widest;
+        }
+        // iced numbers an instruction's forms from narrow to wide. Its encoder checks each operand
+        // against the form, so another numbering could not go unnoticed.
+        let narrower = isa.size() as usize - size as usize;
+        let code = Code::try_from(widest as usize - narrower).unwrap_or(Code::INVALID);
+        debug_assert_eq!(code.mnemonic(), widest.mnemonic());
+        code
+    }
+}

@@ -1,0 +1,32 @@
+//! The instructions that only some back ends have.
+
+use super::{Element, Inst, Leaf, Unary, Width};
+
+/// What a back end converts in hardware. For the rest, lowering writes plain arithmetic that gives
+/// the same bits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Conversions {
+    /// Between `f32` and binary16.
+    pub f16: bool,
+    /// From `f32` to bfloat16.
+    pub bf16: bool,
+    /// Between floats and integers that are unsigned or have 64 bits.
+    pub all_integers: bool,
+}
+
+impl Conversions {
+    /// Whether the leaf needs no others.
+    pub fn cover(self, leaf: &Leaf) -> bool {
+        let has = |&(inst, width): &(Inst, Width)| match inst {
+            Inst::Unary(Unary::RoundToHalf, _) => self.f16,
+            Inst::Unary(Unary::ToBf16 | Unary::IsSubnormal, _) => self.bf16,
+            Inst::Unary(Unary::UnsignedToFloat | Unary::FloatToUnsigned, _) => self.all_integers,
+            Inst::Unary(Unary::IntToFloat | Unary::FloatToInt, _) => {
+                width == Width::W32 || self.all_integers
+            }
+            _ => true,
+        };
+        leaf.insts.iter().all(has)
+            && (self.f16 || leaf.accesses.iter().all(|access| access.element != Element::F16))
+    }
+}

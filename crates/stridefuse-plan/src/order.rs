@@ -1,0 +1,16 @@
+//! The order of a sum. **These numbers decide the bits of released results, and never change.**
+//!
+//! A float sum has [`FOLD_BYTES`] of accumulators, which is 32 for `f32`. Element `k` joins
+//! accumulator `k % 32`. Then the upper half of the accumulators joins the lower half, until one is
+//! left. An axis longer than [`LONGEST_RUN`] is first summed in blocks of [`BLOCK`], and the blocks'
+//! sums are summed in the same way: 1,100 elements give the sums of 512, 512 and 76, and then the
+//! sum of those three.
+//!
+//! What may be tuned freely is in `tuning`.
+
+/// The bytes of accumulators that a sum has, on every machine.
+pub const FOLD_BYTES: usize = 128;
+/// The most elements that are summed without blocks.
+pub const LONGEST_RUN: usize = 1024;
+/// The elements in a block.
+pub const BLOCK: usize = 512;

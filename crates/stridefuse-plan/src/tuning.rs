@@ -1,0 +1,188 @@
+//! Every cost and threshold of the planner. None changes a bit of any result: those that do are in
+//! [`order`](crate::order).
+//!
+//! A *cost* counts vector instructions on 32-bit lanes, for one vector of elements.
+
+use crate::body::Calc;
+use stridefuse_ir::DType;
+use stridefuse_ir::op::{BinaryOp, UnaryOp};
+
+/// What the planner knows of the machine that a plan is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Machine {
+    /// The bytes in the back end's widest vector.
+    pub vector_bytes: usize,
+    /// The data cache nearest to a core.
+    pub first_cache_bytes: usize,
+    /// The next one, which a core still has to itself.
+    pub second_cache_bytes: usize,
+    /// The one that cores share.
+    pub last_cache_bytes: usize,
+}
+
+impl Machine {
+    /// A machine with these vectors, and caches that most have at least. They are not detected, so
+    /// that a graph has the same plan wherever the back end is the same.
+    pub const fn with_vectors(vector_bytes: usize) -> Self {
+        Self {
+            vector_bytes,
+            first_cache_bytes: 32 << 10,
+            second_cache_bytes: 512 << 10,
+            last_cache_bytes: 32 << 20,
+        }
+    }
+}
+
+// The machine's constants.
+
+pub(crate) const LINE_BYTES: i64 = 64;
+pub(crate) const PAGE_BYTES: i64 = 4096;
+
+// Costs.
+
+impl Calc {
+    /// The cost on operands of `dtype`.
+    pub fn cost(self, dtype: DType) -> u32 {
+        use {BinaryOp as B, UnaryOp as U};
+        let cost = match self {
+            Self::Unary(U::Neg | U::Abs | U::Not | U::Sign | U::Relu | U::IsNan | U::IsInf)
+            | Self::Unary(U::Round | U::Floor | U::Ceil | U::Trunc) => 1,
+            Self::Unary(U::Sqrt | U::Recip | U::Rsqrt) | Self::Binary(B::Div) => 5,
+            Self::Unary(U::Exp | U::Exp2) => 15,
+            Self::Unary(_) | Self::Binary(B::Rem | B::Mod | B::FloorDiv | B::Atan2) => 30,
+            Self::Binary(B::Pow) => 100,
+            Self::Cast(_) | Self::Rank | Self::Unrank => 2,
+            _ => 1,
+        };
+        if dtype.size() == 8 { 2 * cost } else { cost }
+    }
+}
+
+/// Past this, more cost changes no decision.
+pub(crate) const COST_CEILING: u32 = 1000;
+
+impl Machine {
+    /// Roughly how long one thread takes to move `bytes` of cache while it does `operations`, which
+    /// is elements times their cost.
+    pub(crate) fn nanoseconds(&self, bytes: f64, operations: f64) -> f64 {
+        const BYTES_PER_NANOSECOND: f64 = 64.0;
+        /// Eight instructions of 16 lanes would be 128, which few CPUs reach.
+        const MOST_OPERATIONS: usize = 96;
+        let operations_per_nanosecond = (2 * self.vector_bytes).min(MOST_OPERATIONS);
+        (bytes / BYTES_PER_NANOSECOND).max(operations / operations_per_nanosecond as f64)
+    }
+}
+
+/// The work that pays for waking one more thread.
+pub const NANOSECONDS_PER_THREAD: f64 = 30_000.0;
+
+// The form of a reduction.
+
+/// A maximum needs no blocks to be right. Past this length it takes them for the threads' sake.
+pub(crate) const LONGEST_MAXIMUM: usize = 1 << 16;
+/// An axis up to this length is unrolled, so that another one is vectorized.
+pub(crate) const LONGEST_UNROLLED_AXIS: usize = 4;
+/// A loop shorter than this is not worth vectorizing while another is longer.
+pub(crate) const SHORTEST_VECTOR_LOOP: usize = 8;
+
+// What is materialised.
+
+/// The cost from which a value is stored rather than computed by several passes.
+pub(crate) const WORTH_SHARING: u32 = 12;
+/// How many times over a nest may compute a value, at shifted indices, before it is stored.
+pub(crate) const MOST_RECOMPUTED: i64 = 8;
+/// The cost that a broadcast must repeat for each element before a table is cheaper.
+pub(crate) const WORTH_A_TABLE: i64 = 40;
+/// Fewer values than this, one for each row, do not fill the vectors of a table.
+pub(crate) const FEW_ROWS: i64 = 32;
+/// A row is long enough to hide a wait if it has this many elements for each unit of its cost.
+pub(crate) const ELEMENTS_PER_STALL: i64 = 24;
+/// The cost of a division. What is cheaper makes no row wait.
+pub(crate) const STALLS_FROM: i64 = 5;
+/// A value up to this cost adds less to a body than a pass of its own would take.
+pub(crate) const TRIVIAL: u32 = 4;
+
+// Bounds on a body, and on the work of planning.
+
+/// The cost of one body. Register allocation is not linear beyond.
+pub(crate) const LARGEST_BODY: u32 = 12_000;
+/// The values of one body. Each may need a place on the stack.
+pub(crate) const MOST_VALUES: usize = 4096;
+/// A body holds the value of each of its roots until it has done all its loads, so this bounds the
+/// stack that it needs.
+pub(crate) const MOST_ROOTS: usize = 64;
+/// Any obstacle may cut a pass into this many pieces.
+pub(crate) const FEW_PIECES: usize = 8;
+/// Pieces of equal extents that share a body.
+pub(crate) const MERGED_PIECES: usize = 4;
+/// A concat may go on cutting until tracing has taken this many steps.
+pub(crate) const TRACE_BUDGET: usize = 8192;
+/// The steps, for each primitive, that cuts may take which end in a temporary after all.
+pub(crate) const WASTE_PER_PRIMITIVE: usize = 16;
+/// A load is compared with this many stores to its buffer. With more, it is taken to meet one.
+pub(crate) const MOST_COMPARED: usize = 256;
+/// The nests of one kernel.
+pub(crate) const MOST_NESTS: usize = 48;
+
+// Tiles.
+
+impl Machine {
+    /// The largest row for which running in tiles still beats a pass over memory.
+    pub(crate) fn largest_row_bytes(&self) -> f64 {
+        (self.last_cache_bytes / 8) as f64
+    }
+
+    /// The bytes of a tile. One that several `nests` pass over in turn should stay in the first
+    /// cache. That of a lone nest need only be small enough to share out among threads.
+    pub(crate) fn tile_bytes(&self, nests: usize) -> f64 {
+        (if nests == 1 { self.second_cache_bytes / 2 } else { self.first_cache_bytes }) as f64
+    }
+
+    /// A broadcast operand larger than this does not stay in cache by itself.
+    pub(crate) fn large_table_bytes(&self) -> f64 {
+        (2 * self.first_cache_bytes) as f64
+    }
+}
+
+/// A tile takes at least this much of contiguous memory, so that prefetching can get going.
+pub(crate) const SHORTEST_RUN_BYTES: i64 = 2048;
+/// A tile takes this many rows at most of an operand whose rows are a page or more apart.
+pub(crate) const MOST_SCATTERED_ROWS: f64 = 32.0;
+/// Long tiles are a multiple of this, so that only the last one has a vector tail.
+pub(crate) const TILE_MULTIPLE: u64 = 64;
+
+// Transposing copies.
+
+/// A tile's extent along the input's fast axis and along the output's, in bytes.
+pub(crate) const TRANSPOSED_TILE_BYTES: [i64; 2] = [256, 2048];
+/// Both extents must be at least this, or blocks would be mostly edge.
+pub(crate) const SHORTEST_TRANSPOSED_SIDE: i64 = 16;
+/// More would push the tile out of the second cache.
+pub(crate) const MOST_TRANSPOSED_INPUTS: usize = 3;
+
+// Prefetches and streaming stores.
+
+impl Machine {
+    /// From this many bytes, a sweep waits for memory.
+    pub(crate) fn prefetch_from_bytes(&self) -> f64 {
+        (4 * self.second_cache_bytes) as f64
+    }
+
+    /// From this many bytes, no cache would still hold an output by the time that it is read.
+    pub(crate) fn stream_from_bytes(&self) -> f64 {
+        (2 * self.last_cache_bytes) as f64
+    }
+
+    /// An operand smaller than this is a table that stays in cache.
+    pub(crate) fn large_operand_bytes(&self) -> usize {
+        self.second_cache_bytes / 4 * 3
+    }
+}
+
+/// How far a loop fetches ahead of its own accesses, all together. More would evict what they use.
+pub(crate) const AHEAD_BYTES: usize = 2048;
+pub(crate) const LEAST_AHEAD_BYTES: usize = 256;
+/// A shorter run would leave cache lines half written.
+pub(crate) const SHORTEST_STREAM_BYTES: usize = 4096;
+/// The further pointers that one nest takes on to fetch for others.
+pub(crate) const MOST_HINTS: usize = 4;

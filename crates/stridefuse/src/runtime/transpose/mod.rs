@@ -1,0 +1,155 @@
+//! The transposing copy of one tile. It is the same for every graph, so it is written in Rust, with
+//! the calling convention of generated code.
+
+mod vectors;
+
+use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
+use stridefuse_codegen::Entry;
+use vectors::{Narrowest, PIECE_BYTES, Vector};
+
+/// The copy for elements of this `size`, with vectors of up to `vector_bytes`. Access 0 is the
+/// source, which is contiguous along loop 1, and access 1 is the target, which is contiguous along
+/// loop 0. Loop 2 runs once.
+///
+/// Like generated code, it may only be called on a machine that has such vectors.
+pub fn entry(size: usize, vector_bytes: usize) -> Entry {
+    macro_rules! for_each_size {
+        ($copy:ident, $bytes:literal) => {
+            match size {
+                1 => $copy::<1, $bytes>,
+                2 => $copy::<2, { $bytes / 2 }>,
+                4 => $copy::<4, { $bytes / 4 }>,
+                _ => $copy::<8, { $bytes / 8 }>,
+            }
+        };
+    }
+    match vector_bytes {
+        #[cfg(target_arch = "x86_64")]
+        64 => for_each_size!(copy_64, 64),
+        #[cfg(target_arch = "x86_64")]
+        32 => for_each_size!(copy_32, 32),
+        _ => for_each_size!(copy_16, 16),
+    }
+}
+
+macro_rules! entry_points {
+    ($($(#[$attribute:meta])* $name:ident: $vector:ty;)*) => {$(
+        /// # Safety
+        /// As for generated code: the arguments are valid, and so is every element that they lead to.
+        $(#[$attribute])*
+        unsafe extern "C" fn $name<const SIZE: usize, const SIDE: usize>(
+            pointers: *const usize,
+            steps: *const [isize; 3],
+            counts: *const [usize; 3],
+        ) {
+            // SAFETY: the caller's promise.
+            unsafe { copy::<$vector, SIZE, SIDE>(pointers, steps, counts) }
+        }
+    )*};
+}
+entry_points! {
+    copy_16: Narrowest;
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2")]
+    copy_32: std::arch::x86_64::__m256i;
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx512f,avx512bw")]
+    copy_64: std::arch::x86_64::__m512i;
+}
+
+/// Copies in square blocks of `SIDE` elements, each of whose rows is one vector.
+///
+/// # Safety
+/// As for generated code, and the machine has vectors of the type `V`.
+#[inline(always)]
+unsafe fn copy<V: Vector, const SIZE: usize, const SIDE: usize>(
+    pointers: *const usize,
+    steps: *const [isize; 3],
+    counts: *const [usize; 3],
+) {
+    // SAFETY: the caller passes two pointers, their steps and the counts.
+    let ([from, to], [from_steps, to_steps], [columns, rows, _]) =
+        unsafe { (*pointers.cast::<[usize; 2]>(), *steps.cast::<[[isize; 3]; 2]>(), *counts) };
+    let pitch = to_steps[1] + (columns * SIZE) as isize;
+    let source = |row: usize, column: usize| {
+        with_exposed_provenance::<u8>(
+            (from + row * SIZE).wrapping_add_signed(column as isize * from_steps[0]),
+        )
+    };
+    let target = |row: usize, column: usize| {
+        with_exposed_provenance_mut::<u8>(
+            (to + column * SIZE).wrapping_add_signed(row as isize * pitch),
+        )
+    };
+
+    if rows < SIDE || columns < SIDE {
+        if size_of::<V>() > PIECE_BYTES {
+            // SAFETY: the same call, with narrower vectors.
+            return unsafe { entry(SIZE, size_of::<V>() / 2)(pointers, steps, counts) };
+        }
+        for (row, column) in (0..columns).flat_map(|column| (0..rows).map(move |row| (row, column)))
+        {
+            // SAFETY: both are elements of the tile, and the target is scratch.
+            unsafe { target(row, column).copy_from_nonoverlapping(source(row, column), SIZE) };
+        }
+        return;
+    }
+    // The last block of each side overlaps the one before it.
+    let starts =
+        |count: usize| (0..count.div_ceil(SIDE)).map(move |block| (block * SIDE).min(count - SIDE));
+    for column in starts(columns) {
+        for row in starts(rows) {
+            // SAFETY: the source and the target each have `SIDE` runs of `SIDE` elements of the tile
+            // there, any bits are a vector, and the machine has these vectors.
+            unsafe {
+                let mut block: [V; SIDE] = std::mem::zeroed();
+                for (k, line) in block.iter_mut().enumerate() {
+                    *line = source(row, column + k).cast::<V>().read_unaligned();
+                }
+                for (k, line) in transposed::<V, SIZE, SIDE>(block).into_iter().enumerate() {
+                    target(row + k, column).cast::<V>().write_unaligned(line);
+                }
+            }
+        }
+    }
+}
+
+/// Transposes each square of 16-byte pieces by itself, and then moves those squares as wholes.
+///
+/// Both take perfect shuffles, each of which rotates the bits of an element's index by one. For a
+/// square of 4 by 4, two of them swap the two bits of the row with the two of the column:
+///
+/// ```text
+/// a0 a1 a2 a3     a0 c0 a1 c1     a0 b0 c0 d0
+/// b0 b1 b2 b3     a2 c2 a3 c3     a1 b1 c1 d1
+/// c0 c1 c2 c3     b0 d0 b1 d1     a2 b2 c2 d2
+/// d0 d1 d2 d3     b2 d2 b3 d3     a3 b3 c3 d3
+/// ```
+///
+/// # Safety
+/// The machine has vectors of the type `V`.
+#[inline(always)]
+unsafe fn transposed<V: Vector, const SIZE: usize, const SIDE: usize>(
+    mut block: [V; SIDE],
+) -> [V; SIDE] {
+    // The lines in a small square, and the squares along a side.
+    let (lines, squares) = (PIECE_BYTES / SIZE, size_of::<V>() / PIECE_BYTES);
+    // Closures would not be compiled for these vectors, so the loops are plain.
+    for _ in 0..lines.ilog2() {
+        let before = block;
+        for (k, line) in block.iter_mut().enumerate() {
+            let upper = k / lines * lines + k % lines / 2;
+            // SAFETY: the caller's promise.
+            *line = unsafe { V::zip::<SIZE>(before[upper], before[upper + lines / 2], k % 2) };
+        }
+    }
+    for _ in 0..squares.ilog2() {
+        let before = block;
+        for (k, line) in block.iter_mut().enumerate() {
+            let upper = k / lines * 2 % squares * lines + k % lines;
+            // SAFETY: the caller's promise.
+            *line = unsafe { V::unzip_pieces(before[upper], before[upper + lines], 2 * k / SIDE) };
+        }
+    }
+    block
+}
