@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times stridefuse and its peers, and writes docs/benchmark.md and docs/benchmark.svg.
+"""Times stridefuse and its peers, and writes this CPU's part of docs/benchmark.md.
 
     bench.py                                  everything, set-up included
     bench.py --alone --quick --only softmax   stridefuse alone, in seconds
@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> Results:
         raise BenchError(f"nothing matches `{args.only.pattern}`")
     plan = Plan(
         commands=setup.commands(args.peers, args.python, args.peers_target_dir),
-        rounds=3 if args.quick else 5,
+        rounds=3 if args.quick else 7,
         seconds=0.015 if args.quick else 0.04,
         check=not args.no_check,
     )
@@ -69,10 +69,11 @@ def main() -> None:
         saved.write_text(json.dumps(vars(run(args)), indent=1))
     results = Results(**json.loads(saved.read_text()))
     folder = saved.parent if partial else ROOT / "docs"
-    (folder / "benchmark.md").write_text(report.page(results))
-    (folder / "benchmark.svg").write_text(chart.draw(results))
-    print(report.tables(results))
-    setup.progress(f"wrote {folder / 'benchmark.md'}")
+    page = folder / "benchmark.md"
+    page.write_text(report.page(results, "" if partial else page.read_text()))
+    (folder / report.chart_name(results)).write_text(chart.draw(results))
+    print(report.full_report(results))
+    setup.progress(f"wrote {page}")
 
 
 if __name__ == "__main__":

@@ -33,18 +33,13 @@ pub fn write_floats(path: &str, floats: &[f32]) -> Result<()> {
     Ok(std::fs::write(path, floats.iter().flat_map(|x| x.to_ne_bytes()).collect::<Vec<_>>())?)
 }
 
-pub fn median(mut samples: Vec<f64>) -> f64 {
-    samples.sort_by(f64::total_cmp);
-    samples[samples.len() / 2]
-}
-
 /// The result of `work`, and the microseconds that it took.
 pub fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, f64)> {
     let start = Instant::now();
     work().map(|result| (result, start.elapsed().as_secs_f64() * 1e6))
 }
 
-/// The median microseconds of a call over about `seconds`, the first quarter of which warms up.
+/// The least microseconds of a call over about `seconds`, the first quarter of which warms up.
 /// `driver/python_peers.py` samples in the same way.
 pub fn sample(seconds: f64, mut call: impl FnMut() -> Result<()>) -> Result<f64> {
     const BATCH_MICROSECONDS: f64 = 500.0;
@@ -59,5 +54,5 @@ pub fn sample(seconds: f64, mut call: impl FnMut() -> Result<()>) -> Result<f64>
     while samples.len() < FEWEST_BATCHES || start.elapsed().as_secs_f64() < seconds {
         samples.push(batch(calls)? / f64::from(calls));
     }
-    Ok(median(samples))
+    Ok(samples.into_iter().fold(f64::INFINITY, f64::min))
 }

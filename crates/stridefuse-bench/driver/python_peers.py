@@ -3,7 +3,6 @@
 import ctypes
 import json
 import os
-import statistics
 import sys
 import time
 from collections.abc import Callable
@@ -129,7 +128,7 @@ def sample(seconds: float, call: Call) -> float:
     samples: list[float] = []
     while len(samples) < FEWEST_BATCHES or time.perf_counter() - start < seconds:
         samples.append(batch(call, calls) / calls)
-    return statistics.median(samples) * 1e6
+    return min(samples) * 1e6
 
 
 def load(peer: str, request: dict[str, Any]) -> tuple[Call, dict[str, object]]:
@@ -163,7 +162,7 @@ def main() -> None:
         if request["op"] == "load":
             call, reply = load(peer, request)
         elif request["op"] == "time":
-            reply = {"median_us": sample(request["seconds"], call)}
+            reply = {"least_us": sample(request["seconds"], call)}
         else:
             package = "jax" if peer == "xla" else "torch"
             reply = {"versions": {package: version(package)}}

@@ -1,9 +1,22 @@
-"""The Markdown page."""
+"""The Markdown page, which has a section for each kind of CPU, and the fuller report of a run."""
 
+import re
 from statistics import geometric_mean
 
+from .measure import workloads
 from .results import RIVALS, THREADS, Results
 from .targets import targets
+
+INTRODUCTION = """# Benchmark
+
+Stridefuse against PyTorch, `torch.compile`, XLA, candle and burn. To measure your own CPU, run
+`crates/stridefuse-bench/bench.py`: it writes this page, and keeps the sections of other CPUs.
+Compare times only within one section.
+
+Times are microseconds a call. The speed-up is the fastest peer's time over that of the first back
+end, which is the one that `auto` picks. † marks a time that is mostly Python's dispatch: the call
+takes over half as long on 1/64 of the elements.
+"""
 
 METHOD = """## Method
 
@@ -11,8 +24,8 @@ METHOD = """## Method
   outputs are contiguous.
 - Stridefuse passes `Program::check` on each workload first, and its back ends and thread counts
   must give the same bits. Each peer gets the same inputs, and is held to the interpreter's outputs.
-- Each peer has a process of its own, pinned to the same cores. They take turns for several rounds,
-  and a figure is the median of the rounds' medians. `interp`, the interpreter, is one call.
+- Each peer has a process of its own, pinned to the same cores. Other jobs only ever add time, so
+  all take turns for several rounds, and a figure is the least. `interp`, the interpreter, is one call.
 - On two threads, each library's threads are pinned to a core each, as `OMP_PROC_BIND` would do.
 - Stridefuse is timed through `Program::run`, into outputs that the caller owns. The peers allocate
   theirs, with malloc set to keep freed memory so that they pay no page faults.
@@ -21,9 +34,8 @@ METHOD = """## Method
 - candle and burn-flex are built for the host CPU, and use their fused kernels where they have them.
   On 16-bit inputs they get the better of computing in 16 bits and in f32, though the former is less
   accurate. Everyone else computes in f32.
-- A time to the first result leaves out starting the process, imports and making the inputs.
-- A new length or offset, and the compile beside it, are each a first call less a warm one.
-- The `elements` and `nodes` probes are timed without a check.
+- A time to the first result is in a new process. It leaves out starting the process, imports and
+  making the inputs.
 """
 
 
@@ -64,17 +76,57 @@ def times_section(results: Results, threads: int) -> str:
     if speedups:
         header += ["Fastest peer", "Speed-up"]
         summary = (
-            f" The speed-up is the fastest peer's time over that of `{results.backends[0]}`, and\n"
-            f"its geometric mean is **{geometric_mean(speedups.values()):.2f}×**.\n"
-            "† marks a time that is mostly Python's dispatch: the call takes over half as long on\n"
-            "1/64 of the elements."
+            f"Geometric mean of the speed-ups: **{geometric_mean(speedups.values()):.2f}×**.\n\n"
         )
-    title = f"## {threads} thread{'s' * (threads > 1)}"
-    return f"{title}\n\nMicroseconds a call.{summary}\n\n{table(header, rows, numeric=True)}"
+    title = f"### {threads} thread{'s' * (threads > 1)}"
+    return f"{title}\n\n{summary}{table(header, rows, numeric=True)}"
 
 
-def tables(results: Results) -> str:
-    sections = [times_section(results, threads) for threads in THREADS if results.times]
+def first_result_section(results: Results) -> str:
+    rows = [
+        [workload, figure(ours), figure(xla), f"{xla / ours:.0f}×"]
+        for workload, times in results.probes.get("first_result", {}).items()
+        if (ours := times["ours_ms"]) and (xla := times.get("xla_ms"))
+    ]
+    header = ["Workload", "stridefuse, ms", "xla, ms", "Sooner"]
+    return f"### From graph to first result\n\n{table(header, rows, numeric=True)}" if rows else ""
+
+
+def chart_name(results: Results) -> str:
+    return f"benchmark-{'-'.join(re.findall(r'[a-z0-9]+', results.machine['CPU'].lower()))}.svg"
+
+
+def cpu_section(results: Results) -> str:
+    machine = results.machine
+    versions = ", ".join(f"{name} {version}" for name, version in results.versions.items())
+    parts = [
+        f"## {machine['CPU']}\n",
+        f"{machine['Cores']} cores with {machine['Vectors']}. {versions}.\n",
+        f"![Speed against the fastest peer of each workload]({chart_name(results)})\n",
+        *(times_section(results, threads) for threads in THREADS if results.times),
+        first_result_section(results),
+    ]
+    return "\n".join(filter(None, parts))
+
+
+def workloads_section() -> str:
+    """Each graph's first line is a comment that says what it is."""
+    rows = [[name, text.splitlines()[0].removeprefix("# ")] for name, text in workloads().items()]
+    return f"## Workloads\n\n{table(['Workload', 'What it computes'], rows)}"
+
+
+def page(results: Results, earlier: str) -> str:
+    """This CPU's section first, then those of other CPUs from the `earlier` page."""
+    first, last = [workloads_section(), cpu_section(results)], [METHOD]
+    titles = {section.splitlines()[0] for section in first + last}
+    sections = re.split(r"\n(?=## )", earlier)[1:]
+    kept = [section for section in sections if section.splitlines()[0] not in titles]
+    return "\n".join([INTRODUCTION, *first, *kept, *last])
+
+
+def full_report(results: Results) -> str:
+    """For whoever works on speed: the section, with every target and probe."""
+    sections = [cpu_section(results)]
     if rows := [target.row() for target in targets(results) if target.ratios]:
         sections.append(
             "## Targets\n\nEach row shows every case that misses, or else the worst one.\n\n"
@@ -88,19 +140,8 @@ def tables(results: Results) -> str:
         ]
         sections.append(
             "## Probes\n\nThe figures behind the targets, on one thread. A shape or size is held to "
-            "the first of its probe.\nRoPE's shapes are heads × tokens × head size.\n\n"
-            + table(["Probe", "Case", "Figures"], rows)
+            "the first of its probe.\nRoPE's shapes are heads × tokens × head size. A new length or "
+            "offset, and the compile\nbeside it, are each a first call less a warm one. `elements` "
+            "and `nodes` are not checked.\n\n" + table(["Probe", "Case", "Figures"], rows)
         )
     return "\n".join(sections)
-
-
-def page(results: Results) -> str:
-    versions = ", ".join(f"{name} {version}" for name, version in results.versions.items())
-    machine = table([*results.machine, "Versions"], [[*results.machine.values(), versions]])
-    return (
-        "# Benchmark\n\n"
-        "`crates/stridefuse-bench/bench.py` sets up, measures and writes this page, so do not edit\n"
-        "it by hand. `--help` shows how to run a part. Compare figures only within one run.\n\n"
-        f"{machine}\n![Speed against the fastest peer of each workload](benchmark.svg)\n\n"
-        f"{tables(results)}\n{METHOD}"
-    )

@@ -19,7 +19,7 @@ class Results:
     versions: dict[str, str]
     # The JITs that the machine runs, the default one first.
     backends: list[str]
-    # Median microseconds by workload, then thread count, then back end or peer.
+    # The least microseconds by workload, then thread count, then back end or peer.
     times: dict[str, Figures] = field(default_factory=dict)
     # Microseconds of a Python peer's call on almost no elements, by workload and peer.
     dispatch: Figures = field(default_factory=dict)

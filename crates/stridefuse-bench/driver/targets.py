@@ -8,6 +8,7 @@ from .results import THREADS, Figures, Results
 
 MEMORY_BOUND = ("rope_prefill", "rope_interleaved", "adam", "add_large")
 COMPUTE_BOUND = ("swiglu_prefill", "flip_tanh", "step2_sin", "masked_softmax")
+WIDTH_BOUND = ("gelu", "swiglu_decode", *COMPUTE_BOUND)
 SIXTEEN_BIT = ("rope_f16", "rope_qkv_view", "swiglu_prefill", "add_rmsnorm")
 # A small call runs the same code on one thread and on two, so only noise parts the times.
 NEVER_SLOWER = 0.97
@@ -60,22 +61,28 @@ def over_first(results: Results, kind: str, figure: str) -> dict[str, float]:
 
 def workload_targets(results: Results) -> Iterator[Target]:
     best = results.backends[0]
+    lead = 2.5 if best == "avx512" else 2.0
     for threads in THREADS:
         what = f"Speed against the fastest peer, {threads} thread{'s' * (threads > 1)}"
-        yield Target(what, results.speedups(threads), 2.0, at_least=True, geomean=True)
+        yield Target(what, results.speedups(threads), lead, at_least=True, geomean=True)
         yield Target(f"{what}, each workload", results.speedups(threads), 0.9, at_least=True)
 
     single = {name: times["1"] for name, times in results.times.items()}
     copies = among(quotients(single, best, "copy"), MEMORY_BOUND)
     yield Target(f"Time against `copy`: {', '.join(MEMORY_BOUND)}", copies, 1.25)
 
+    widening = quotients(single, "avx2", "avx512")
+    what = "Speed of AVX-512 against AVX2"
+    yield Target(f"{what}: {', '.join(WIDTH_BOUND)}", among(widening, WIDTH_BOUND), 1.6, True, True)
+    yield Target(f"{what}: never slower, with 5% for noise", widening, 0.95, at_least=True)
+
     f32 = {name: times for name, times in single.items() if name not in SIXTEEN_BIT}
     what = "Cranelift on the f32 workloads"
     yield Target(
         f"{what}, time against AVX2", quotients(f32, "cranelift", "avx2"), 2.2, geomean=True
     )
-    lead = quotients(f32, "candle", "cranelift")
-    yield Target(f"{what}, speed against candle", lead, 1.0, at_least=True, geomean=True)
+    leads = quotients(f32, "candle", "cranelift")
+    yield Target(f"{what}, speed against candle", leads, 1.0, at_least=True, geomean=True)
     narrow = {}
     if {"rope_f16", "rope_prefill"} <= single.keys():
         narrow["rope_f16"] = single["rope_f16"]["cranelift"] / single["rope_prefill"]["cranelift"]

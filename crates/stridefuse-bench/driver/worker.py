@@ -6,7 +6,6 @@ calls. Stridefuse's also takes `check`, `reference`, `compare`, `replan` and `cl
 
 import json
 import os
-import statistics
 import subprocess
 import time
 from collections.abc import Callable, Mapping
@@ -108,17 +107,17 @@ class Worker:
                 os.sched_setaffinity(thread, [cores[index % len(cores)]])
 
     def time(self, **fields: object) -> float:
-        """The median microseconds of a warm call."""
+        """The least microseconds of a warm call."""
         if self.threads > 1:
             self.spread_threads()
         time.sleep(SETTLE_SECONDS)
-        return float(self.ask("time", seconds=self.seconds, **fields)["median_us"])
+        return float(self.ask("time", seconds=self.seconds, **fields)["least_us"])
 
 
 def interleaved(rounds: int, timers: Mapping[Key, Callable[[], float]]) -> dict[Key, float]:
-    """The median of each timer. They take turns, so that a drifting machine treats all alike."""
+    """The least of each timer. They take turns, so that a drifting machine treats all alike."""
     samples: dict[Key, list[float]] = {key: [] for key in timers}
     for number in range(rounds):
         for key in list(timers)[:: -1 if number % 2 else 1]:
             samples[key].append(timers[key]())
-    return {key: statistics.median(values) for key, values in samples.items()}
+    return {key: min(values) for key, values in samples.items()}

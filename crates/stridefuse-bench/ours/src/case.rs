@@ -110,7 +110,7 @@ impl Case {
         Ok(self.program.check(&inputs, &[])?.to_string())
     }
 
-    /// The median microseconds of a warm call.
+    /// The least microseconds of a warm call.
     pub fn time(&mut self, seconds: f64, bound: bool) -> Result<f64> {
         let (inputs, mut targets) = self.tensors.views();
         if bound {

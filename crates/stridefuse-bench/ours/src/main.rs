@@ -35,7 +35,7 @@ fn main() -> Result<()> {
             "check" => json!({ "agreement": cases.get(&id).ok_or_else(unloaded)?.check()? }),
             "time" => {
                 let case = cases.get_mut(&id).ok_or_else(unloaded)?;
-                json!({ "median_us": case.time(number(request, "seconds")?, request["bound"] == true)? })
+                json!({ "least_us": case.time(number(request, "seconds")?, request["bound"] == true)? })
             }
             "clear" => {
                 cases.clear();

@@ -1,7 +1,7 @@
 //! What a new length or offset costs, beside a compile.
 
 use crate::case::{Tensors, compile};
-use crate::protocol::{Result, median, timed};
+use crate::protocol::{Result, timed};
 use serde_json::{Value, json};
 use stridefuse::{Backend, DType};
 
@@ -35,4 +35,10 @@ pub fn measure(graph: &str, vary_length: bool) -> Result<Value> {
         return Err("every step needed new code".into());
     }
     Ok(json!({ "compile_us": median(compiles), "change_us": median(changes).max(0.0) }))
+}
+
+/// Noise moves a difference of two times either way, so the least would flatter it.
+fn median(mut samples: Vec<f64>) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples[samples.len() / 2]
 }

@@ -53,7 +53,7 @@ impl Input {
 /// One way for a peer to compute a workload.
 trait Variant {
     fn outputs(&mut self) -> Result<Vec<Vec<f32>>>;
-    /// The median microseconds of a warm call.
+    /// The least microseconds of a warm call.
     fn time(&mut self, seconds: f64) -> Result<f64>;
 }
 
@@ -94,7 +94,7 @@ fn main() -> Result<()> {
             for variant in &mut variants {
                 best = best.min(variant.time(number(request, "seconds")?)?);
             }
-            Ok(json!({ "median_us": best }))
+            Ok(json!({ "least_us": best }))
         }
         other => Err(format!("no request is called `{other}`").into()),
     })
