@@ -141,7 +141,7 @@ def exponentials(form: Format) -> Iterator[Table]:
         (5, 10),
         leading=(1, 1),
     )
-    yield form.even_tail("coth", lambda x: x * coth(x), "x coth(x)", mpf("0.8"), (4, 9))
+    yield form.even_tail("coth", lambda x: x * coth(x), "x coth(x)", form.pick(0.35, 0.8), (3, 9))
 
 
 def logarithms(form: Format) -> Iterator[Table]:
@@ -190,6 +190,34 @@ def circular(form: Format) -> Iterator[Table]:
     yield form.odd_tail("atan", atan, "atan", mpf(1), (9, 20))
 
 
+def normal_tail(form: Format) -> Iterator[Table]:
+    """What is left of `Φ(-x)` without its exponential, as a continued fraction."""
+    # The exponential is reduced with one word of ln 2, and the fit makes up for the rest.
+    ln2 = rounded(LN2, form.bits)
+    # The true slope is √(π/2). A slightly steeper one halves the error of the short fit.
+    slope = rounded(sqrt(pi / 2) + form.pick(4e-6, 0), form.bits)
+
+    def whole(x: mpf) -> mpf:
+        return 2 ** (-(x**2) / (2 * ln2)) / (2 * ncdf(-x))
+
+    def rest(x: mpf) -> mpf:
+        return whole(x) - slope * x
+
+    degree = int(form.pick(3, 9))
+    tail = fit(
+        lambda x: x / (1 / rest(x) - 1),
+        lambda x: (1 - rest(x)) ** 2 / (x * whole(x)),
+        (ZERO, form.pick(12.6, 39)),
+        form.bits,
+        degree + 1,
+        degree,
+    )
+    doc = "k in `exp(-x²/2) / 2Φ(-x) = k x + S(x) / (S(x) + x P(x))`, for `x >= 0`."
+    yield Table("tail_slope", doc, [slope])
+    yield Table("tail_s", "S in the same.", tail.numerator, tail.error)
+    yield Table("tail_p", "P in the same.", tail.denominator)
+
+
 def gaussian(form: Format) -> Iterator[Table]:
     yield form.polynomial(
         "erf",
@@ -197,34 +225,17 @@ def gaussian(form: Format) -> Iterator[Table]:
         lambda z: erf(sqrt(z)) / sqrt(z) - 1,
         lambda z: sqrt(z) / erf(sqrt(z)),
         (ZERO, mpf(1)),
-        (7, 12),
+        (6, 12),
     )
     yield form.polynomial(
-        "log2_erfc",
-        "`erfc(1 + x) = 2^P(x)` from 0 until `erf` rounds to 1.",
-        lambda x: log(erfc(1 + x), 2),
-        lambda x: erfc(1 + x) * LN2,
-        (ZERO, form.pick(3, 5)),
-        (7, 17),
+        "erfc_root",
+        "`erfc(1.5 + x) = P(x)⁴` from -0.5 until `erf` rounds to 1.",
+        lambda x: erfc(1.5 + x) ** 0.25,
+        lambda x: 4 * erfc(1.5 + x) ** 0.75,
+        (mpf(-0.5), form.pick(2.5, 4.5)),
+        (8, 21),
     )
-
-    def hazard(x: mpf) -> mpf:
-        return exp(-(x**2) / 2) / ncdf(-x)
-
-    slope = rounded(sqrt(2 * pi), form.bits)
-    yield Table("sqrt_two_pi", "√(2π).", [slope])
-    degree = int(form.pick(4, 10))
-    tail = fit(
-        lambda x: slope - (hazard(x) - 2) / x,
-        lambda x: x / hazard(x),
-        (ZERO, form.pick(13, 39)),
-        form.bits,
-        degree,
-        degree,
-    )
-    doc = "P in `exp(-x²/2) / Φ(-x) = 2 + √(2π) x - x P(x) / Q(x)`, for `x >= 0`."
-    yield Table("hazard_numerator", doc, tail.numerator, tail.error)
-    yield Table("hazard_denominator", "Q in the same.", tail.denominator)
+    yield from normal_tail(form)
     yield form.split("gelu_linear", "√(8/π)", sqrt(8 / pi))
     yield form.split("gelu_cubic", "0.044715 √(8/π)", mpf("0.044715") * sqrt(8 / pi))
 

@@ -37,7 +37,7 @@ def fit(
     terms: int,
     denominator_degree: int = 0,
 ) -> Fit:
-    """Minimises the largest `weight * |P / Q - target|`, where P has `terms` terms and Q(0) = 1."""
+    """Minimises the largest `weight * |P / Q - target|`, where P has `terms` terms and Q is monic."""
     low, high = interval
     nodes = [(1 - cospi((mpf(i) + 0.5) / GRID_POINTS)) / 2 for i in range(GRID_POINTS)]
     if denominator_degree:
@@ -47,12 +47,12 @@ def fit(
     grid = _Grid(points, [target(x) for x in points], [weight(x) for x in points], terms)
     exact = grid.remez(terms + denominator_degree)
     unknowns = grid.round_in_turn(exact, bits)
-    return Fit(unknowns[:terms], [mpf(1), *unknowns[terms:]], max(map(abs, grid.errors(unknowns))))
+    return Fit(unknowns[:terms], [*unknowns[terms:], mpf(1)], max(map(abs, grid.errors(unknowns))))
 
 
 @dataclass(frozen=True)
 class _Grid:
-    """A sampled problem. Its unknowns are P's coefficients, then Q's without the first."""
+    """A sampled problem. Its unknowns are P's coefficients, then Q's without the last."""
 
     points: list[mpf]
     targets: list[mpf]
@@ -60,7 +60,7 @@ class _Grid:
     terms: int
 
     def denominator(self, unknowns: list[mpf], x: mpf) -> mpf:
-        return polyval([*unknowns[self.terms :][::-1], 1], x)
+        return polyval([1, *unknowns[self.terms :][::-1]], x)
 
     def errors(self, unknowns: list[mpf]) -> list[mpf]:
         numerator = unknowns[: self.terms][::-1]
@@ -72,12 +72,12 @@ class _Grid:
     def gradient(self, i: int, count: int) -> list[mpf]:
         """How `P - target * Q` at point `i` changes with each unknown."""
         x, y = self.points[i], self.targets[i]
-        return [x**k if k < self.terms else -y * x ** (k - self.terms + 1) for k in range(count)]
+        return [x**k if k < self.terms else -y * x ** (k - self.terms) for k in range(count)]
 
     def remez(self, count: int) -> list[mpf]:
         """Levels the error on `count + 1` points, moves them to its extremes, and repeats."""
         reference = [int((k + 0.4) * GRID_POINTS / (count + 1)) for k in range(count + 1)]
-        unknowns = [mpf(0)] * count
+        unknowns = [mpf(1)] * count
         for _ in range(MAX_EXCHANGES):
             # Q scales the levelled error. Taking it from the last round keeps the system linear.
             rows = [
@@ -87,7 +87,9 @@ class _Grid:
                 ]
                 for k, i in enumerate(reference)
             ]
-            *unknowns, level = lu_solve(matrix(rows), [self.targets[i] for i in reference])
+            degree = count - self.terms
+            known = [self.targets[i] * self.points[i] ** degree for i in reference]
+            *unknowns, level = lu_solve(matrix(rows), known)
             errors = self.errors(unknowns)
             if max(map(abs, errors)) < 1.001 * abs(level):
                 return list(unknowns)

@@ -47,6 +47,14 @@ impl<'b> Float<'b> {
         self.like(bound).min_or(self)
     }
 
+    /// The lesser of `|self|` and `bound`, and either for NaN. Positive floats are in the order of
+    /// their bits, and the integer minimum does not compete with multiplications for a port.
+    pub(super) fn magnitude_up_to(self, bound: f64) -> Self {
+        let a = self.abs();
+        // Most CPUs have no minimum of 64-bit integers.
+        self.by_width(a.bits().min(self.like(bound).bits()).as_float(), a.at_most(bound))
+    }
+
     /// `self` with its sign bit set wherever that of `other` is.
     pub(super) fn or_sign_of(self, other: Self) -> Self {
         (self.bits() | other.sign()).as_float()
@@ -76,7 +84,10 @@ impl<'b> Float<'b> {
             self.like(coefficient * factor)
         });
         let terms: Vec<_> = terms.collect();
-        let horner = terms.into_iter().rev().reduce(|sum, term| sum.mul_add(self, term));
+        let one = self.like(1.0).bits().as_constant();
+        let horner = terms.into_iter().rev().reduce(|sum, term| {
+            if sum.bits().as_constant() == one { self + term } else { sum.mul_add(self, term) }
+        });
         horner.unwrap_or_else(|| self.like(0.0))
     }
 
@@ -159,5 +170,10 @@ impl<'b> Integer<'b> {
     /// The float whose exponent field is the integer plus its offset. A field of 0 gives zero.
     pub fn power_of_two(self) -> Float<'b> {
         (self.tagged.bits() << self.tagged.fraction_bits() as u32).as_float()
+    }
+
+    /// `x` over two to the integer plus its offset, where both `x` and the result are normal.
+    pub fn divide_by_power(self, x: Float<'b>) -> Float<'b> {
+        (x.bits() - self.power_of_two().bits()).as_float()
     }
 }

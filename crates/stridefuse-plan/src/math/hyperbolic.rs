@@ -3,8 +3,8 @@
 use super::arithmetic::{Integer, two_to};
 use super::exponential::Reduced;
 use super::logarithm::{Split, with_special_cases};
-use crate::lanes::{Float, Lane};
-use std::f64::consts::LOG2_E;
+use crate::lanes::{Float, Lane, Width};
+use std::f64::consts::{LN_2, LOG2_E};
 
 /// What `e^a / 2` and `e^-a / 2` share, for `a = |x| = n ln 2 + r`.
 struct Halves<'b> {
@@ -68,15 +68,36 @@ pub fn cosh<'b>(x: Float<'b>) -> Float<'b> {
 /// The hyperbolic tangent, never outside -1 to 1.
 pub fn tanh<'b>(x: Float<'b>) -> Float<'b> {
     let a = x.abs().at_most(20.0);
+    let magnitude =
+        if x.width() == Width::W32 { tanh_in_one_piece(a) } else { tanh_in_two_pieces(a) };
+    magnitude.or_sign_of(x)
+}
+
+/// With `a = n ln(2)/2 + r` and `c = r coth r`, `e^2r` is `(c + r) / (c - r)`. So `tanh a` is
+/// `N / (N + c - r)`, where `N = (c + r) (2^n - 1)/2 + r`.
+///
+/// Its worst error is so near 2 ULP that only trying every input shows it to be within.
+fn tanh_in_one_piece(a: Float<'_>) -> Float<'_> {
+    // Rounding `n` down, nearly, keeps `r` from cancelling the rest of N.
+    let n = Integer::nearest_product(a - 0.16, 2.0 * LOG2_E, a.bias() - 1);
+    let r = n.value.neg_mul_add(0.5 * LN_2, a);
+    let square = r * r;
+    let series = square.polynomial(a.coefficients().coth);
+    let above = (n.power_of_two() - 0.5).mul_add(square.mul_add(series, r) + 1.0, r);
+    // The 1 in `c` comes last, so that the divisor is rounded only once where `n` is 0.
+    above / ((above + square.mul_sub(series, r)) + 1.0)
+}
+
+fn tanh_in_two_pieces(a: Float<'_>) -> Float<'_> {
     // `a coth(a)` needs a far shorter polynomial than tanh, and the divider has time to spare.
     let square = a * a;
-    let near_zero = a / square.mul_add(square.polynomial(x.coefficients().coth), 1.0);
+    let near_zero = a / square.mul_add(square.polynomial(a.coefficients().coth), 1.0);
 
     // 1 - 2 / (e^2a + 1).
-    let n = Integer::nearest_product(a, 2.0 * LOG2_E, x.bias());
-    let fraction = a.mul_sub(2.0 * LOG2_E, n.value).polynomial(x.coefficients().exp2);
+    let n = Integer::nearest_product(a, 2.0 * LOG2_E, a.bias());
+    let fraction = a.mul_sub(2.0 * LOG2_E, n.value).polynomial(a.coefficients().exp2);
     let beyond = 1.0 - 2.0 / fraction.mul_add(n.power_of_two(), 1.0);
-    a.lt(0.8).select(near_zero, beyond).or_sign_of(x)
+    a.lt(0.8).select(near_zero, beyond)
 }
 
 /// Beyond this, `a² ± 1` has the root `a` in either width.
