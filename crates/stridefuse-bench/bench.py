@@ -48,8 +48,9 @@ def run(args: argparse.Namespace) -> Results:
         raise BenchError(f"nothing matches `{args.only.pattern}`")
     plan = Plan(
         commands=setup.commands(args.peers, args.python, args.peers_target_dir),
-        rounds=3 if args.quick else 7,
-        seconds=0.015 if args.quick else 0.04,
+        rounds=3 if args.quick else 5,
+        extra_rounds=0 if args.quick else 20,
+        seconds=0.015,
         check=not args.no_check,
     )
     results = setup.describe(plan)

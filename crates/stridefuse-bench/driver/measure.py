@@ -14,6 +14,8 @@ from .worker import CRATE, OURS, OUT, BenchError, Plan, Reply, Worker, interleav
 TOLERANCE = {"f32": 1e-4, "f16": 2**-7, "bf16": 2**-4}
 # The peers form their angles in f32, at positions up to 1511.
 F32_ANGLES_TOLERANCE = 2e-3
+# Noise can make a peer look this many times slower than it is.
+CLOSE = 1.5
 
 
 def workloads() -> dict[str, str]:
@@ -64,6 +66,18 @@ def time_dispatch(plan: Plan, peers: list[Worker], workload: str, given: Reply) 
     return interleaved(plan.rounds, {peer.name: peer.time for peer in hosted})
 
 
+def deciding(least: dict[tuple[int, str], float], backends: list[str]) -> list[tuple[int, str]]:
+    """The timers that a ratio may come from: our wide back ends, and the peers near the fastest."""
+
+    def decides(threads: int, name: str) -> bool:
+        if name in RIVALS:
+            fastest = min(least[threads, peer] for peer in RIVALS if (threads, peer) in least)
+            return least[threads, name] < CLOSE * fastest
+        return name in (backends[0], "avx2", "copy")
+
+    return [key for key in least if decides(*key)]
+
+
 def time_workload(
     plan: Plan, ours: list[Worker], peers: list[Worker], workload: str, results: Results
 ) -> None:
@@ -79,7 +93,11 @@ def time_workload(
         if peers:
             reference = load_peers(ours[0], peers, workload, folder)
             times["1"]["interp"] = reference["interpreter_us"]
-        for (threads, name), microseconds in interleaved(plan.rounds, timers).items():
+        least = interleaved(plan.rounds, timers)
+        close = {key: timers[key] for key in deciding(least, results.backends)}
+        for key, microseconds in interleaved(plan.extra_rounds, close).items():
+            least[key] = min(least[key], microseconds)
+        for (threads, name), microseconds in least.items():
             times[str(threads)][name] = microseconds
         if peers and workload in SMALL:
             results.dispatch[workload] = time_dispatch(plan, peers, workload, reference)

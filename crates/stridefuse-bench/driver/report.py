@@ -25,7 +25,8 @@ METHOD = """## Method
 - Stridefuse passes `Program::check` on each workload first, and its back ends and thread counts
   must give the same bits. Each peer gets the same inputs, and is held to the interpreter's outputs.
 - Each peer has a process of its own, pinned to the same cores. Other jobs only ever add time, so
-  all take turns for several rounds, and a figure is the least. `interp`, the interpreter, is one call.
+  all take turns for 5 rounds, and a figure is the least. The wide back ends, `copy` and the peers
+  within 1.5× of the fastest take 20 more. `interp`, the interpreter, is one call.
 - On two threads, each library's threads are pinned to a core each, as `OMP_PROC_BIND` would do.
 - Stridefuse is timed through `Program::run`, into outputs that the caller owns. The peers allocate
   theirs, with malloc set to keep freed memory so that they pay no page faults.

@@ -39,6 +39,8 @@ class Plan:
 
     commands: dict[str, list[str]]
     rounds: int
+    # For the times that a ratio may come from.
+    extra_rounds: int
     seconds: float
     check: bool
 

@@ -125,8 +125,7 @@ impl Writer<'_> {
         self.add([Control::Branch(Test::RemainingBelow(elements), after)]);
         // The padding runs once a row, so only the hottest loop gets it.
         self.add(is_hottest.then_some(Control::Align));
-        self.add([Control::Label(head), Control::Step(step)]);
-        self.add(is_hottest.then_some(Control::Prefetch(elements)));
+        self.add([Control::Label(head), Control::Step(step), Control::Prefetch(elements)]);
         self.add([
             Control::Advance(Distance::Elements(elements)),
             Control::Branch(Test::RemainingAtLeast(elements), head),
@@ -150,7 +149,7 @@ impl Writer<'_> {
                     self.add([Control::Step(half), Jump("after_tail"), Label("wide_tail")]);
                 }
                 self.add([Control::Step(masked), Label("after_tail")]);
-                self.add([Advance(Distance::Leaving(0))]);
+                self.add([Control::Prefetch(single.lanes), Advance(Distance::Leaving(0))]);
             }
             Tail::Overlapping | Tail::Elements => {
                 if self.schedule.tail == Tail::Overlapping {
