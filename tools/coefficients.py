@@ -36,7 +36,7 @@ from mpmath import (
     workprec,
 )
 
-OUTPUT = Path(__file__).resolve().parents[1] / "crates/stridefuse-plan/src/math/coefficients.rs"
+OUTPUT = Path(__file__).resolve().parents[1] / "crates/stridefuse-lanes/src/math/coefficients.rs"
 LN2 = log(2)
 ZERO = mpf(0)
 

@@ -1,4 +1,5 @@
-//! What the tests share. Like them, it uses the public API alone.
+//! What the tests share. Like them, it uses the public API alone, and the tables of ops for
+//! their names.
 
 mod data;
 pub mod differential;
@@ -54,7 +55,7 @@ pub fn compile_for(text: &str, backend: Backend) -> Program {
 
 /// The text of a benchmark workload.
 pub fn workload(name: &str) -> String {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../crates/stridefuse-bench/workloads");
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../bench/workloads");
     std::fs::read_to_string(folder.join(name).with_extension("sf")).expect("the workload exists")
 }
 

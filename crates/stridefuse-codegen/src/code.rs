@@ -5,12 +5,12 @@ use std::sync::Mutex;
 
 use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::{Linkage, Module, ModuleError, ModuleReloc, default_libcall_names};
-use stridefuse_plan::lanes::Leaf;
+use stridefuse_lanes::Leaf;
 
 use crate::x86::Convention;
 use crate::{CodegenError, Emitter, cranelift, x86};
 
-/// A compiled leaf: `fn(pointers, steps, counts)`, as [`stridefuse_plan::lanes`] describes.
+/// A compiled leaf: `fn(pointers, steps, counts)`, as [`stridefuse_lanes`] describes.
 ///
 /// The caller keeps the [`Code`] alive, and vouches for every address that the loops reach.
 pub type Entry = unsafe extern "C" fn(*const usize, *const [isize; 3], *const [usize; 3]);
@@ -27,7 +27,7 @@ pub(crate) struct Image {
 ///
 /// ```
 /// use stridefuse_codegen::{Code, Emitter};
-/// use stridefuse_plan::lanes::*;
+/// use stridefuse_lanes::*;
 ///
 /// let leaf = Leaf {
 ///     accesses: vec![Access { element: Element::B32, class: Class::Unit }],

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use stridefuse_plan::lanes::{Binary, Conversions, Inst, Leaf};
+use stridefuse_lanes::{Binary, Conversions, Inst, Leaf};
 
 use crate::{CodegenError, Isa, cranelift};
 

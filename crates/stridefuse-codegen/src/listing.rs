@@ -1,6 +1,6 @@
 //! Generated code as text.
 
-use stridefuse_plan::lanes::Leaf;
+use stridefuse_lanes::Leaf;
 
 use crate::x86::Convention;
 use crate::{CodegenError, Emitter, cranelift, x86};

@@ -21,7 +21,7 @@ pub mod text;
 
 pub use dtype::DType;
 pub use error::{Error, ErrorKind, Origin, Result};
-pub use graph::{Graph, Node, NodeId, Operand};
+pub use graph::{Argument, Graph, Node, NodeId};
 pub use layout::Layout;
 pub use literal::{Literal, Real};
 pub use op::Op;

@@ -2,7 +2,7 @@
 
 use stridefuse_ir::op::{BinaryOp, ReduceOp, UnaryOp};
 use stridefuse_ir::text::parse;
-use stridefuse_ir::{DType, ErrorKind, Graph, Op, Operand, Origin, limits};
+use stridefuse_ir::{Argument, DType, ErrorKind, Graph, Op, Origin, limits};
 
 const HERE: Origin = Origin::Text { line: 1, column: 1 };
 
@@ -83,7 +83,7 @@ fn constants_come_back_bit_for_bit() {
         let constants = [Op::Constant(dtype, constant()), Op::Constant(dtype, constant())];
         let mut graph = Graph::default();
         let operands =
-            constants.clone().map(|op| Operand::Node(graph.add(op, &[], None, HERE).unwrap()));
+            constants.clone().map(|op| Argument::Node(graph.add(op, &[], None, HERE).unwrap()));
         let least = graph.add(Op::Binary(BinaryOp::Min), &operands, None, HERE).unwrap();
         let cast = graph.add(Op::Cast(DType::F16), &operands[1..], None, HERE).unwrap();
         graph.add_output("least", least).unwrap();
@@ -103,7 +103,7 @@ fn printed_names_are_unique() {
     let mut last =
         graph.add(Op::Input(DType::F32, [].into_iter().collect()), &[], Some("t1"), HERE);
     for name in [None, Some("y"), Some("t1"), Some("a"), Some("a"), Some("a_1"), Some("b")] {
-        last = graph.add(Op::Unary(UnaryOp::Neg), &[Operand::Node(last.unwrap())], name, HERE);
+        last = graph.add(Op::Unary(UnaryOp::Neg), &[Argument::Node(last.unwrap())], name, HERE);
     }
     graph.add_output("y", last.unwrap()).unwrap();
     let expected = "t1 = input f32[]\nt2 = neg(t1)\ny_1 = neg(t2)\nt1_1 = neg(y_1)\na = neg(t1_1)\n\

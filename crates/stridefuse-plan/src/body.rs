@@ -3,10 +3,10 @@
 //! A [`Body`] has no size, stride or offset in it. It is the key of the code cache, so a new
 //! length is planned without being lowered or compiled.
 
-use crate::lanes::{Class, Prefetch};
 use smallvec::SmallVec;
 use stridefuse_ir::DType;
 use stridefuse_ir::op::{BinaryOp, UnaryOp};
+use stridefuse_lanes::{Class, Prefetch};
 
 /// How a reduction joins two values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

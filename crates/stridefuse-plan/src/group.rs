@@ -7,31 +7,31 @@
 
 use crate::affine::Affine;
 use crate::flow::Flow;
-use crate::fuse::{Nest, Pass};
+use crate::fuse::{Draft, Pass};
 use crate::plan::{Buffer, BufferId, Home};
 use crate::tuning::MOST_NESTS;
 use smallvec::SmallVec;
 
-/// A digit of a loop counter: `(counter / unit) % extent`, with the extent of its [`Axis`].
+/// A digit of a loop counter: `(counter / unit) % extent`, with the extent of its [`SharedAxis`].
 #[derive(Clone, Copy, Debug)]
 pub struct Digit {
     pub at: usize,
     pub unit: i64,
 }
 
-/// An axis that all nests of a kernel can be cut along.
+/// An axis that all drafts of a kernel can be cut along.
 #[derive(Clone, Debug)]
-pub struct Axis {
+pub struct SharedAxis {
     pub extent: i64,
-    /// Where each nest has it.
+    /// Where each draft has it.
     pub digits: SmallVec<[Digit; 4]>,
 }
 
-impl Axis {
-    /// Each loop of a lone nest but the one that it reduces.
-    pub fn all_of(nest: &Nest) -> Vec<Self> {
+impl SharedAxis {
+    /// Each loop of a lone draft but the one that it reduces.
+    pub fn all_of(draft: &Draft) -> Vec<Self> {
         let loops =
-            nest.space.extents.iter().enumerate().filter(|&(at, _)| Some(at) != nest.space.fold);
+            draft.space.extents.iter().enumerate().filter(|&(at, _)| Some(at) != draft.space.fold);
         loops
             .map(|(at, &extent)| Self {
                 extent,
@@ -40,16 +40,16 @@ impl Axis {
             .collect()
     }
 
-    /// How far `position`, an index in nest number `nest`, moves with one step along the axis.
-    pub fn stride(&self, nest: usize, position: &Affine) -> i64 {
-        position.strides[self.digits[nest].at] * self.digits[nest].unit
+    /// How far `position`, an index in draft number `draft`, moves with one step along the axis.
+    pub fn stride(&self, draft: usize, position: &Affine) -> i64 {
+        position.strides[self.digits[draft].at] * self.digits[draft].unit
     }
 }
 
 pub struct Kernel {
     /// The last to run comes first.
-    pub nests: Vec<Nest>,
-    pub axes: Vec<Axis>,
+    pub drafts: Vec<Draft>,
+    pub axes: Vec<SharedAxis>,
     /// The materialised values that live for one tile.
     pub scratch: Vec<BufferId>,
 }
@@ -69,20 +69,20 @@ pub fn group(flow: &Flow, passes: Vec<Pass>) -> Vec<Kernel> {
     let mut kernels: Vec<Kernel> = Vec::new();
 
     for mut pass in passes.into_iter().rev() {
-        pass.nests.reverse();
+        pass.drafts.reverse();
         let consumer = pass.temporary.and_then(|buffer| match readers[buffer] {
             Readers::Kernel(number) => Some((number, buffer)),
             _ => None,
         });
         let joined = consumer
             .filter(|&(number, _)| {
-                pass.accesses().all(|access| overwritten_by[access.buffer] <= number)
+                pass.regions().all(|access| overwritten_by[access.buffer] <= number)
             })
             .and_then(|(number, buffer)| {
                 Some((number, buffer, kernels[number].axes_with(&pass, buffer, flow)?))
             });
         let number = joined.as_ref().map_or(kernels.len(), |(number, ..)| *number);
-        for access in pass.accesses() {
+        for access in pass.regions() {
             let known = &mut readers[access.buffer];
             match (access.is_store, *known) {
                 (true, _) => overwritten_by[access.buffer] = number,
@@ -93,7 +93,7 @@ pub fn group(flow: &Flow, passes: Vec<Pass>) -> Vec<Kernel> {
         }
         match joined {
             Some((_, buffer, axes)) => {
-                kernels[number].nests.extend(pass.nests);
+                kernels[number].drafts.extend(pass.drafts);
                 kernels[number].axes = axes;
                 kernels[number].scratch.push(buffer);
             }
@@ -106,66 +106,70 @@ pub fn group(flow: &Flow, passes: Vec<Pass>) -> Vec<Kernel> {
 
 impl Kernel {
     fn new(pass: Pass, buffers: &[Buffer]) -> Self {
-        let link = |nest: &'_ Nest| {
+        let link = |draft: &'_ Draft| {
             if pass.temporary.is_some() {
-                nest.store().position.clone()
+                draft.store().position.clone()
             } else {
-                nest.space.index.clone()
+                draft.space.index.clone()
             }
         };
-        let mut axes =
-            if pass.nests.len() > MOST_NESTS { Vec::new() } else { Axis::all_of(&pass.nests[0]) };
-        for nest in &pass.nests[1..] {
-            axes = extend(&axes, (0, &link(&pass.nests[0])), nest, &link(nest));
+        let mut axes = if pass.drafts.len() > MOST_NESTS {
+            Vec::new()
+        } else {
+            SharedAxis::all_of(&pass.drafts[0])
+        };
+        for draft in &pass.drafts[1..] {
+            axes = extend(&axes, (0, &link(&pass.drafts[0])), draft, &link(draft));
         }
-        if pass.nests.len() > 1 {
-            let nests: Vec<_> = pass.nests.iter().collect();
-            axes.retain(|axis| keeps_tiles_apart(axis, &nests, buffers));
+        if pass.drafts.len() > 1 {
+            let drafts: Vec<_> = pass.drafts.iter().collect();
+            axes.retain(|axis| keeps_tiles_apart(axis, &drafts, buffers));
         }
-        Self { nests: pass.nests, axes, scratch: Vec::new() }
+        Self { drafts: pass.drafts, axes, scratch: Vec::new() }
     }
 
     /// The axes that are left if the `pass` that produces `buffer` joins, if that is a gain.
-    fn axes_with(&self, pass: &Pass, buffer: BufferId, flow: &Flow) -> Option<Vec<Axis>> {
+    fn axes_with(&self, pass: &Pass, buffer: BufferId, flow: &Flow) -> Option<Vec<SharedAxis>> {
         let buffers = &flow.buffers;
-        let nests: Vec<_> = self.nests.iter().chain(&pass.nests).collect();
-        if nests.len() > MOST_NESTS {
+        let drafts: Vec<_> = self.drafts.iter().chain(&pass.drafts).collect();
+        if drafts.len() > MOST_NESTS {
             return None;
         }
-        let read = self.nests.iter().enumerate().find_map(|(number, nest)| {
-            nest.accesses
+        let read = self.drafts.iter().enumerate().find_map(|(number, draft)| {
+            draft
+                .regions
                 .iter()
                 .find(|access| access.buffer == buffer)
                 .map(|access| (number, &access.position))
         })?;
         let mut axes = self.axes.clone();
-        for nest in &pass.nests {
-            axes = extend(&axes, read, nest, &nest.store().position);
+        for draft in &pass.drafts {
+            axes = extend(&axes, read, draft, &draft.store().position);
         }
-        axes.retain(|axis| keeps_tiles_apart(axis, &nests, buffers));
+        axes.retain(|axis| keeps_tiles_apart(axis, &drafts, buffers));
 
-        let rows = |axes: &[Axis]| axes.iter().map(|axis| axis.extent).product::<i64>();
-        let row_bytes =
-            nests.iter().map(|nest| nest.bytes(buffers)).fold(0.0, f64::max) / rows(&axes) as f64;
+        let rows = |axes: &[SharedAxis]| axes.iter().map(|axis| axis.extent).product::<i64>();
+        let row_bytes = drafts.iter().map(|draft| draft.bytes(buffers)).fold(0.0, f64::max)
+            / rows(&axes) as f64;
         let costs_nothing =
             rows(&axes) > 1 && rows(&axes) == rows(&self.axes) && !self.scratch.is_empty();
         (row_bytes <= flow.machine.largest_row_bytes() || costs_nothing).then_some(axes)
     }
 }
 
-/// The parts of `axes` that `nest` has too. The two indices say which elements correspond: `known`
-/// in one of the nests that have the axes, and `own` in the new one.
+/// The parts of `axes` that `draft` has too. The two indices say which elements correspond: `known`
+/// in one of the drafts that have the axes, and `own` in the new one.
 fn extend(
-    axes: &[Axis],
+    axes: &[SharedAxis],
     (number, known): (usize, &Affine),
-    nest: &Nest,
+    draft: &Draft,
     own: &Affine,
-) -> Vec<Axis> {
+) -> Vec<SharedAxis> {
     let mut parts = Vec::new();
     for axis in axes {
         let stride = axis.stride(number, known);
         for (at, (&own_stride, &own_extent)) in
-            own.strides.iter().zip(&nest.space.extents).enumerate()
+            own.strides.iter().zip(&draft.space.extents).enumerate()
         {
             let (end, own_end) = (stride * axis.extent, own_stride * own_extent);
             let (low, high) = (stride.max(own_stride), end.min(own_end));
@@ -180,7 +184,7 @@ fn extend(
                     .digits
                     .iter()
                     .map(|digit| Digit { unit: digit.unit * (low / stride), ..*digit });
-                parts.push(Axis {
+                parts.push(SharedAxis {
                     extent: high / low,
                     digits: digits.chain([Digit { at, unit: low / own_stride }]).collect(),
                 });
@@ -190,12 +194,12 @@ fn extend(
     parts
 }
 
-/// Whether, in each buffer that the nests both write and read, the position of an element tells
+/// Whether, in each buffer that the drafts both write and read, the position of an element tells
 /// its index on `axis`, and every access agrees on it. Two tiles then share no element.
-fn keeps_tiles_apart(axis: &Axis, nests: &[&Nest], buffers: &[Buffer]) -> bool {
+fn keeps_tiles_apart(axis: &SharedAxis, drafts: &[&Draft], buffers: &[Buffer]) -> bool {
     let all = || {
-        nests.iter().enumerate().flat_map(|(number, nest)| {
-            nest.accesses.iter().map(move |access| (number, *nest, access))
+        drafts.iter().enumerate().flat_map(|(number, draft)| {
+            draft.regions.iter().map(move |access| (number, *draft, access))
         })
     };
     all().filter(|(.., access)| access.is_store).all(|(writer, _, store)| {
@@ -205,13 +209,13 @@ fn keeps_tiles_apart(axis: &Axis, nests: &[&Nest], buffers: &[Buffer]) -> bool {
         }
         let base = match buffers[store.buffer].home {
             Home::Port(_) => sharers()
-                .map(|(_, nest, access)| access.position.range(&nest.space.extents).0)
+                .map(|(_, draft, access)| access.position.range(&draft.space.extents).0)
                 .min()
                 .unwrap_or(0),
             _ => 0,
         };
         let stride = axis.stride(writer, &store.position);
-        sharers().all(|(number, nest, access)| {
+        sharers().all(|(number, draft, access)| {
             if stride == 0
                 || access.reach.is_some()
                 || axis.stride(number, &access.position) != stride
@@ -220,7 +224,7 @@ fn keeps_tiles_apart(axis: &Axis, nests: &[&Nest], buffers: &[Buffer]) -> bool {
             }
             // What is left without the digit must neither reach into it nor borrow from it.
             let Digit { at, unit } = axis.digits[number];
-            let mut extents = nest.space.extents.clone();
+            let mut extents = draft.space.extents.clone();
             extents[at] = unit;
             let mut rest = access.position.clone();
             rest.offset += (stride * (axis.extent - 1)).min(0) - base;

@@ -8,9 +8,10 @@
 //! | `fuse` | Primitives | Loop nests, and the values that are materialised between them |
 //! | `group` | Loop nests | Kernels, whose nests share tiles |
 //! | `schedule` | Kernels | A [`plan::Plan`]: tiles, loop order, stride classes, memory |
-//! | `lower` | The [`body::Body`] of a nest | A [`lanes::Leaf`], with [`math`] inlined |
+//! | `lower` | The [`body::Body`] of a nest | A [`stridefuse_lanes::Leaf`], with the math functions inlined |
 //!
-//! [`order`] has the numbers that decide a result's bits, and [`tuning`] those that decide its speed.
+//! [`stridefuse_lanes::order`] has the numbers that decide a result's bits, and [`tuning`] those
+//! that decide its speed.
 
 #![forbid(unsafe_code)]
 
@@ -19,10 +20,7 @@ pub mod body;
 mod flow;
 mod fuse;
 mod group;
-pub mod lanes;
 mod lower;
-pub mod math;
-pub mod order;
 pub mod plan;
 pub mod ports;
 mod schedule;

@@ -1,5 +1,5 @@
 //! Every cost and threshold of the planner. None changes a bit of any result: those that do are in
-//! [`order`](crate::order).
+//! [`order`](stridefuse_lanes::order).
 //!
 //! A *cost* counts vector instructions on 32-bit lanes, for one vector of elements.
 

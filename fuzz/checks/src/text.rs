@@ -2,7 +2,7 @@
 
 use stridefuse_ir::text::parse;
 use stridefuse_ir::{Bindings, Dim, Graph, Layout, Op, Result};
-use stridefuse_plan::lanes::Conversions;
+use stridefuse_lanes::Conversions;
 use stridefuse_plan::ports::ports;
 use stridefuse_plan::tuning::Machine;
 

@@ -3,74 +3,18 @@
 use super::{Value, Writer};
 use stridefuse::{DType, Graph};
 
+/// The names in a table of ops, and some more.
+macro_rules! names {
+    ([$($more:literal)*] $($(#[$doc:meta])* $op:ident = $name:literal $(, $column:ident)*;)*) => {
+        &[$($name,)* $($more),*]
+    };
+}
+
 /// The ops of one operand.
-pub const UNARY_OPS: &[&str] = &[
-    "neg",
-    "abs",
-    "sign",
-    "recip",
-    "sqrt",
-    "rsqrt",
-    "exp",
-    "exp2",
-    "expm1",
-    "log",
-    "log2",
-    "log1p",
-    "sin",
-    "cos",
-    "tan",
-    "sinh",
-    "cosh",
-    "tanh",
-    "asin",
-    "acos",
-    "atan",
-    "asinh",
-    "acosh",
-    "atanh",
-    "erf",
-    "round",
-    "floor",
-    "ceil",
-    "trunc",
-    "is_nan",
-    "is_inf",
-    "not",
-    "relu",
-    "sigmoid",
-    "silu",
-    "softplus",
-    "gelu",
-    "gelu_tanh",
-    "leaky_relu",
-];
+pub const UNARY_OPS: &[&str] = stridefuse_ir::unary_ops!(names! { "leaky_relu" });
 
 /// The ops of two operands.
-pub const BINARY_OPS: &[&str] = &[
-    "add",
-    "sub",
-    "mul",
-    "div",
-    "rem",
-    "floor_div",
-    "mod",
-    "pow",
-    "atan2",
-    "min",
-    "max",
-    "eq",
-    "ne",
-    "lt",
-    "le",
-    "gt",
-    "ge",
-    "and",
-    "or",
-    "xor",
-    "shl",
-    "shr",
-];
+pub const BINARY_OPS: &[&str] = stridefuse_ir::binary_ops!(names! {});
 
 /// Any dtype, and a float more often than not.
 pub fn dtype(graph: &mut Writer) -> DType {

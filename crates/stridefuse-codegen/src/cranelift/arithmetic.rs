@@ -3,7 +3,7 @@
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::types::{F32X4, F64X2, I8X16, I32, I32X4};
 use cranelift_codegen::ir::{ConstantData, InstBuilder, Value};
-use stridefuse_plan::lanes::{Binary, Fused, Shift, Unary, Width};
+use stridefuse_lanes::{Binary, Fused, Shift, Unary, Width};
 use target_lexicon::Architecture;
 
 use super::translator::{Translator, float_type, int_type};

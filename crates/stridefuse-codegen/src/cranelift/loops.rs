@@ -7,10 +7,10 @@ use cranelift_codegen::ir::{
 };
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Variable};
-use stridefuse_plan::lanes::{Binary, Inst, Leaf};
+use stridefuse_lanes::{Binary, Inst, Leaf};
 use target_lexicon::Architecture;
 
-use super::translator::{Pointer, Translator, float_type, int_type};
+use super::translator::{Holder, Translator, float_type, int_type};
 use crate::vectorize::{
     Arithmetic, Capabilities, Control, Distance, Label, Outer, RARE, Schedule, Test, Vectorizer,
     control_flow,
@@ -69,10 +69,10 @@ fn enter<'a>(
     }
     let place = |in_register| {
         if in_register {
-            return Pointer::Variable(builder.declare_var(I64));
+            return Holder::Variable(builder.declare_var(I64));
         }
         let word = StackSlotData::new(StackSlotKind::ExplicitSlot, 8, 3);
-        Pointer::Frame(builder.create_sized_stack_slot(word))
+        Holder::Frame(builder.create_sized_stack_slot(word))
     };
     let pointers = in_register.into_iter().map(place).collect();
     let accumulator_type = leaf.fold.map_or(I32X4, |fold| {
@@ -124,7 +124,7 @@ impl Loops<'_> {
             schedule.reads(true).filter(|v| schedule.invariant[v.index()]).collect();
         invariants.sort();
         invariants.dedup();
-        let constant = |v: &stridefuse_plan::lanes::Value| match schedule.leaf.insts[v.index()] {
+        let constant = |v: &stridefuse_lanes::Value| match schedule.leaf.insts[v.index()] {
             (Inst::Const(bits), width) => Some((width, bits)),
             _ => None,
         };

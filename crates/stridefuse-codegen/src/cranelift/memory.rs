@@ -2,7 +2,7 @@
 
 use cranelift_codegen::ir::types::{I8X16, I32, I32X4, I64};
 use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Value};
-use stridefuse_plan::lanes::{Element, Width};
+use stridefuse_lanes::{Element, Width};
 
 use super::translator::{Base, Translator, float_type, int_type};
 use crate::vectorize::{Address, Memory};

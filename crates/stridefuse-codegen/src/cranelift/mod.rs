@@ -15,7 +15,7 @@ use cranelift_codegen::ir::{AbiParam, Block, Signature, types};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{CompiledCode, Context};
 use cranelift_module::{FuncId, ModuleReloc};
-use stridefuse_plan::lanes::Leaf;
+use stridefuse_lanes::Leaf;
 
 #[cfg(all(test, target_arch = "x86_64"))]
 pub(crate) use isa::with_settings;

@@ -5,13 +5,13 @@ use cranelift_codegen::ir::{Block, Endianness, InstBuilder, MemFlagsData, StackS
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_frontend::{FunctionBuilder, Variable};
 use rustc_hash::FxHashMap;
-use stridefuse_plan::lanes::{Binary, Width};
+use stridefuse_lanes::{Binary, Width};
 
 use crate::vectorize::{Arithmetic, Machine, Scalar};
 
 /// Where a pointer lives. Thousands of variables would make register allocation slow.
 #[derive(Clone, Copy)]
-pub(super) enum Pointer {
+pub(super) enum Holder {
     Variable(Variable),
     Frame(StackSlot),
 }
@@ -22,7 +22,7 @@ pub(super) type Base = (usize, Option<(Value, usize)>, usize);
 pub(super) struct Translator<'a> {
     pub builder: FunctionBuilder<'a>,
     pub isa: &'a dyn TargetIsa,
-    pub pointers: Vec<Pointer>,
+    pub pointers: Vec<Holder>,
     /// The `steps` and `counts` arguments.
     pub steps: Value,
     pub counts: Value,
@@ -64,15 +64,15 @@ impl Translator<'_> {
 
     pub fn pointer(&mut self, access: usize) -> Value {
         match self.pointers[access] {
-            Pointer::Variable(variable) => self.builder.use_var(variable),
-            Pointer::Frame(slot) => self.builder.ins().stack_load(I64, I64, slot, 0),
+            Holder::Variable(variable) => self.builder.use_var(variable),
+            Holder::Frame(slot) => self.builder.ins().stack_load(I64, I64, slot, 0),
         }
     }
 
     pub fn set_pointer(&mut self, access: usize, value: Value) {
         match self.pointers[access] {
-            Pointer::Variable(variable) => self.builder.def_var(variable, value),
-            Pointer::Frame(slot) => _ = self.builder.ins().stack_store(I64, value, slot, 0),
+            Holder::Variable(variable) => self.builder.def_var(variable, value),
+            Holder::Frame(slot) => _ = self.builder.ins().stack_store(I64, value, slot, 0),
         }
     }
 

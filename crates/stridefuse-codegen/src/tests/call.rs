@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use region::Protection;
-use stridefuse_plan::lanes::{Access, Class, Element, Inst, Leaf};
+use stridefuse_lanes::{Access, Class, Element, Inst, Leaf};
 
 use super::random::{MAX_OFFSET, bits};
 

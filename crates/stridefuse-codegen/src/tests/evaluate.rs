@@ -1,8 +1,8 @@
 //! Runs a leaf one element at a time, as its documentation says.
 
 use half::{bf16, f16};
-use stridefuse_plan::lanes::*;
-use stridefuse_plan::order::FOLD_BYTES;
+use stridefuse_lanes::order::FOLD_BYTES;
+use stridefuse_lanes::*;
 
 use super::call::Call;
 

@@ -1,6 +1,6 @@
 //! Listings and refusals.
 
-use stridefuse_plan::lanes::*;
+use stridefuse_lanes::*;
 
 use super::{AVX2, AVX512, AVX512_BF16};
 use crate::{Code, CodegenError, Emitter, Target, assembly, clif};

@@ -11,7 +11,7 @@ mod x86_64;
 use std::io::Write;
 
 use fastrand::Rng;
-use stridefuse_plan::lanes::Leaf;
+use stridefuse_lanes::Leaf;
 
 use crate::{Code, Emitter, Extensions, Isa};
 use call::Call;

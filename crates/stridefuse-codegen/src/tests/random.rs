@@ -1,9 +1,9 @@
 //! Random leaves whose stored bits are fully specified.
 
 use fastrand::Rng;
-use stridefuse_plan::lanes::Binary::*;
-use stridefuse_plan::lanes::Width::{W32, W64};
-use stridefuse_plan::lanes::*;
+use stridefuse_lanes::Binary::*;
+use stridefuse_lanes::Width::{W32, W64};
+use stridefuse_lanes::*;
 
 use super::evaluate::cut;
 use crate::Emitter;

@@ -1,6 +1,6 @@
 //! Loads and stores of each class, from consecutive accesses and shuffles where possible.
 
-use stridefuse_plan::lanes::{Access, Binary, Class, Element, Shift, Store, Value, Width};
+use stridefuse_lanes::{Access, Binary, Class, Element, Shift, Store, Value, Width};
 
 use super::{Address, Group, Machine, Registers, Scalar, Vectorizer};
 

@@ -2,7 +2,7 @@
 //!
 //! The accumulators rotate, so that the next element always belongs to the first register.
 
-use stridefuse_plan::lanes::{Binary, Fold, Width};
+use stridefuse_lanes::{Binary, Fold, Width};
 
 use super::{Group, Machine, Scalar, Vectorizer, registers_per_vector};
 

@@ -1,6 +1,6 @@
 //! What a back end provides: operations on single vector registers.
 
-use stridefuse_plan::lanes::{Binary, Element, Fused, Shift, Unary, Width};
+use stridefuse_lanes::{Binary, Element, Fused, Shift, Unary, Width};
 
 /// What the vectorizer must know of a back end beforehand.
 #[derive(Clone, Copy, Debug)]

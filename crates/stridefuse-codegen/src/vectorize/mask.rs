@@ -11,7 +11,7 @@
 //! every other  0 1 1 2 2 3 3 4   (a gap goes with what follows)   1 1 1 1 1 0 0 0
 //! ```
 
-use stridefuse_plan::lanes::{Binary, Class, Element, Unary, Width};
+use stridefuse_lanes::{Binary, Class, Element, Unary, Width};
 
 use super::{Machine, Scalar, Step, Vectorizer};
 

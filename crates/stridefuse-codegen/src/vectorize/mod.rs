@@ -16,7 +16,7 @@ mod schedule;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use stridefuse_plan::lanes::{Inst, Unary, Value, Width};
+use stridefuse_lanes::{Inst, Unary, Value, Width};
 
 pub(crate) use control::{
     Control, Distance, Label, Outer, RARE, STREAM_ALIGNMENT, Test, control_flow,

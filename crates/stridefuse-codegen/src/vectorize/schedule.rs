@@ -1,8 +1,8 @@
 //! What is computed where, in which order, and how far the loop is unrolled.
 
 use smallvec::SmallVec;
-use stridefuse_plan::lanes::{Inst, Leaf, Value, Width};
-use stridefuse_plan::order::FOLD_BYTES;
+use stridefuse_lanes::order::FOLD_BYTES;
+use stridefuse_lanes::{Inst, Leaf, Value, Width};
 
 use super::Capabilities;
 

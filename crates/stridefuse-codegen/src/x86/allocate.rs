@@ -13,7 +13,7 @@ use super::addressing::Scratch;
 use super::frame::Frame;
 use super::isa::{Isa, Size};
 use super::opcodes::{LOAD, MASK_LOAD, MASK_STORE, STORE};
-use super::ops::{Block, Facts, Home, Op, Operand, Operands, Vreg};
+use super::ops::{Block, Facts, Field, Fields, Home, Op, Vreg};
 use super::program::{Arg, Mem, Program};
 use crate::vectorize::{Address, RARE};
 
@@ -125,44 +125,44 @@ impl<'a> Allocator<'a> {
         }
     }
 
-    fn plain(&mut self, code: Code, mut operands: Operands, commutes: bool) {
-        if let (true, [_, Operand::Reg(a, _), Operand::Any(b, _)]) = (commutes, &mut operands[..])
+    fn plain(&mut self, code: Code, mut operands: Fields, commutes: bool) {
+        if let (true, [_, Field::Reg(a, _), Field::Any(b, _)]) = (commutes, &mut operands[..])
             && self.prefers_memory(*a, *b)
         {
             std::mem::swap(a, b);
         }
         for &operand in &operands {
             match operand {
-                Operand::Tied(_, value, _) | Operand::Reg(value, _) => _ = self.load(value),
-                Operand::Merging(mask) | Operand::Zeroing(mask) => _ = self.load(mask),
-                Operand::Memory(Address { offset: Some((value, _)), .. }) => self.give_home(value),
+                Field::Tied(_, value, _) | Field::Reg(value, _) => _ = self.load(value),
+                Field::Merging(mask) | Field::Zeroing(mask) => _ = self.load(mask),
+                Field::Memory(Address { offset: Some((value, _)), .. }) => self.give_home(value),
                 _ => {}
             }
         }
         for &operand in &operands {
-            if let Operand::Any(value, _) = operand {
+            if let Field::Any(value, _) = operand {
                 self.load_if_worthwhile(value);
             }
         }
-        let source = |&operand: &Operand| match operand {
-            Operand::Def(..) | Operand::Tied(..) => Arg::Reg(Register::None),
-            Operand::Reg(value, size) | Operand::Any(value, size) => self.source(value, size),
-            Operand::Memory(address) => Arg::Mem(self.resolve(address)),
-            Operand::Scalar(scalar) => self.frame.scalar(scalar),
-            Operand::General(register) => Arg::Reg(register),
-            Operand::Imm(value) => Arg::Imm8(value),
-            Operand::Merging(mask) | Operand::Zeroing(mask) => Arg::Mask {
+        let source = |&operand: &Field| match operand {
+            Field::Def(..) | Field::Tied(..) => Arg::Reg(Register::None),
+            Field::Reg(value, size) | Field::Any(value, size) => self.source(value, size),
+            Field::Memory(address) => Arg::Mem(self.resolve(address)),
+            Field::Scalar(scalar) => self.frame.scalar(scalar),
+            Field::General(register) => Arg::Reg(register),
+            Field::Imm(value) => Arg::Imm8(value),
+            Field::Merging(mask) | Field::Zeroing(mask) => Arg::Mask {
                 register: Size::Mask.register(self.load(mask) - FIRST_MASK),
-                zeroes: matches!(operand, Operand::Zeroing(_)),
+                zeroes: matches!(operand, Field::Zeroing(_)),
             },
         };
         let mut args: SmallVec<[Arg; 5]> = operands.iter().map(source).collect();
         match operands[0] {
-            Operand::Def(result, size) => {
+            Field::Def(result, size) => {
                 let dying = self.bank(result).find(|&register| self.is_dying(register));
                 args[0] = named(self.define(result, dying), size);
             }
-            Operand::Tied(result, first, size) => {
+            Field::Tied(result, first, size) => {
                 let from = self.load(first);
                 let target = self.define(result, Some(from).filter(|&from| self.is_dying(from)));
                 args[0] = named(target, size);

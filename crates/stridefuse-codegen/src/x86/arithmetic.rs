@@ -1,10 +1,10 @@
 //! Chooses instructions for operations on registers.
 
-use stridefuse_plan::lanes::{Binary, Fused, Shift, Unary, Width};
+use stridefuse_lanes::{Binary, Fused, Shift, Unary, Width};
 
 use super::isa::{Opcode, Size};
 use super::opcodes::*;
-use super::ops::Operand::{Any, Def, Imm, Merging, Reg};
+use super::ops::Field::{Any, Def, Imm, Merging, Reg};
 use super::ops::{Facts, Vreg};
 use super::recorder::{Origin, Recorder, pick};
 use crate::vectorize::Arithmetic;

@@ -2,7 +2,7 @@
 
 use iced_x86::Code::*;
 use iced_x86::Register::RAX;
-use stridefuse_plan::lanes::Leaf;
+use stridefuse_lanes::Leaf;
 
 use super::allocate::Allocator;
 use super::frame::{Convention, Counter, Frame, REMAINING};

@@ -4,16 +4,16 @@
 //! of register is inferred: a comparison makes a mask register, whatever can work on one does, and
 //! the rest get a copy in a vector register. With AVX2 every mask is in a vector register.
 
-use stridefuse_plan::lanes::{Binary, Width};
+use stridefuse_lanes::{Binary, Width};
 
 use super::isa::{Opcode, Size};
 use super::opcodes::*;
-use super::ops::Operand::{self, Any, Imm, Merging, Reg, Zeroing};
+use super::ops::Field::{self, Any, Imm, Merging, Reg, Zeroing};
 use super::ops::{Facts, Vreg};
 use super::recorder::{Recorder, pick};
 use crate::vectorize::Arithmetic;
 
-fn bits(mask: Vreg) -> Operand {
+fn bits(mask: Vreg) -> Field {
     Reg(mask, Size::Mask)
 }
 
@@ -23,12 +23,12 @@ impl Recorder {
     }
 
     /// An instruction whose result is a mask for lanes of this `width`.
-    pub(super) fn mask_op(&mut self, opcode: Opcode, width: Width, sources: &[Operand]) -> Vreg {
+    pub(super) fn mask_op(&mut self, opcode: Opcode, width: Width, sources: &[Field]) -> Vreg {
         if !self.isa.is_evex() {
             return self.op(opcode, self.size, sources);
         }
         let result = self.fresh(Facts { mask: Some(width), ..Facts::default() });
-        self.push(opcode, Operand::Def(result, Size::Mask), sources, false);
+        self.push(opcode, Field::Def(result, Size::Mask), sources, false);
         result
     }
 

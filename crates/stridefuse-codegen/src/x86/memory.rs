@@ -1,13 +1,13 @@
 //! Chooses instructions for loads and stores.
 
-use stridefuse_plan::lanes::{Element, Width};
+use stridefuse_lanes::{Element, Width};
 
 use super::arithmetic::TO_NEAREST;
 use super::isa::Opcode;
 use super::isa::Size::{self, Xmm, Ymm};
 use super::opcodes::*;
-use super::ops::Operand::{self, Any, Imm, Merging, Reg, Zeroing};
-use super::ops::{Operands, Vreg};
+use super::ops::Field::{self, Any, Imm, Merging, Reg, Zeroing};
+use super::ops::{Fields, Vreg};
 use super::recorder::{Origin, Recorder, pick};
 use crate::vectorize::{Address, Memory, STREAM_ALIGNMENT};
 
@@ -35,7 +35,7 @@ impl Recorder {
 
     /// Repeats an element without extending it.
     fn broadcast(&mut self, element: Element, size: Size, at: Address<Vreg>) -> Vreg {
-        self.op(by_size(BROADCAST, element), size, &[Operand::Memory(at)])
+        self.op(by_size(BROADCAST, element), size, &[Field::Memory(at)])
     }
 
     fn extend(&mut self, element: Element, raw: Vreg) -> Vreg {
@@ -54,7 +54,7 @@ impl Recorder {
         let mut raw = self.broadcast(element, size, at[0]);
         for (lane, &at) in (0..).zip(at).skip(1) {
             raw = if size == Xmm {
-                let sources = [Reg(raw, Xmm), Operand::Memory(at), Imm(lane)];
+                let sources = [Reg(raw, Xmm), Field::Memory(at), Imm(lane)];
                 self.op(by_size(INSERT, element), Xmm, &sources)
             } else {
                 // A broadcast and a blend keep off the shuffle unit.
@@ -71,10 +71,10 @@ impl Recorder {
         &mut self,
         opcode: Opcode,
         at: Address<Vreg>,
-        sources: &[Operand],
+        sources: &[Field],
         mask: Option<Vreg>,
     ) {
-        let sources: Operands = sources.iter().copied().chain(mask.map(Merging)).collect();
+        let sources: Fields = sources.iter().copied().chain(mask.map(Merging)).collect();
         self.write(opcode, at, &sources);
     }
 
@@ -155,8 +155,8 @@ impl Memory for Recorder {
             (None, None) => self.attach(at),
             (opcode, _) => {
                 let opcode = opcode.unwrap_or(pick(LOAD, element.width()));
-                let sources = [Operand::Memory(at)].into_iter().chain(mask.map(Zeroing));
-                self.op(opcode, self.size, &sources.collect::<Operands>())
+                let sources = [Field::Memory(at)].into_iter().chain(mask.map(Zeroing));
+                self.op(opcode, self.size, &sources.collect::<Fields>())
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use iced_x86::{Code, Register};
 use smallvec::SmallVec;
-use stridefuse_plan::lanes::Width;
+use stridefuse_lanes::Width;
 
 use super::isa::Size;
 use crate::vectorize::{Address, Scalar};
@@ -18,7 +18,7 @@ impl Vreg {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Operand {
+pub(super) enum Field {
     /// The result.
     Def(Vreg, Size),
     /// The result, in a register that the instruction first reads the second value from.
@@ -37,7 +37,7 @@ pub(super) enum Operand {
     Zeroing(Vreg),
 }
 
-impl Operand {
+impl Field {
     /// The register that it names, if it names one.
     pub fn size(self) -> Option<Size> {
         match self {
@@ -57,11 +57,11 @@ impl Operand {
     }
 }
 
-pub(super) type Operands = SmallVec<[Operand; 4]>;
+pub(super) type Fields = SmallVec<[Field; 4]>;
 
 pub(super) enum Op {
     /// If it `commutes`, operands 1 and 2 may trade values.
-    Plain { code: Code, operands: Operands, commutes: bool },
+    Plain { code: Code, operands: Fields, commutes: bool },
     /// `forms` are the 132, 213 and 231 encodings.
     Fma { forms: [Code; 3], result: Vreg, operands: [Vreg; 3] },
     /// Sets an accumulator.
@@ -77,7 +77,7 @@ pub(super) enum Op {
 impl Op {
     pub fn reads(&self) -> SmallVec<[Vreg; 4]> {
         match self {
-            Self::Plain { operands, .. } => operands.iter().filter_map(Operand::read).collect(),
+            Self::Plain { operands, .. } => operands.iter().filter_map(Field::read).collect(),
             Self::Fma { operands, .. } => SmallVec::from_slice(operands),
             Self::Copy { from: v, .. } | Self::Keep { value: v, .. } => SmallVec::from_slice(&[*v]),
             Self::Detach(_) | Self::Exit => SmallVec::new(),
@@ -88,7 +88,7 @@ impl Op {
     pub fn result(&self) -> Option<Vreg> {
         match self {
             Self::Plain { operands, .. } => match operands[0] {
-                Operand::Def(result, _) | Operand::Tied(result, ..) => Some(result),
+                Field::Def(result, _) | Field::Tied(result, ..) => Some(result),
                 _ => None,
             },
             Self::Fma { result, .. } => Some(*result),

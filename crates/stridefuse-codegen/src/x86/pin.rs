@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::ops::{Block, Op, Operand, Vreg};
+use super::ops::{Block, Field, Op, Vreg};
 use super::recorder::Recorder;
 use crate::vectorize::Schedule;
 
@@ -24,8 +24,8 @@ pub(super) fn pin_lasting_values(schedule: &Schedule, hottest: &Block, recorder:
                 for &operand in operands {
                     match operand {
                         // It cannot be a memory operand, so a register saves an instruction.
-                        Operand::Reg(value, _) if !commutes => count(value, 2),
-                        Operand::Reg(value, _) | Operand::Any(value, _) => count(value, 1),
+                        Field::Reg(value, _) if !commutes => count(value, 2),
+                        Field::Reg(value, _) | Field::Any(value, _) => count(value, 1),
                         _ => {}
                     }
                 }

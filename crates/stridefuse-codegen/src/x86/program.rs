@@ -5,7 +5,7 @@ use std::fmt;
 use iced_x86::{
     Code, Encoder, Formatter, IcedError, Instruction, IntelFormatter, OpKind, Register,
 };
-use stridefuse_plan::lanes::Width;
+use stridefuse_lanes::Width;
 
 use super::isa::Isa;
 use crate::CodegenError;

@@ -5,11 +5,11 @@
 
 use iced_x86::Register::{ECX, RCX};
 use rustc_hash::FxHashMap;
-use stridefuse_plan::lanes::{Binary, Width};
+use stridefuse_lanes::{Binary, Width};
 
 use super::isa::{Isa, Opcode, Size};
 use super::opcodes::{BROADCAST, BROADCAST_WORD, FROM_WORD, Pair};
-use super::ops::{Block, Facts, Home, Op, Operand, Operands, Vreg};
+use super::ops::{Block, Facts, Field, Fields, Home, Op, Vreg};
 use super::program::Constant;
 use crate::vectorize::{Address, Machine, Scalar, constant_bytes};
 
@@ -118,36 +118,35 @@ impl Recorder {
     }
 
     /// An instruction whose result is a register of this `size`.
-    pub fn op(&mut self, opcode: Opcode, size: Size, sources: &[Operand]) -> Vreg {
+    pub fn op(&mut self, opcode: Opcode, size: Size, sources: &[Field]) -> Vreg {
         let result = self.fresh(Facts::default());
-        self.push(opcode, Operand::Def(result, size), sources, false);
+        self.push(opcode, Field::Def(result, size), sources, false);
         result
     }
 
     /// An instruction that overwrites its `first` source, a whole vector.
-    pub fn tied(&mut self, opcode: Opcode, first: Vreg, rest: &[Operand]) -> Vreg {
+    pub fn tied(&mut self, opcode: Opcode, first: Vreg, rest: &[Field]) -> Vreg {
         let result = self.fresh(Facts::default());
-        self.push(opcode, Operand::Tied(result, first, self.size), rest, false);
+        self.push(opcode, Field::Tied(result, first, self.size), rest, false);
         result
     }
 
-    pub fn write(&mut self, opcode: Opcode, at: Address<Vreg>, sources: &[Operand]) {
+    pub fn write(&mut self, opcode: Opcode, at: Address<Vreg>, sources: &[Field]) {
         self.ops.extend(self.attached.drain(..).map(Op::Detach));
-        self.push(opcode, Operand::Memory(at), sources, false);
+        self.push(opcode, Field::Memory(at), sources, false);
     }
 
     /// Adds the form of the instruction that suits its operands, and moves each mask among them to
     /// the kind of register that it is wanted in.
-    pub fn push(&mut self, opcode: Opcode, first: Operand, rest: &[Operand], commutes: bool) {
+    pub fn push(&mut self, opcode: Opcode, first: Field, rest: &[Field], commutes: bool) {
         let place = |operand| match operand {
-            Operand::Tied(result, v, size) => Operand::Tied(result, self.in_vector(v), size),
-            Operand::Reg(v, size) if size != Size::Mask => Operand::Reg(self.in_vector(v), size),
-            Operand::Any(v, size) => Operand::Any(self.in_vector(v), size),
-            Operand::Memory(at) => Operand::Memory(self.with_plain_offset(at)),
+            Field::Tied(result, v, size) => Field::Tied(result, self.in_vector(v), size),
+            Field::Reg(v, size) if size != Size::Mask => Field::Reg(self.in_vector(v), size),
+            Field::Any(v, size) => Field::Any(self.in_vector(v), size),
+            Field::Memory(at) => Field::Memory(self.with_plain_offset(at)),
             other => other,
         };
-        let operands: Operands =
-            [first].into_iter().chain(rest.iter().copied()).map(place).collect();
+        let operands: Fields = [first].into_iter().chain(rest.iter().copied()).map(place).collect();
         let widest = operands.iter().filter_map(|operand| operand.size()).max();
         let code = opcode.form(self.isa, widest.unwrap_or(Size::Mask));
         self.ops.push(Op::Plain { code, operands, commutes });
@@ -169,12 +168,12 @@ impl Recorder {
 impl Machine for Recorder {
     fn splat(&mut self, width: Width, scalar: Scalar) -> Vreg {
         if self.isa.is_evex() && matches!(scalar, Scalar::Remaining) {
-            let remaining = Operand::General(if width == Width::W32 { ECX } else { RCX });
+            let remaining = Field::General(if width == Width::W32 { ECX } else { RCX });
             return self.op(pick(BROADCAST_WORD, width), self.size, &[remaining]);
         }
-        let low = self.op(FROM_WORD, Size::Xmm, &[Operand::Scalar(scalar)]);
+        let low = self.op(FROM_WORD, Size::Xmm, &[Field::Scalar(scalar)]);
         let broadcast = pick([BROADCAST[2], BROADCAST[3]], width);
-        self.op(broadcast, self.size, &[Operand::Any(low, Size::Xmm)])
+        self.op(broadcast, self.size, &[Field::Any(low, Size::Xmm)])
     }
 
     fn keep(&mut self, value: Vreg, is_offset: bool) {

@@ -3,11 +3,11 @@
 //! AVX-512 picks any lanes from two registers in one instruction. Most shuffles of AVX2 stay within
 //! each 128-bit half, and take a second instruction to cross over.
 
-use stridefuse_plan::lanes::Width;
+use stridefuse_lanes::Width;
 
 use super::isa::Size::{self, Xmm, Ymm, Zmm};
 use super::opcodes::*;
-use super::ops::Operand::{Any, Imm, Reg};
+use super::ops::Field::{Any, Imm, Reg};
 use super::ops::Vreg;
 use super::recorder::{Recorder, pick};
 

@@ -1,11 +1,11 @@
 //! Gives literals their dtype.
 
-use super::{Graph, Operand, Operands};
+use super::{Argument, Graph, Operands};
 use crate::op::Domain;
 use crate::{DType, Literal, Op, Origin, Result};
 
 /// The dtype of the literal at `position` among the `operands` of `op`.
-pub fn literal_dtype(graph: &Graph, op: &Op, operands: &[Operand], position: usize) -> DType {
+pub fn literal_dtype(graph: &Graph, op: &Op, operands: &[Argument], position: usize) -> DType {
     let data = match (op, position) {
         (Op::Select, 0) => return DType::Bool,
         (Op::Gather | Op::RopeAt(_), 1) => return DType::I64,
@@ -16,14 +16,14 @@ pub fn literal_dtype(graph: &Graph, op: &Op, operands: &[Operand], position: usi
         _ => operands,
     };
     let beside = data.iter().find_map(|operand| match operand {
-        Operand::Node(id) => Some(graph[*id].dtype),
-        Operand::Literal(_) => None,
+        Argument::Node(id) => Some(graph[*id].dtype),
+        Argument::Literal(_) => None,
     });
     if let Some(dtype) = beside {
         return dtype;
     }
     let all = |test: fn(&Literal) -> bool| {
-        data.iter().all(|operand| matches!(operand, Operand::Literal(literal) if test(literal)))
+        data.iter().all(|operand| matches!(operand, Argument::Literal(literal) if test(literal)))
     };
     let integers = all(|literal| matches!(literal, Literal::Int(_)));
     match op {
@@ -44,12 +44,12 @@ impl Graph {
     pub(super) fn type_literals(
         &mut self,
         op: &Op,
-        operands: &[Operand],
+        operands: &[Argument],
         origin: Origin,
     ) -> Result<Operands> {
         let typed = operands.iter().enumerate().map(|(position, operand)| match *operand {
-            Operand::Node(id) => Ok(id),
-            Operand::Literal(literal) => {
+            Argument::Node(id) => Ok(id),
+            Argument::Literal(literal) => {
                 let dtype = literal_dtype(self, op, operands, position);
                 self.add(Op::Constant(dtype, literal.bits(dtype)?), &[], None, origin)
             }

@@ -55,7 +55,7 @@ pub struct Node {
 
 /// An operand as written.
 #[derive(Clone, Copy, Debug)]
-pub enum Operand {
+pub enum Argument {
     /// A node of the same graph.
     Node(NodeId),
     /// A number, which becomes a constant node.
@@ -147,7 +147,7 @@ impl Graph {
     pub fn add(
         &mut self,
         op: Op,
-        operands: &[Operand],
+        operands: &[Argument],
         name: Option<&str>,
         origin: Origin,
     ) -> Result<NodeId> {
@@ -158,7 +158,7 @@ impl Graph {
     fn try_add(
         &mut self,
         op: &Op,
-        operands: &[Operand],
+        operands: &[Argument],
         name: Option<&str>,
         origin: Origin,
     ) -> Result<NodeId> {

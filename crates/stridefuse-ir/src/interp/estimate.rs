@@ -2,7 +2,7 @@
 
 use super::convert::float_bits;
 use super::precise::TrueValue;
-use crate::op::UnaryOp as U;
+use crate::op::Tolerance;
 use crate::{DType, Op};
 
 /// What error bounds need to know of a carrier.
@@ -65,13 +65,9 @@ impl Estimate {
         let value = truth.nearest;
         let double = dtype == DType::F64;
         let ulp = if double { truth.ulp } else { Precision::of(dtype).ulp(value) };
-        let ulps = |count: f64| count * ulp;
-        let bound = match op {
-            Op::Unary(U::GeluTanh) => (2e-5 * value.abs()).max(1e-35),
-            Op::Unary(U::Sigmoid | U::Silu | U::Softplus | U::Gelu) if double => ulps(4.0),
-            Op::Unary(U::Sigmoid | U::Silu | U::Softplus | U::Gelu) => ulps(4.0).max(1e-35),
-            _ => ulps(2.0),
-        };
+        let tolerance = op.outcome().and_then(|outcome| outcome.tolerance(dtype.carrier()));
+        let Tolerance { units, is_relative, floor } = tolerance.expect("a function has a bound");
+        let bound = (units * if is_relative { value.abs() } else { ulp }).max(floor);
         Self { rest: truth.rest * (truth.ulp / bound), ..Self::new(value, bound) }
     }
 

@@ -43,9 +43,8 @@ pub(super) fn evaluate(op: &Op, operands: &[&Array], shape: &[usize]) -> Result<
             }
         }
         (Op::Softmax(axis), [x]) => Inexact(rows::softmax(x, axis.index(shape.len()))?),
-        (Op::RmsNorm(eps), [x, weight]) => Inexact(rows::norm(x, weight, None, eps.0)?),
-        (Op::LayerNorm(eps), [x, weight, bias]) => {
-            Inexact(rows::norm(x, weight, Some(bias), eps.0)?)
+        (Op::Norm(_, eps), [x, weight, bias @ ..]) => {
+            Inexact(rows::norm(x, weight, bias.first().map(|bias| &**bias), eps.0)?)
         }
         (Op::Rope(rotation), [x, cos, sin]) => Exact(rope::with_tables(rotation, x, cos, sin)?),
         (Op::RopeAt(rope), [x, positions]) => Inexact(rope::at_positions(rope, x, positions)?),

@@ -11,7 +11,7 @@ const SEARCH_STEPS: usize = 1 << 20;
 
 /// The limit on positions keeps every sum of these far from overflow.
 #[derive(Clone, Copy, Default)]
-struct Step {
+struct Stride {
     stride: i64,
     /// The most steps that the axis allows.
     most: i64,
@@ -37,7 +37,7 @@ impl Layout {
         if self.is_contiguous() {
             return false;
         }
-        let mut axes = [Step::default(); limits::RANK];
+        let mut axes = [Stride::default(); limits::RANK];
         let axes = &mut axes[..self.moving_axes().count()];
         for (axis, (_, size, stride)) in axes.iter_mut().zip(self.moving_axes()) {
             (axis.stride, axis.most) = (stride.unsigned_abs() as i64, size as i64 - 1);
@@ -46,7 +46,7 @@ impl Layout {
         let (mut reach, mut budget) = (0, SEARCH_STEPS);
         for outer in 0..axes.len() {
             axes[outer].inner_reach = reach;
-            let Step { stride, most, .. } = axes[outer];
+            let Stride { stride, most, .. } = axes[outer];
             // The outermost axis that moves may as well move forward. The others must undo that.
             let mut moves = (1..=most).map(|steps| steps * stride).take_while(|&by| by <= reach);
             if moves.any(|by| may_move(&axes[..outer], by, &mut budget)) {
@@ -59,8 +59,10 @@ impl Layout {
 }
 
 /// Whether `axes` can move by `distance`, which is within their reach, or the budget has run out.
-fn may_move(axes: &[Step], distance: i64, budget: &mut usize) -> bool {
-    let Some((&Step { stride, most, inner_reach }, inner)) = axes.split_last() else { return true };
+fn may_move(axes: &[Stride], distance: i64, budget: &mut usize) -> bool {
+    let Some((&Stride { stride, most, inner_reach }, inner)) = axes.split_last() else {
+        return true;
+    };
     if *budget == 0 {
         return true;
     }

@@ -1,9 +1,11 @@
 //! The ops, and the dtypes that each takes.
 
+mod outcome;
 mod tables;
 mod views;
 
-pub use tables::{BinaryOp, ReduceOp, UnaryOp};
+pub use outcome::{Outcome, Tolerance};
+pub use tables::{BinaryOp, NormOp, ReduceOp, UnaryOp};
 pub use views::{Like, Slice};
 
 use crate::rope::{Rope, Rotation};
@@ -81,10 +83,8 @@ pub enum Op {
     Reduce(ReduceOp, Axis),
     /// Softmax along an axis.
     Softmax(Axis),
-    /// `rms_norm(x, weight)` over the last axis, with this epsilon.
-    RmsNorm(Real),
-    /// `layer_norm(x, weight, bias)` over the last axis, with this epsilon.
-    LayerNorm(Real),
+    /// `op(x, parameters..)`, with this epsilon.
+    Norm(NormOp, Real),
     /// `rope(x, cos, sin)`. Each product and each sum is rounded.
     Rope(Rotation),
     /// `rope_at(x, positions)`: `rope` with tables computed in `f64` and rounded to the carrier.
@@ -119,8 +119,7 @@ impl Op {
             Self::Gather => "gather",
             Self::Reduce(op, _) => op.name(),
             Self::Softmax(_) => "softmax",
-            Self::RmsNorm(_) => "rms_norm",
-            Self::LayerNorm(_) => "layer_norm",
+            Self::Norm(op, _) => op.name(),
             Self::Rope(_) => "rope",
             Self::RopeAt(_) => "rope_at",
         }
@@ -132,8 +131,9 @@ impl Op {
             Self::Concat(_) | Self::Like(Like::Part(_)) => return None,
             Self::Like(_) => 2,
             Self::Input(..) | Self::Constant(..) | Self::Iota(..) => 0,
-            Self::Binary(_) | Self::Gather | Self::RmsNorm(_) | Self::RopeAt(_) => 2,
-            Self::Select | Self::Fma | Self::Clamp | Self::LayerNorm(_) | Self::Rope(_) => 3,
+            Self::Binary(_) | Self::Gather | Self::RopeAt(_) => 2,
+            Self::Select | Self::Fma | Self::Clamp | Self::Rope(_) => 3,
+            Self::Norm(op, _) => 1 + op.parameters().len(),
             _ => 1,
         })
     }
@@ -145,38 +145,31 @@ impl Op {
 
     /// The dtypes that the op takes as data, which leaves conditions and indices aside.
     pub fn domain(&self) -> Domain {
-        use {BinaryOp as B, UnaryOp as U};
         match self {
-            Self::Unary(U::Not) | Self::Binary(B::And | B::Or | B::Xor) => Domain::Bits,
-            Self::Binary(B::Shl | B::Shr) => Domain::Integers,
-            Self::Unary(U::Neg | U::Abs | U::Sign | U::Relu | U::IsNan | U::IsInf)
-            | Self::Unary(U::Round | U::Floor | U::Ceil | U::Trunc)
-            | Self::Binary(
-                B::Add | B::Sub | B::Mul | B::Div | B::Rem | B::FloorDiv | B::Mod | B::Pow,
-            )
-            | Self::Reduce(ReduceOp::Sum, _)
-            | Self::Fma
-            | Self::Iota(..) => Domain::Numbers,
-            Self::Unary(_)
-            | Self::Binary(B::Atan2)
-            | Self::LeakyRelu(_)
+            Self::Unary(op) => op.domain(),
+            Self::Binary(op) => op.domain(),
+            Self::Reduce(ReduceOp::Sum, _) | Self::Fma | Self::Iota(..) => Domain::Numbers,
+            Self::LeakyRelu(_)
             | Self::Reduce(ReduceOp::Mean, _)
             | Self::Softmax(_)
-            | Self::RmsNorm(_)
-            | Self::LayerNorm(_)
+            | Self::Norm(..)
             | Self::Rope(_)
             | Self::RopeAt(_) => Domain::Floats,
             _ => Domain::Any,
         }
     }
 
+    /// What the op gives for floats, if it is a row of a table.
+    pub fn outcome(&self) -> Option<Outcome> {
+        match self {
+            Self::Unary(op) => Some(op.outcome()),
+            Self::Binary(op) => Some(op.outcome()),
+            _ => None,
+        }
+    }
+
     /// Whether the op tests its operands and gives `bool`.
     pub fn is_predicate(&self) -> bool {
-        use {BinaryOp as B, UnaryOp as U};
-        matches!(
-            self,
-            Self::Unary(U::IsNan | U::IsInf)
-                | Self::Binary(B::Eq | B::Ne | B::Lt | B::Le | B::Gt | B::Ge)
-        )
+        self.outcome() == Some(Outcome::Test)
     }
 }

@@ -1,136 +1,203 @@
-//! The ops that have no attribute of their own, and their spellings.
+//! The ops that have no attribute of their own. Each is one row: its spelling, its [`Domain`], its
+//! [`Outcome`], and the builder's method unless it is an operator.
+//!
+//! The text form, the dtype rules, the error bounds, the builder and the tests' lists all come from
+//! the rows.
 
+use super::{Domain, Outcome};
 use crate::named::named_enum;
 
-named_enum! {
+/// Passes the rows of the ops on one operand to the macro `$then`.
+#[macro_export]
+macro_rules! unary_ops {
+    ($then:ident! { $($first:tt)* }) => {
+        $then! {
+            [$($first)*]
+            /// Negation. Integers wrap.
+            Neg = "neg", Numbers, Exact;
+            /// The magnitude. The lowest integer wraps to itself.
+            Abs = "abs", Numbers, Exact, abs;
+            /// -1 or 1. Zeros and NaN pass through.
+            Sign = "sign", Numbers, Exact, sign;
+            /// `1 / x`, correctly rounded.
+            Recip = "recip", Floats, Rounded, recip;
+            /// Square root, correctly rounded.
+            Sqrt = "sqrt", Floats, Rounded, sqrt;
+            /// `1 / sqrt(x)`, rounded after each of the two.
+            Rsqrt = "rsqrt", Floats, Rounded, rsqrt;
+            /// e to the power x.
+            Exp = "exp", Floats, Function, exp;
+            /// 2 to the power x.
+            Exp2 = "exp2", Floats, Function, exp2;
+            /// `exp(x) - 1`, accurate near 0.
+            Expm1 = "expm1", Floats, Function, expm1;
+            /// The natural logarithm.
+            Log = "log", Floats, Function, log;
+            /// The logarithm to base 2.
+            Log2 = "log2", Floats, Function, log2;
+            /// `log(1 + x)`, accurate near 0.
+            Log1p = "log1p", Floats, Function, log1p;
+            /// The sine of radians.
+            Sin = "sin", Floats, Function, sin;
+            /// The cosine of radians.
+            Cos = "cos", Floats, Function, cos;
+            /// The tangent of radians.
+            Tan = "tan", Floats, Function, tan;
+            /// The hyperbolic sine.
+            Sinh = "sinh", Floats, Function, sinh;
+            /// The hyperbolic cosine.
+            Cosh = "cosh", Floats, Function, cosh;
+            /// The hyperbolic tangent.
+            Tanh = "tanh", Floats, Function, tanh;
+            /// The inverse sine.
+            Asin = "asin", Floats, Function, asin;
+            /// The inverse cosine.
+            Acos = "acos", Floats, Function, acos;
+            /// The inverse tangent.
+            Atan = "atan", Floats, Function, atan;
+            /// The inverse hyperbolic sine.
+            Asinh = "asinh", Floats, Function, asinh;
+            /// The inverse hyperbolic cosine.
+            Acosh = "acosh", Floats, Function, acosh;
+            /// The inverse hyperbolic tangent.
+            Atanh = "atanh", Floats, Function, atanh;
+            /// The error function.
+            Erf = "erf", Floats, Function, erf;
+            /// The nearest integer. Ties go to the even one, unlike in `f32::round`.
+            Round = "round", Numbers, Exact, round;
+            /// Rounds down.
+            Floor = "floor", Numbers, Exact, floor;
+            /// Rounds up.
+            Ceil = "ceil", Numbers, Exact, ceil;
+            /// Rounds toward zero.
+            Trunc = "trunc", Numbers, Exact, trunc;
+            /// Whether x is NaN.
+            IsNan = "is_nan", Numbers, Test, is_nan;
+            /// Whether x is infinite.
+            IsInf = "is_inf", Numbers, Test, is_inf;
+            /// Flips every bit of an integer, or negates a `bool`.
+            Not = "not", Bits, Exact;
+            /// `max(x, 0)`. NaN passes on.
+            Relu = "relu", Numbers, Exact, relu;
+            /// `1 / (1 + exp(-x))`.
+            Sigmoid = "sigmoid", Floats, Activation, sigmoid;
+            /// `x * sigmoid(x)`.
+            Silu = "silu", Floats, Activation, silu;
+            /// `log(1 + exp(x))`.
+            Softplus = "softplus", Floats, Activation, softplus;
+            /// x times the normal distribution function of x.
+            Gelu = "gelu", Floats, Activation, gelu;
+            /// The approximation of `gelu` through `tanh`.
+            GeluTanh = "gelu_tanh", Floats, Rough, gelu_tanh;
+        }
+    };
+}
+
+/// Passes the rows of the ops on two operands to the macro `$then`.
+#[macro_export]
+macro_rules! binary_ops {
+    ($then:ident! { $($first:tt)* }) => {
+        $then! {
+            [$($first)*]
+            /// Sum.
+            Add = "add", Numbers, Exact;
+            /// Difference.
+            Sub = "sub", Numbers, Exact;
+            /// Product.
+            Mul = "mul", Numbers, Exact;
+            /// Quotient. Integers truncate, and dividing one by zero gives 0.
+            Div = "div", Numbers, Exact;
+            /// The remainder of truncating division, with the dividend's sign.
+            Rem = "rem", Numbers, Exact;
+            /// The quotient, rounded down.
+            FloorDiv = "floor_div", Numbers, Exact, floor_div;
+            /// The remainder of `floor_div`, with the divisor's sign: `mod` in text.
+            Mod = "mod", Numbers, Exact, modulo;
+            /// x to the power `other`.
+            Pow = "pow", Numbers, Function, pow;
+            /// The angle of the point (`other`, x).
+            Atan2 = "atan2", Floats, Function, atan2;
+            /// The lesser. NaN passes on, and -0 < +0.
+            Min = "min", Any, Exact, min;
+            /// The greater. NaN passes on, and -0 < +0.
+            Max = "max", Any, Exact, max;
+            /// Whether `x == other`.
+            Eq = "eq", Any, Test, eq;
+            /// Whether `x != other`.
+            Ne = "ne", Any, Test, ne;
+            /// Whether `x < other`.
+            Lt = "lt", Any, Test, lt;
+            /// Whether `x <= other`.
+            Le = "le", Any, Test, le;
+            /// Whether `x > other`.
+            Gt = "gt", Any, Test, gt;
+            /// Whether `x >= other`.
+            Ge = "ge", Any, Test, ge;
+            /// Bitwise and.
+            And = "and", Bits, Exact;
+            /// Bitwise or.
+            Or = "or", Bits, Exact;
+            /// Bitwise exclusive or.
+            Xor = "xor", Bits, Exact;
+            /// Shifts left. A count outside the width shifts everything out.
+            Shl = "shl", Integers, Exact;
+            /// Shifts right, copying the sign of a signed type.
+            Shr = "shr", Integers, Exact;
+        }
+    };
+}
+
+macro_rules! op_enum {
+    (
+        [$(#[$meta:meta])* $type:ident]
+        $($(#[$doc:meta])* $variant:ident = $name:literal, $domain:ident, $outcome:ident $(, $method:ident)?;)*
+    ) => {
+        named_enum! {
+            $(#[$meta])*
+            pub enum $type { $($(#[$doc])* $variant = $name,)* }
+        }
+
+        impl $type {
+            /// The dtypes that it takes.
+            pub const fn domain(self) -> Domain {
+                match self { $(Self::$variant => Domain::$domain,)* }
+            }
+
+            /// What it gives for floats.
+            pub const fn outcome(self) -> Outcome {
+                match self { $(Self::$variant => Outcome::$outcome,)* }
+            }
+        }
+    };
+}
+
+unary_ops!(op_enum! {
     /// An elementwise op on one operand.
-    pub enum UnaryOp {
-        /// Negation. Integers wrap.
-        Neg = "neg",
-        /// Magnitude. The lowest integer wraps to itself.
-        Abs = "abs",
-        /// -1 or 1; zeros and NaN pass through.
-        Sign = "sign",
-        /// `1 / x`, correctly rounded.
-        Recip = "recip",
-        /// Square root, correctly rounded.
-        Sqrt = "sqrt",
-        /// `1 / sqrt(x)`, rounded after each of the two.
-        Rsqrt = "rsqrt",
-        /// e to the power x.
-        Exp = "exp",
-        /// 2 to the power x.
-        Exp2 = "exp2",
-        /// `exp(x) - 1`, without cancellation.
-        Expm1 = "expm1",
-        /// Natural logarithm.
-        Log = "log",
-        /// Logarithm to base 2.
-        Log2 = "log2",
-        /// `log(1 + x)`, without cancellation.
-        Log1p = "log1p",
-        /// Sine.
-        Sin = "sin",
-        /// Cosine.
-        Cos = "cos",
-        /// Tangent.
-        Tan = "tan",
-        /// Hyperbolic sine.
-        Sinh = "sinh",
-        /// Hyperbolic cosine.
-        Cosh = "cosh",
-        /// Hyperbolic tangent.
-        Tanh = "tanh",
-        /// Inverse sine.
-        Asin = "asin",
-        /// Inverse cosine.
-        Acos = "acos",
-        /// Inverse tangent.
-        Atan = "atan",
-        /// Inverse hyperbolic sine.
-        Asinh = "asinh",
-        /// Inverse hyperbolic cosine.
-        Acosh = "acosh",
-        /// Inverse hyperbolic tangent.
-        Atanh = "atanh",
-        /// The error function.
-        Erf = "erf",
-        /// The nearest integer, ties to even.
-        Round = "round",
-        /// Rounds down.
-        Floor = "floor",
-        /// Rounds up.
-        Ceil = "ceil",
-        /// Rounds toward zero.
-        Trunc = "trunc",
-        /// Whether x is NaN.
-        IsNan = "is_nan",
-        /// Whether x is infinite.
-        IsInf = "is_inf",
-        /// Flips every bit of an integer, or negates a `bool`.
-        Not = "not",
-        /// `max(x, 0)`.
-        Relu = "relu",
-        /// `1 / (1 + exp(-x))`.
-        Sigmoid = "sigmoid",
-        /// `x * sigmoid(x)`.
-        Silu = "silu",
-        /// `log(1 + exp(x))`.
-        Softplus = "softplus",
-        /// x times the normal distribution function of x.
-        Gelu = "gelu",
-        /// The approximation of `gelu` through `tanh`.
-        GeluTanh = "gelu_tanh",
+    UnaryOp
+});
+
+binary_ops!(op_enum! {
+    /// An elementwise op on two operands of one dtype.
+    BinaryOp
+});
+
+named_enum! {
+    /// A norm over the last axis, which the planner composes of other ops.
+    pub enum NormOp {
+        /// `x / sqrt(mean(x²) + eps) * weight`.
+        Rms = "rms_norm",
+        /// The same of `x - mean(x)`, plus a bias.
+        Layer = "layer_norm",
     }
 }
 
-named_enum! {
-    /// An elementwise op on two operands of one dtype.
-    pub enum BinaryOp {
-        /// Sum.
-        Add = "add",
-        /// Difference.
-        Sub = "sub",
-        /// Product.
-        Mul = "mul",
-        /// Quotient. Integers truncate, and dividing one by zero gives 0.
-        Div = "div",
-        /// The remainder of truncating division, with the dividend's sign.
-        Rem = "rem",
-        /// The quotient, rounded down.
-        FloorDiv = "floor_div",
-        /// The remainder of `floor_div`, with the divisor's sign.
-        Mod = "mod",
-        /// a to the power b.
-        Pow = "pow",
-        /// The angle of the point (b, a).
-        Atan2 = "atan2",
-        /// The lesser. NaN passes on, and -0 < +0.
-        Min = "min",
-        /// The greater. NaN passes on, and -0 < +0.
-        Max = "max",
-        /// `a == b`.
-        Eq = "eq",
-        /// `a != b`.
-        Ne = "ne",
-        /// `a < b`.
-        Lt = "lt",
-        /// `a <= b`.
-        Le = "le",
-        /// `a > b`.
-        Gt = "gt",
-        /// `a >= b`.
-        Ge = "ge",
-        /// Bitwise and.
-        And = "and",
-        /// Bitwise or.
-        Or = "or",
-        /// Bitwise exclusive or.
-        Xor = "xor",
-        /// Shifts left. A count outside the width shifts everything out.
-        Shl = "shl",
-        /// Shifts right, copying the sign of a signed type.
-        Shr = "shr",
+impl NormOp {
+    /// What its operands after the first are called. Each broadcasts to the first.
+    pub const fn parameters(self) -> &'static [&'static str] {
+        match self {
+            Self::Rms => &["a weight"],
+            Self::Layer => &["a weight", "a bias"],
+        }
     }
 }
 

@@ -1,14 +1,14 @@
 //! What stands between an op's parentheses: operands, then attributes.
 
 use super::cursor::{Cursor, quoted};
-use crate::{Error, ErrorKind, List, Operand, Origin, Result};
+use crate::{Argument, Error, ErrorKind, List, Origin, Result};
 
 /// More than any op has, so that searching the attributes stays cheap.
 const MOST_ATTRIBUTES: usize = 32;
 
 /// The arguments of one call. An attribute's value is read once the op says what it should be.
 pub(super) struct Arguments<'a> {
-    pub operands: Vec<Operand>,
+    pub operands: Vec<Argument>,
     /// Where the op's name is.
     pub origin: Origin,
     /// The name and the value of each attribute that the op has not asked for yet.
@@ -21,7 +21,7 @@ impl<'a> Arguments<'a> {
     pub fn read(
         cursor: &mut Cursor<'a>,
         origin: Origin,
-        operand: impl Fn(&mut Cursor<'a>) -> Result<Operand>,
+        operand: impl Fn(&mut Cursor<'a>) -> Result<Argument>,
     ) -> Result<Self> {
         let mut all = Self { operands: Vec::new(), origin, unread: Vec::new(), asked: Vec::new() };
         cursor.items_until(")", |cursor| {
@@ -85,7 +85,7 @@ impl<'a> Arguments<'a> {
     }
 
     /// The operands, unless there is an attribute that the op did not ask for.
-    pub fn finish(self) -> Result<Vec<Operand>> {
+    pub fn finish(self) -> Result<Vec<Argument>> {
         match self.unread.first() {
             None => Ok(self.operands),
             Some((name, _)) if self.asked.is_empty() => Err(name.unexpected("no attributes")),

@@ -2,7 +2,7 @@
 
 use super::{NAN_F32, NAN_F64};
 use crate::graph::{Place, literal_dtype};
-use crate::{DType, Graph, Literal, NodeId, Op, Operand};
+use crate::{Argument, DType, Graph, Literal, NodeId, Op};
 use std::collections::{HashMap, HashSet};
 use std::fmt::{self, Display};
 
@@ -113,7 +113,7 @@ fn inline_numbers(graph: &Graph) -> Vec<Option<Number>> {
     for (_, node) in graph.nodes() {
         let mut written: Vec<_> = (node.operands.iter())
             .map(|&id| {
-                inline[id.index()].map_or(Operand::Node(id), |n| Operand::Literal(n.literal))
+                inline[id.index()].map_or(Argument::Node(id), |n| Argument::Literal(n.literal))
             })
             .collect();
         for (position, &id) in node.operands.iter().enumerate() {
@@ -121,7 +121,7 @@ fn inline_numbers(graph: &Graph) -> Vec<Option<Number>> {
                 literal_dtype(graph, &node.op, &written, position) != number.dtype
             });
             if inline[id.index()].is_none() {
-                written[position] = Operand::Node(id);
+                written[position] = Argument::Node(id);
             }
         }
     }

@@ -3,14 +3,14 @@
 use super::arguments::Arguments;
 use super::cursor::Cursor;
 use super::default;
-use crate::op::{BinaryOp, Like, ReduceOp, Slice, UnaryOp};
+use crate::op::{BinaryOp, Like, NormOp, ReduceOp, Slice, UnaryOp};
 use crate::rope::{Angles, Frequencies, Pairing, Rope, Rotation, SectionOrder};
-use crate::{Axis, Dim, Error, Op, Operand, Real, Result};
+use crate::{Argument, Axis, Dim, Error, Op, Real, Result};
 use std::sync::Arc;
 
 type Reader = fn(&mut Arguments) -> Result<Op>;
 
-/// Every op that is not unary, binary or a reduction.
+/// Every op that is in none of the tables.
 const OTHERS: &[(&str, Reader)] = &[
     ("constant", constant),
     ("select", |_| Ok(Op::Select)),
@@ -32,8 +32,6 @@ const OTHERS: &[(&str, Reader)] = &[
     ("iota", iota),
     ("gather", |_| Ok(Op::Gather)),
     ("softmax", |given| axis(given).map(Op::Softmax)),
-    ("rms_norm", |given| real(given, "eps", default::EPS).map(Op::RmsNorm)),
-    ("layer_norm", |given| real(given, "eps", default::EPS).map(Op::LayerNorm)),
     ("rope", |given| rotation(given).map(Op::Rope)),
     ("rope_at", rope_at),
 ];
@@ -47,6 +45,8 @@ pub(super) fn read(name: Cursor, given: &mut Arguments) -> Result<Op> {
         Ok(Op::Binary(op))
     } else if let Some(op) = ReduceOp::from_name(word) {
         Ok(Op::Reduce(op, axis(given)?))
+    } else if let Some(op) = NormOp::from_name(word) {
+        Ok(Op::Norm(op, real(given, "eps", default::EPS)?))
     } else {
         let (_, reader) =
             OTHERS.iter().find(|(other, _)| *other == word).ok_or_else(|| unknown(name))?;
@@ -65,6 +65,7 @@ fn unknown(name: Cursor) -> Error {
     let nearest = (UnaryOp::ALL.iter().map(|op| op.name()))
         .chain(BinaryOp::ALL.iter().map(|op| op.name()))
         .chain(ReduceOp::ALL.iter().map(|op| op.name()))
+        .chain(NormOp::ALL.iter().map(|op| op.name()))
         .chain(OTHERS.iter().map(|(name, _)| *name))
         .min_by_key(|known| strsim::osa_distance(&word, known));
     error.with_help(format_args!("the nearest is `{}`", nearest.unwrap_or_default()))
@@ -82,7 +83,7 @@ fn constant(given: &mut Arguments) -> Result<Op> {
     let dtype = given.required("dtype", Cursor::dtype)?;
     let bits = given.optional("bits", Cursor::hexadecimal)?;
     match (&std::mem::take(&mut given.operands)[..], bits) {
-        ([Operand::Literal(literal)], None) => Ok(Op::Constant(dtype, literal.bits(dtype)?)),
+        ([Argument::Literal(literal)], None) => Ok(Op::Constant(dtype, literal.bits(dtype)?)),
         ([], Some(bits)) => Ok(Op::Constant(dtype, bits)),
         _ => Err(given.refuse("either one literal or `bits`", "other arguments")),
     }

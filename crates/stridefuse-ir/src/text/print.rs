@@ -105,7 +105,7 @@ impl Call {
                 self.set("length", length);
                 self.set_unless("dtype", *dtype, default::IOTA_DTYPE);
             }
-            Op::RmsNorm(eps) | Op::LayerNorm(eps) => self.set_unless("eps", *eps, default::EPS),
+            Op::Norm(_, eps) => self.set_unless("eps", *eps, default::EPS),
             Op::Rope(rotation) => self.rotation(rotation),
             Op::RopeAt(rope) => self.rope_at(rope),
         }

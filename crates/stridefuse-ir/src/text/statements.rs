@@ -4,7 +4,7 @@ use super::arguments::Arguments;
 use super::cursor::{Cursor, quoted};
 use super::ops;
 use crate::graph::{Place, Store};
-use crate::{DType, Error, ErrorKind, Graph, NodeId, Op, Operand, Origin, Result, limits};
+use crate::{Argument, DType, Error, ErrorKind, Graph, NodeId, Op, Origin, Result, limits};
 use std::collections::HashMap;
 
 /// Reads the text form of a graph.
@@ -113,7 +113,7 @@ impl<'a> Parser<'a> {
     fn store(&mut self, origin: Origin, cursor: &mut Cursor<'a>) -> Result<()> {
         cursor.expect("(")?;
         let mut given = Arguments::read(cursor, origin, |cursor| self.operand(cursor))?;
-        let [Operand::Node(target), value] = given.operands[..] else {
+        let [Argument::Node(target), value] = given.operands[..] else {
             return Err(given.refuse("a target's name and a value", "other operands"));
         };
         let axis = given.optional("axis", Cursor::axis)?;
@@ -136,20 +136,20 @@ impl<'a> Parser<'a> {
     }
 
     /// The node of an operand, where a literal has `dtype`.
-    fn node(&mut self, operand: Operand, dtype: DType, origin: Origin) -> Result<NodeId> {
+    fn node(&mut self, operand: Argument, dtype: DType, origin: Origin) -> Result<NodeId> {
         match operand {
-            Operand::Node(node) => Ok(node),
-            Operand::Literal(literal) => {
+            Argument::Node(node) => Ok(node),
+            Argument::Literal(literal) => {
                 let bits = literal.bits(dtype).map_err(|error| error.at(origin))?;
                 self.graph.add(Op::Constant(dtype, bits), &[], None, origin)
             }
         }
     }
 
-    fn operand(&self, cursor: &mut Cursor<'a>) -> Result<Operand> {
+    fn operand(&self, cursor: &mut Cursor<'a>) -> Result<Argument> {
         match cursor.try_literal() {
-            Some(literal) => Ok(Operand::Literal(literal)),
-            None => self.value(cursor).map(Operand::Node),
+            Some(literal) => Ok(Argument::Literal(literal)),
+            None => self.value(cursor).map(Argument::Node),
         }
     }
 

@@ -2,6 +2,7 @@
 
 use crate::array;
 use stridefuse_ir::interp::{Array, Worst, run_refereed};
+use stridefuse_ir::op::NormOp;
 use stridefuse_ir::op::ReduceOp;
 use stridefuse_ir::text::parse;
 use stridefuse_ir::{Bindings, DType, ErrorKind, Op, Result};
@@ -42,8 +43,8 @@ fn usual(op: &Op, x: &[f32]) -> Vec<f32> {
     match op {
         Op::Reduce(ReduceOp::Sum, _) => vec![sum(x)],
         Op::Reduce(..) => vec![mean(x)],
-        Op::RmsNorm(_) => normalise(x, -0.0),
-        Op::LayerNorm(_) => {
+        Op::Norm(NormOp::Rms, _) => normalise(x, -0.0),
+        Op::Norm(NormOp::Layer, _) => {
             let centre = mean(x);
             normalise(&map(x, &|x| x - centre), 0.5)
         }

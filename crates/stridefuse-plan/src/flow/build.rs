@@ -1,7 +1,7 @@
 //! Adds primitives to a flow.
 
 use super::expand::Expander;
-use super::view::{View, view_layout};
+use super::shaped::{Shaped, view_layout};
 use super::{Edge, Kind, Prim};
 use crate::body::Calc;
 use crate::plan::{Buffer, BufferId, Home};
@@ -24,7 +24,7 @@ impl Expander<'_> {
         self.flow.buffers.len() - 1
     }
 
-    pub fn dtype(&self, view: &View) -> DType {
+    pub fn dtype(&self, view: &Shaped) -> DType {
         self.flow.prims[view.prim].dtype
     }
 
@@ -34,7 +34,7 @@ impl Expander<'_> {
         dtype: DType,
         shape: &[usize],
         operands: impl IntoIterator<Item = Edge>,
-    ) -> View {
+    ) -> Shaped {
         let operands: SmallVec<[Edge; 2]> = operands.into_iter().collect();
         let costs = operands.iter().map(|edge| self.flow.prims[edge.prim].cost);
         let cost = match kind {
@@ -54,32 +54,32 @@ impl Expander<'_> {
             len,
             node: self.node,
             cost,
-            stored: None,
+            buffer: None,
         });
-        View { prim: self.flow.prims.len() - 1, layout }
+        Shaped { prim: self.flow.prims.len() - 1, layout }
     }
 
-    pub fn load(&mut self, buffer: BufferId, layout: Layout) -> View {
+    pub fn load(&mut self, buffer: BufferId, layout: Layout) -> Shaped {
         let Buffer { dtype, len, .. } = self.flow.buffers[buffer];
         self.push(Kind::Load(buffer), dtype.carrier(), &[len as usize], []).with(layout)
     }
 
     /// A constant that is part of the code.
-    pub fn constant(&mut self, dtype: DType, bits: u64) -> View {
+    pub fn constant(&mut self, dtype: DType, bits: u64) -> Shaped {
         self.push(Kind::Constant(bits), dtype, &[], [])
     }
 
-    pub fn number(&mut self, dtype: DType, value: f64) -> Result<View> {
+    pub fn number(&mut self, dtype: DType, value: f64) -> Result<Shaped> {
         Ok(self.constant(dtype, Literal::from(value).bits(dtype)?))
     }
 
-    pub fn filled(&mut self, dtype: DType, bits: u64, shape: &[usize]) -> Result<View> {
+    pub fn filled(&mut self, dtype: DType, bits: u64, shape: &[usize]) -> Result<Shaped> {
         let constant = self.constant(dtype, bits);
         Ok(constant.with(constant.layout.broadcast(shape)?))
     }
 
     /// Eight-byte constants that are part of the plan, so that the code does not depend on them.
-    pub fn table(&mut self, dtype: DType, words: &[u64], shape: &[usize]) -> View {
+    pub fn table(&mut self, dtype: DType, words: &[u64], shape: &[usize]) -> Shaped {
         let buffer =
             self.buffer(Home::Constants, 8 * self.flow.constants.len() as i64, dtype, words.len());
         self.flow.constants.extend(words);
@@ -87,7 +87,7 @@ impl Expander<'_> {
         self.load(buffer, row_major(shape))
     }
 
-    pub fn calc(&mut self, calc: Calc, dtype: DType, operands: &[&View]) -> Result<View> {
+    pub fn calc(&mut self, calc: Calc, dtype: DType, operands: &[&Shaped]) -> Result<Shaped> {
         self.flow.check_steps()?;
         let rank = operands.iter().map(|operand| operand.layout.rank()).max().unwrap_or(0);
         let mut shape = Extents::from_elem(1, rank);
@@ -101,16 +101,16 @@ impl Expander<'_> {
     }
 
     /// An op whose result has its operand's dtype.
-    pub fn unary(&mut self, op: UnaryOp, x: &View) -> Result<View> {
+    pub fn unary(&mut self, op: UnaryOp, x: &Shaped) -> Result<Shaped> {
         self.calc(Calc::Unary(op), self.dtype(x), &[x])
     }
 
     /// An op whose result has its operands' dtype.
-    pub fn binary(&mut self, op: BinaryOp, a: &View, b: &View) -> Result<View> {
+    pub fn binary(&mut self, op: BinaryOp, a: &Shaped, b: &Shaped) -> Result<Shaped> {
         self.calc(Calc::Binary(op), self.dtype(a), &[a, b])
     }
 
-    pub fn cast(&mut self, x: &View, to: DType) -> Result<View> {
+    pub fn cast(&mut self, x: &Shaped, to: DType) -> Result<Shaped> {
         if self.dtype(x) == to {
             Ok(x.clone())
         } else {
@@ -118,26 +118,26 @@ impl Expander<'_> {
         }
     }
 
-    pub fn copy(&mut self, x: &View) -> View {
+    pub fn copy(&mut self, x: &Shaped) -> Shaped {
         self.push(Kind::Copy, self.dtype(x), x.shape(), [x.edge()])
     }
 
     /// The view `op` of `x`, which has `shape`.
-    pub fn view(&mut self, op: &Op, x: &View, shape: &[usize]) -> Result<View> {
+    pub fn view(&mut self, op: &Op, x: &Shaped, shape: &[usize]) -> Result<Shaped> {
         match view_layout(op, &x.layout, shape)? {
             Some(layout) => Ok(x.with(layout)),
             None => self.reshape(x, shape),
         }
     }
 
-    pub fn reshape(&mut self, x: &View, shape: &[usize]) -> Result<View> {
+    pub fn reshape(&mut self, x: &Shaped, shape: &[usize]) -> Result<Shaped> {
         Ok(match x.layout.reshape(shape)? {
             Some(layout) => x.with(layout),
             None => self.copy(x).with(row_major(shape)),
         })
     }
 
-    pub fn iota(&mut self, dtype: DType, length: usize) -> Result<View> {
+    pub fn iota(&mut self, dtype: DType, length: usize) -> Result<Shaped> {
         let counted = if i32::try_from(length).is_ok() { DType::I32 } else { DType::I64 };
         let counter = Kind::Counter(self.buffer(Home::Nowhere, 0, DType::U8, length));
         let count = self.push(counter, counted, &[length], []);
@@ -145,8 +145,8 @@ impl Expander<'_> {
     }
 
     /// Joins `parts`, of which at least one has elements.
-    pub fn concat(&mut self, parts: &[&View], axis: usize) -> View {
-        let parts: SmallVec<[&View; 4]> =
+    pub fn concat(&mut self, parts: &[&Shaped], axis: usize) -> Shaped {
+        let parts: SmallVec<[&Shaped; 4]> =
             parts.iter().copied().filter(|part| !part.layout.is_empty()).collect();
         if let [only] = parts[..] {
             return only.clone();

@@ -1,14 +1,14 @@
 //! Spells each op of the graph in primitives.
 
 use super::Flow;
-use super::view::View;
+use super::shaped::Shaped;
 use crate::body::Calc;
 use crate::plan::Home;
 use crate::ports::{Direction, Port};
 use crate::tuning::Machine;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use stridefuse_ir::op::BinaryOp;
+use stridefuse_ir::op::NormOp;
 use stridefuse_ir::rope::Rope;
 use stridefuse_ir::{DType, Extents, Graph, Layout, NodeId, Op, Result};
 
@@ -17,11 +17,11 @@ pub(super) struct Expander<'a> {
     pub shapes: &'a [Extents],
     pub flow: Flow,
     /// The value of each node so far.
-    pub views: Vec<View>,
+    pub values: Vec<Shaped>,
     /// The node being expanded.
     pub node: NodeId,
     /// The tables of `rope_at` so far, by positions, carrier and settings.
-    pub angle_tables: FxHashMap<(NodeId, DType, Rope), View>,
+    pub angle_tables: FxHashMap<(NodeId, DType, Rope), Shaped>,
 }
 
 /// The flow of a call whose nodes have these `shapes` and whose `ports` have these `layouts`.
@@ -38,7 +38,7 @@ pub fn expand(
         graph,
         shapes,
         flow,
-        views: Vec::with_capacity(shapes.len()),
+        values: Vec::with_capacity(shapes.len()),
         node: first,
         angle_tables: FxHashMap::default(),
     };
@@ -59,7 +59,7 @@ pub fn expand(
                 expander.op(&node.op, &node.operands).map_err(|error| graph.blame(id, error))?
             }
         };
-        expander.views.push(view);
+        expander.values.push(view);
         expander.flow.check_steps()?;
     }
     expander.roots(ports, &memory)?;
@@ -82,13 +82,13 @@ impl Expander<'_> {
         Layout::new(layout.shape(), layout.strides(), origin)
     }
 
-    fn op(&mut self, op: &Op, operands: &[NodeId]) -> Result<View> {
+    fn op(&mut self, op: &Op, operands: &[NodeId]) -> Result<Shaped> {
         let shapes = self.shapes;
         let shape = &shapes[self.node.index()][..];
         let dtype = self.graph[self.node].dtype.carrier();
-        let operands: SmallVec<[View; 3]> =
-            operands.iter().map(|id| self.views[id.index()].clone()).collect();
-        let all: SmallVec<[&View; 3]> = operands.iter().collect();
+        let operands: SmallVec<[Shaped; 3]> =
+            operands.iter().map(|id| self.values[id.index()].clone()).collect();
+        let all: SmallVec<[&Shaped; 3]> = operands.iter().collect();
         match op {
             Op::Gather => self.gather(all[0], all[1], shape),
             Op::Input(..) => unreachable!("an input is a port"),
@@ -99,17 +99,8 @@ impl Expander<'_> {
             Op::Binary(op) => self.calc(Calc::Binary(*op), dtype, &all),
             Op::Select => self.calc(Calc::Select, dtype, &all),
             Op::Fma => self.calc(Calc::Fma, dtype, &all),
-            Op::Clamp => {
-                let raised = self.binary(BinaryOp::Max, all[0], all[1])?;
-                self.binary(BinaryOp::Min, &raised, all[2])
-            }
-            Op::LeakyRelu(slope) => {
-                let (zero, slope) = (self.constant(dtype, 0), self.number(dtype, slope.0)?);
-                let positive =
-                    self.calc(Calc::Binary(BinaryOp::Gt), DType::Bool, &[all[0], &zero])?;
-                let leaked = self.binary(BinaryOp::Mul, all[0], &slope)?;
-                self.calc(Calc::Select, dtype, &[&positive, all[0], &leaked])
-            }
+            Op::Clamp => self.clamp(all[0], all[1], all[2]),
+            Op::LeakyRelu(slope) => self.leaky_relu(all[0], slope.0),
             Op::Cast(to) => self.cast(all[0], *to),
             Op::Reshape(_) | Op::Permute(_) | Op::Flip(_) | Op::Slice(_) | Op::Broadcast(_) => {
                 self.view(op, all[0], shape)
@@ -119,8 +110,8 @@ impl Expander<'_> {
             Op::Iota(to, _) => self.iota(*to, shape[0]),
             Op::Reduce(op, axis) => self.reduce(*op, all[0], axis.index(shape.len())),
             Op::Softmax(axis) => self.softmax(all[0], axis.index(shape.len())),
-            Op::RmsNorm(eps) => self.rms_norm(all[0], all[1], eps.0),
-            Op::LayerNorm(eps) => self.layer_norm(all[0], all[1], all[2], eps.0),
+            Op::Norm(NormOp::Rms, eps) => self.rms_norm(all[0], all[1], eps.0),
+            Op::Norm(NormOp::Layer, eps) => self.layer_norm(all[0], all[1], all[2], eps.0),
             Op::Rope(rotation) => self.rope(all[0], all[1], all[2], *rotation),
             Op::RopeAt(rope) => self.rope_at(all[0], all[1], rope),
         }

@@ -2,16 +2,21 @@
 
 use super::Kind;
 use super::expand::Expander;
-use super::view::View;
+use super::shaped::Shaped;
 use crate::plan::{Check, Limit, Reason};
 use stridefuse_ir::op::BinaryOp;
 use stridefuse_ir::{DType, Extents, Result};
 
 impl Expander<'_> {
     /// Has `indices` checked before use, and returns them times `bytes`.
-    pub fn checked_offsets(&mut self, indices: &View, limit: Limit, bytes: isize) -> Result<View> {
+    pub fn checked_offsets(
+        &mut self,
+        indices: &Shaped,
+        limit: Limit,
+        bytes: isize,
+    ) -> Result<Shaped> {
         if !indices.layout.is_empty() {
-            let buffer = self.flow.store(indices.prim, Reason::Indices);
+            let buffer = self.flow.materialise(indices.prim, Reason::Indices);
             self.flow.checks.push(Check {
                 buffer,
                 layout: indices.layout.clone(),
@@ -25,13 +30,13 @@ impl Expander<'_> {
         self.binary(BinaryOp::Mul, &wide, &bytes)
     }
 
-    pub fn gather(&mut self, table: &View, indices: &View, shape: &[usize]) -> Result<View> {
+    pub fn gather(&mut self, table: &Shaped, indices: &Shaped, shape: &[usize]) -> Result<Shaped> {
         let (dtype, rows) = (self.dtype(table), table.shape()[0]);
         if table.layout.is_empty() || indices.layout.is_empty() {
             self.checked_offsets(indices, Limit::Gather { rows }, 0)?;
             return self.filled(dtype, 0, shape);
         }
-        let buffer = self.flow.store(table.prim, Reason::Gathered);
+        let buffer = self.flow.materialise(table.prim, Reason::Gathered);
         let stride = if rows > 1 { table.layout.strides()[0] } else { 0 };
         let bytes = stride * self.flow.buffers[buffer].dtype.size() as isize;
         let offsets = self.checked_offsets(indices, Limit::Gather { rows }, bytes)?;

@@ -1,7 +1,7 @@
 //! The views that gradients use, as plain views and concats with zeros.
 
 use super::expand::Expander;
-use super::view::View;
+use super::shaped::Shaped;
 use smallvec::SmallVec;
 use stridefuse_ir::op::{Like, Slice};
 use stridefuse_ir::{Extents, Result};
@@ -10,10 +10,10 @@ impl Expander<'_> {
     pub(super) fn like(
         &mut self,
         like: &Like,
-        x: &View,
-        models: &[&View],
+        x: &Shaped,
+        models: &[&Shaped],
         shape: &[usize],
-    ) -> Result<View> {
+    ) -> Result<Shaped> {
         match like {
             Like::Reshape => self.reshape(x, shape),
             Like::Broadcast => Ok(x.with(x.layout.broadcast(shape)?)),
@@ -33,7 +33,7 @@ impl Expander<'_> {
         }
     }
 
-    fn unslice(&mut self, slice: &Slice, x: &View, shape: &[usize]) -> Result<View> {
+    fn unslice(&mut self, slice: &Slice, x: &Shaped, shape: &[usize]) -> Result<Shaped> {
         let (dtype, axis) = (self.dtype(x), slice.axis.index(shape.len()));
         let (mut first, length) = slice.resolve(shape[axis]);
         let step = if length > 1 { slice.step.unsigned_abs() } else { 1 };

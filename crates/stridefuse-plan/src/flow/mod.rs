@@ -5,14 +5,15 @@
 //! exactly as a user's own version would.
 
 mod build;
+mod composites;
 mod expand;
 mod gather;
 mod like;
 mod reduce;
 mod roots;
 mod rope;
+mod shaped;
 mod store;
-mod view;
 
 pub use expand::expand;
 
@@ -93,7 +94,7 @@ pub struct Prim {
     /// Vector instructions for it and all that it is computed from.
     pub cost: u32,
     /// The buffer that holds it, once it is decided that one does.
-    pub stored: Option<BufferId>,
+    pub buffer: Option<BufferId>,
 }
 
 /// A value on its way to memory.
@@ -161,15 +162,15 @@ impl Flow {
         if let Kind::Load(buffer) = self.prims[id].kind {
             Some(buffer)
         } else {
-            self.prims[id].stored
+            self.prims[id].buffer
         }
     }
 
     /// The buffer that holds `prim`. If it has none, it is materialised for this `reason`.
-    pub fn store(&mut self, id: PrimId, reason: Reason) -> BufferId {
+    pub fn materialise(&mut self, id: PrimId, reason: Reason) -> BufferId {
         self.buffer_of(id).unwrap_or_else(|| {
             let prim = &mut self.prims[id];
-            prim.stored = Some(self.buffers.len());
+            prim.buffer = Some(self.buffers.len());
             self.buffers.push(Buffer {
                 home: Home::Temporaries,
                 start: 0,

@@ -1,19 +1,19 @@
-//! Reductions, and the layers made of them.
+//! Reductions.
 //!
-//! The [order of a sum](crate::order) depends on its length alone. Three forms give that one order:
-//! a [`Fold`](crate::lanes::Fold) along the axis, accumulators in memory when other axes are faster,
+//! The [order of a sum](stridefuse_lanes::order) depends on its length alone. Three forms give that one order:
+//! a [`Fold`](stridefuse_lanes::Fold) along the axis, accumulators in memory when other axes are faster,
 //! and a tree of slices when the axis is short.
 
 use super::expand::Expander;
-use super::view::View;
+use super::shaped::Shaped;
 use super::{Kind, Part, Write};
 use crate::body::{Calc, Join};
-use crate::order::{BLOCK, FOLD_BYTES, LONGEST_RUN};
 use crate::plan::Reason;
 use crate::tuning::{LONGEST_MAXIMUM, LONGEST_UNROLLED_AXIS, SHORTEST_VECTOR_LOOP};
 use smallvec::SmallVec;
 use stridefuse_ir::op::{BinaryOp, ReduceOp, UnaryOp};
 use stridefuse_ir::{DType, Extents, Layout, Result};
+use stridefuse_lanes::order::{BLOCK, FOLD_BYTES, LONGEST_RUN};
 
 /// How many accumulators each result has in memory, with `after` elements on the faster axes. A
 /// fold keeps its own in registers, and a maximum is the same in any order.
@@ -22,7 +22,7 @@ fn accumulators(join: Join, dtype: DType, after: usize) -> usize {
 }
 
 impl Expander<'_> {
-    pub(super) fn reduce(&mut self, op: ReduceOp, x: &View, axis: usize) -> Result<View> {
+    pub(super) fn reduce(&mut self, op: ReduceOp, x: &Shaped, axis: usize) -> Result<Shaped> {
         let dtype = self.dtype(x);
         let lane = if dtype.size() == 8 { DType::I64 } else { DType::I32 };
         match op {
@@ -51,41 +51,8 @@ impl Expander<'_> {
         }
     }
 
-    pub(super) fn softmax(&mut self, x: &View, axis: usize) -> Result<View> {
-        // A NaN that this maximum loses still reaches the whole row through the sum.
-        let top = self.join_axis(Join::Max, x, axis)?;
-        let shifted = self.binary(BinaryOp::Sub, x, &top)?;
-        let weights = self.unary(UnaryOp::Exp, &shifted)?;
-        let total = self.join_axis(Join::Sum, &weights, axis)?;
-        let scale = self.unary(UnaryOp::Recip, &total)?;
-        self.binary(BinaryOp::Mul, &weights, &scale)
-    }
-
-    pub(super) fn rms_norm(&mut self, x: &View, weight: &View, eps: f64) -> Result<View> {
-        let squares = self.binary(BinaryOp::Mul, x, x)?;
-        let mean = self.reduce(ReduceOp::Mean, &squares, x.layout.rank() - 1)?;
-        let eps = self.number(self.dtype(x), eps)?;
-        let padded = self.binary(BinaryOp::Add, &mean, &eps)?;
-        let scale = self.unary(UnaryOp::Rsqrt, &padded)?;
-        let normal = self.binary(BinaryOp::Mul, x, &scale)?;
-        self.binary(BinaryOp::Mul, &normal, weight)
-    }
-
-    pub(super) fn layer_norm(
-        &mut self,
-        x: &View,
-        weight: &View,
-        bias: &View,
-        eps: f64,
-    ) -> Result<View> {
-        let mean = self.reduce(ReduceOp::Mean, x, x.layout.rank() - 1)?;
-        let centred = self.binary(BinaryOp::Sub, x, &mean)?;
-        let scaled = self.rms_norm(&centred, weight, eps)?;
-        self.binary(BinaryOp::Add, &scaled, bias)
-    }
-
     /// Joins the elements along `axis`, which stays with size 1.
-    pub(super) fn join_axis(&mut self, join: Join, x: &View, axis: usize) -> Result<View> {
+    pub(super) fn join_axis(&mut self, join: Join, x: &Shaped, axis: usize) -> Result<Shaped> {
         let (dtype, length) = (self.dtype(x), x.shape()[axis]);
         let mut kept = Extents::from_slice(x.shape());
         kept[axis] = 1;
@@ -142,7 +109,7 @@ impl Expander<'_> {
     }
 
     /// Shortens the middle axis to one element for each block.
-    fn join_blocks(&mut self, join: Join, x: &View) -> Result<View> {
+    fn join_blocks(&mut self, join: Join, x: &Shaped) -> Result<Shaped> {
         let (before, length, after) = (x.shape()[0], x.shape()[1], x.shape()[2]);
         let (blocks, lanes) = (length / BLOCK, accumulators(join, self.dtype(x), after));
         let whole =
@@ -157,7 +124,7 @@ impl Expander<'_> {
     }
 
     /// Joins the middle axis without blocks, through `lanes` accumulators in memory.
-    fn join_run(&mut self, join: Join, x: &View, lanes: usize) -> Result<View> {
+    fn join_run(&mut self, join: Join, x: &Shaped, lanes: usize) -> Result<Shaped> {
         let (dtype, before, length, after) =
             (self.dtype(x), x.shape()[0], x.shape()[1], x.shape()[2]);
         let (result, row) = ([before, lanes, after], lanes * after);
@@ -187,13 +154,13 @@ impl Expander<'_> {
             }
         }
         let accumulators = self.push(Kind::Reduce { parts }, dtype, &result, operands);
-        self.flow.store(accumulators.prim, Reason::Reduction);
+        self.flow.materialise(accumulators.prim, Reason::Reduction);
         self.join_tree(join, &accumulators)
     }
 
     /// Joins the upper half of the middle axis to the lower half until one element is left.
-    fn join_tree(&mut self, join: Join, x: &View) -> Result<View> {
-        let mut level: Vec<View> = (0..x.shape()[1]).map(|index| x.narrow(1, index, 1)).collect();
+    fn join_tree(&mut self, join: Join, x: &Shaped) -> Result<Shaped> {
+        let mut level: Vec<Shaped> = (0..x.shape()[1]).map(|index| x.narrow(1, index, 1)).collect();
         while level.len() > 1 {
             for (index, upper) in
                 level.split_off(level.len().next_power_of_two() / 2).iter().enumerate()

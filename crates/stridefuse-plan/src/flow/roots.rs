@@ -1,7 +1,7 @@
 //! Outputs and stores, in groups that share their loops.
 
 use super::expand::Expander;
-use super::view::View;
+use super::shaped::Shaped;
 use super::{Root, RootGroup};
 use crate::plan::BufferId;
 use crate::ports::{Direction, Port};
@@ -17,7 +17,7 @@ impl Expander<'_> {
             ports.iter().enumerate().filter(|(_, port)| port.direction == Direction::Write)
         {
             self.node = port.node;
-            let value = self.views[port.node.index()].clone();
+            let value = self.values[port.node.index()].clone();
             roots.extend(self.root(&value, buffer, &memory[buffer], None)?);
         }
         let graph = self.graph;
@@ -37,16 +37,16 @@ impl Expander<'_> {
     /// A root and the sizes of its loops, unless it has no elements.
     pub(super) fn root(
         &mut self,
-        value: &View,
+        value: &Shaped,
         buffer: BufferId,
         target: &Layout,
-        offset: Option<(View, i64)>,
+        offset: Option<(Shaped, i64)>,
     ) -> Result<Option<(Extents, Root)>> {
         if target.is_empty() {
             return Ok(None);
         }
         // Each copy is a place to materialise, should a store overwrite what the root reads.
-        let mut edge = |view: &View| match self.graph.stores() {
+        let mut edge = |view: &Shaped| match self.graph.stores() {
             [] => view.broadcast_edge(target.shape()),
             _ => self.copy(view).broadcast_edge(target.shape()),
         };

@@ -1,7 +1,7 @@
 //! RoPE as slices, arithmetic and a concat.
 
 use super::expand::Expander;
-use super::view::View;
+use super::shaped::Shaped;
 use crate::body::Calc;
 use stridefuse_ir::op::BinaryOp::{Add, Eq, Mul, Sub};
 use stridefuse_ir::op::UnaryOp::{Cos, Sin};
@@ -16,11 +16,11 @@ fn extended(shape: &[usize], size: usize) -> Extents {
 impl Expander<'_> {
     pub(super) fn rope(
         &mut self,
-        x: &View,
-        cos: &View,
-        sin: &View,
+        x: &Shaped,
+        cos: &Shaped,
+        sin: &Shaped,
         rotation: Rotation,
-    ) -> Result<View> {
+    ) -> Result<Shaped> {
         let last = x.layout.rank() - 1;
         let pairs = cos.shape()[cos.layout.rank() - 1];
         if pairs == 0 {
@@ -57,7 +57,12 @@ impl Expander<'_> {
         Ok(self.concat(&[&before, &zipped, &after], last))
     }
 
-    pub(super) fn rope_at(&mut self, x: &View, positions: &View, rope: &Rope) -> Result<View> {
+    pub(super) fn rope_at(
+        &mut self,
+        x: &Shaped,
+        positions: &Shaped,
+        rope: &Rope,
+    ) -> Result<Shaped> {
         let channels = x.shape()[x.layout.rank() - 1];
         let dim = rope.rotated(Some(channels)).unwrap_or(channels);
         if dim == 0 {
@@ -78,11 +83,11 @@ impl Expander<'_> {
     /// For each position, the cos of each pair's angle and then the sin.
     fn angle_table(
         &mut self,
-        positions: &View,
+        positions: &Shaped,
         rope: &Rope,
         dim: usize,
         dtype: DType,
-    ) -> Result<View> {
+    ) -> Result<Shaped> {
         let frequencies: Vec<u64> =
             rope.pair_frequencies(dim).into_iter().map(f64::to_bits).collect();
         let frequencies = self.table(DType::F64, &frequencies, &[dim / 2]);
@@ -108,7 +113,7 @@ impl Expander<'_> {
     }
 
     /// The positions with a last axis for the pairs, of size 1 unless there are sections.
-    fn pair_positions(&mut self, positions: &View, rope: &Rope) -> Result<View> {
+    fn pair_positions(&mut self, positions: &Shaped, rope: &Rope) -> Result<Shaped> {
         let streams: Vec<u64> =
             rope.pair_streams().into_iter().map(|stream| stream as u64).collect();
         if streams.is_empty() {

@@ -2,7 +2,7 @@
 
 use super::Root;
 use super::expand::Expander;
-use super::view::{View, view_layout};
+use super::shaped::{Shaped, view_layout};
 use crate::plan::{BufferId, Limit};
 use stridefuse_ir::graph::Place;
 use stridefuse_ir::op::BinaryOp;
@@ -12,7 +12,7 @@ use stridefuse_ir::{DType, Extents, Layout, NodeId, Op, Result};
 struct Indexed {
     axis: usize,
     /// The offset, or the rows.
-    index: View,
+    index: Shaped,
     /// How many indices of the axis are written.
     length: usize,
     limit: Limit,
@@ -27,7 +27,7 @@ impl Expander<'_> {
         memory: &Layout,
     ) -> Result<Option<(Extents, Root)>> {
         let (graph, shapes, store) = (self.graph, self.shapes, &self.graph.stores()[number]);
-        let mut value = self.views[store.value.index()].clone();
+        let mut value = self.values[store.value.index()].clone();
         let below = |&id: &NodeId| graph[id].operands.first().copied();
         let mut chain: Vec<_> = std::iter::successors(Some(store.target), below).collect();
         chain.pop();
@@ -41,7 +41,8 @@ impl Expander<'_> {
         }
 
         let indexed = store.index().map(|(axis, index)| {
-            let (shape, index) = (&shapes[store.target.index()], self.views[index.index()].clone());
+            let (shape, index) =
+                (&shapes[store.target.index()], self.values[index.index()].clone());
             let (axis, room) = (axis.index(shape.len()), shape[axis.index(shape.len())]);
             if matches!(store.place, Place::Offset(..)) {
                 let length = value.shape()[axis];
@@ -71,7 +72,7 @@ impl Expander<'_> {
 
     fn store_at(
         &mut self,
-        value: &View,
+        value: &Shaped,
         buffer: BufferId,
         target: &Layout,
         &Indexed { axis, ref index, length, limit }: &Indexed,
@@ -100,7 +101,7 @@ impl Expander<'_> {
     /// the position of each element, and each is stored by itself.
     fn scatter(
         &mut self,
-        value: &View,
+        value: &Shaped,
         buffer: BufferId,
         memory: &Layout,
         chain: &[NodeId],

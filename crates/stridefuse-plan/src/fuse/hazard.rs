@@ -1,6 +1,6 @@
 //! Whether a pass could read an element that the call has already overwritten.
 
-use super::{Access, Nest};
+use super::{Draft, Region};
 use crate::affine::PerLoop;
 use crate::plan::BufferId;
 use crate::tuning::MOST_COMPARED;
@@ -8,43 +8,44 @@ use rustc_hash::FxHashMap;
 
 /// The stores to each buffer, with the extents of their loops.
 #[derive(Default)]
-pub struct Stores(FxHashMap<BufferId, Vec<(PerLoop, Access)>>);
+pub struct Stores(FxHashMap<BufferId, Vec<(PerLoop, Region)>>);
 
-fn accesses(nests: &[Nest], is_store: bool) -> impl Iterator<Item = (&Nest, &Access)> {
-    let all = nests.iter().flat_map(|nest| nest.accesses.iter().map(move |access| (nest, access)));
+fn regions(drafts: &[Draft], is_store: bool) -> impl Iterator<Item = (&Draft, &Region)> {
+    let all =
+        drafts.iter().flat_map(|draft| draft.regions.iter().map(move |access| (draft, access)));
     all.filter(move |(_, access)| access.is_store == is_store)
 }
 
 impl Stores {
     /// Adds the stores of a pass.
-    pub fn extend(&mut self, nests: &[Nest]) {
-        for (nest, store) in accesses(nests, true) {
+    pub fn extend(&mut self, drafts: &[Draft]) {
+        for (draft, store) in regions(drafts, true) {
             let known = self.0.entry(store.buffer).or_default();
-            known.push((nest.space.extents.clone(), store.clone()));
+            known.push((draft.space.extents.clone(), store.clone()));
         }
     }
 
-    /// Whether a load in `nests` may see one of these stores, or one of their own.
+    /// Whether a load in `drafts` may see one of these stores, or one of their own.
     ///
     /// A load of exactly the element that its own iteration stores is safe: an iteration loads
     /// before it stores, and no other iteration of the pass writes that element, since a pass has
     /// one root for each buffer and a target never overlaps itself.
-    pub fn endanger(&self, nests: &[Nest]) -> bool {
+    pub fn endanger(&self, drafts: &[Draft]) -> bool {
         let mut own = Self::default();
-        own.extend(nests);
-        accesses(nests, false).any(|(nest, load)| {
+        own.extend(drafts);
+        regions(drafts, false).any(|(draft, load)| {
             let in_step = || {
                 load.reach.is_none()
-                    && nest.accesses.contains(&Access { is_store: true, ..load.clone() })
+                    && draft.regions.contains(&Region { is_store: true, ..load.clone() })
             };
-            self.may_meet(nest, load) || (own.may_meet(nest, load) && !in_step())
+            self.may_meet(draft, load) || (own.may_meet(draft, load) && !in_step())
         })
     }
 
-    fn may_meet(&self, nest: &Nest, load: &Access) -> bool {
+    fn may_meet(&self, draft: &Draft, load: &Region) -> bool {
         let stores = self.0.get(&load.buffer).map_or(&[][..], |stores| stores);
-        let meets = |(extents, store): &(PerLoop, Access)| {
-            !are_apart((&nest.space.extents, load), (extents, store))
+        let meets = |(extents, store): &(PerLoop, Region)| {
+            !are_apart((&draft.space.extents, load), (extents, store))
         };
         stores.len() > MOST_COMPARED || stores.iter().any(meets)
     }
@@ -52,7 +53,7 @@ impl Stores {
 
 /// True only if two accesses to one buffer share no element: their spans are apart, or are so
 /// modulo some stride, as with two ranges of columns.
-fn are_apart((extents_a, a): (&[i64], &Access), (extents_b, b): (&[i64], &Access)) -> bool {
+fn are_apart((extents_a, a): (&[i64], &Region), (extents_b, b): (&[i64], &Region)) -> bool {
     let apart = |modulus: i64| {
         let (low_a, high_a) = a.position.reduced(modulus).range(extents_a);
         let (low_b, high_b) = b.position.reduced(modulus).range(extents_b);

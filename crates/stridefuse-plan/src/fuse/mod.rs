@@ -1,15 +1,15 @@
-//! Fusion: decides what is materialised, and makes loop nests of the rest.
+//! Fusion: decides what is materialised, and makes loop drafts of the rest.
 //!
 //! Each group of roots, and each value that turns out to be materialised, becomes a [`Pass`]. A
 //! pass starts as one loop over its elements. [`trace`] follows that loop's index back to memory,
 //! and [`pieces`] splits or cuts the loop wherever the trace asks for it.
 
+mod draft;
 mod hazard;
-mod nest;
 mod pieces;
 mod trace;
 
-pub use nest::{Access, Nest};
+pub use draft::{Draft, Region};
 
 use crate::affine::{Map, Space};
 use crate::flow::{Edge, Flow, Kind, PrimId, Root, Write};
@@ -20,44 +20,44 @@ use std::collections::BTreeSet;
 use stridefuse_ir::Result;
 use stridefuse_ir::layout::row_major;
 
-/// The loop nests that produce one group of roots or one materialised value.
+/// The loop drafts that produce one group of roots or one materialised value.
 pub struct Pass {
-    pub nests: Vec<Nest>,
+    pub drafts: Vec<Draft>,
     /// The materialised value's buffer.
     pub temporary: Option<BufferId>,
 }
 
 impl Pass {
-    pub fn accesses(&self) -> impl Iterator<Item = &Access> {
-        self.nests.iter().flat_map(|nest| &nest.accesses)
+    pub fn regions(&self) -> impl Iterator<Item = &Region> {
+        self.drafts.iter().flat_map(|draft| &draft.regions)
     }
 }
 
 /// The passes of a call, in an order in which they can run. Those that write the caller's memory
 /// are last.
 pub fn fuse(flow: &mut Flow) -> Result<Vec<Pass>> {
-    store_shared_values(flow);
+    materialise_shared_values(flow);
     let mut cutter = Cutter::new(flow);
     let mut stores = hazard::Stores::default();
     let mut root_passes: Vec<Pass> = Vec::new();
     for group in std::mem::take(&mut flow.groups) {
         let whole = Space::whole([group.shape.iter().product::<usize>() as i64, 1, 1]);
-        let mut nests = cutter.nests(flow, &group.roots, &whole, Write::Replace, None)?;
-        if group.updates && stores.endanger(&nests) {
+        let mut drafts = cutter.drafts(flow, &group.roots, &whole, Write::Replace, None)?;
+        if group.updates && stores.endanger(&drafts) {
             for edge in group.roots.iter().flat_map(Root::edges) {
-                flow.store(edge.prim, Reason::Overwritten);
+                flow.materialise(edge.prim, Reason::Overwritten);
             }
-            nests = cutter.nests(flow, &group.roots, &whole, Write::Replace, None)?;
+            drafts = cutter.drafts(flow, &group.roots, &whole, Write::Replace, None)?;
         }
         if group.updates {
-            stores.extend(&nests);
+            stores.extend(&drafts);
         }
-        root_passes.push(Pass { nests, temporary: None });
+        root_passes.push(Pass { drafts, temporary: None });
     }
 
     let producer =
         |flow: &Flow, buffer: BufferId| flow.buffers[buffer].materialised.map(|(prim, _)| prim);
-    let read = root_passes.iter().flat_map(Pass::accesses).map(|access| access.buffer);
+    let read = root_passes.iter().flat_map(Pass::regions).map(|access| access.buffer);
     let checked = flow.checks.iter().map(|check| check.buffer);
     let mut wanted: BTreeSet<PrimId> =
         read.chain(checked).filter_map(|buffer| producer(flow, buffer)).collect();
@@ -65,7 +65,7 @@ pub fn fuse(flow: &mut Flow) -> Result<Vec<Pass>> {
     while let Some(prim) = wanted.pop_last() {
         let pass = temporary_pass(flow, &mut cutter, prim)?;
         wanted.extend(
-            pass.accesses()
+            pass.regions()
                 .filter_map(|access| producer(flow, access.buffer))
                 .filter(|&other| other != prim),
         );
@@ -83,7 +83,7 @@ impl Root {
 }
 
 /// Materialises the costly values that more than one pass would compute.
-fn store_shared_values(flow: &mut Flow) {
+fn materialise_shared_values(flow: &mut Flow) {
     #[derive(Clone, Copy, PartialEq)]
     enum User {
         Nobody,
@@ -107,10 +107,10 @@ fn store_shared_values(flow: &mut Flow) {
     }
     for id in (0..flow.prims.len()).rev() {
         if users[id] == User::Several && flow.prims[id].cost >= WORTH_SHARING {
-            flow.store(id, Reason::Shared);
+            flow.materialise(id, Reason::Shared);
         }
         let prim = &flow.prims[id];
-        let user = match (&prim.kind, prim.stored, users[id]) {
+        let user = match (&prim.kind, prim.buffer, users[id]) {
             (Kind::Reduce { .. }, ..) => User::Node(prim.node),
             (_, Some(_), _) => User::Temporary(id),
             (_, None, User::Nobody) => continue,
@@ -122,7 +122,7 @@ fn store_shared_values(flow: &mut Flow) {
 
 fn temporary_pass(flow: &mut Flow, cutter: &mut Cutter, id: PrimId) -> Result<Pass> {
     let prim = &flow.prims[id];
-    let buffer = prim.stored.expect("a pass is made for a materialised value");
+    let buffer = prim.buffer.expect("a pass is made for a materialised value");
     let jobs: Vec<_> = if let Kind::Reduce { parts } = &prim.kind {
         let parts = parts.iter().zip(&prim.operands);
         parts
@@ -132,10 +132,10 @@ fn temporary_pass(flow: &mut Flow, cutter: &mut Cutter, id: PrimId) -> Result<Pa
         let map = Map::from(&row_major(&[prim.len as usize]));
         vec![(Edge { prim: id, map: map.clone() }, map, [prim.len, 1, 1], Write::Replace)]
     };
-    let mut nests = Vec::new();
+    let mut drafts = Vec::new();
     for (value, target, extents, write) in jobs {
         let root = Root { value, buffer, target, offset: None };
-        nests.extend(cutter.nests(flow, &[root], &Space::whole(extents), write, Some(id))?);
+        drafts.extend(cutter.drafts(flow, &[root], &Space::whole(extents), write, Some(id))?);
     }
-    Ok(Pass { nests, temporary: Some(buffer) })
+    Ok(Pass { drafts, temporary: Some(buffer) })
 }

@@ -1,6 +1,6 @@
 //! Splits and cuts the loops of a pass until every index in each piece is affine.
 
-use super::Nest;
+use super::Draft;
 use super::trace::{Trace, trace};
 use crate::affine::{Obstacle, Space};
 use crate::flow::{Flow, Kind, PrimId, Root, Write};
@@ -19,15 +19,15 @@ impl Cutter {
         Self { patience: 16 * TRACE_BUDGET + WASTE_PER_PRIMITIVE * flow.prims.len() }
     }
 
-    /// The nests that write `roots` over the `whole` space. `own` is the value being materialised.
-    pub fn nests(
+    /// The drafts that write `roots` over the `whole` space. `own` is the value being materialised.
+    pub fn drafts(
         &mut self,
         flow: &mut Flow,
         roots: &[Root],
         whole: &Space,
         write: Write,
         own: Option<PrimId>,
-    ) -> Result<Vec<Nest>> {
+    ) -> Result<Vec<Draft>> {
         let (mut pending, mut traces, mut steps) = (vec![whole.clone()], Vec::<Trace>::new(), 0);
         while let Some(space) = pending.pop() {
             flow.check_steps()?;
@@ -57,7 +57,7 @@ impl Cutter {
             });
             match (give_up, obstacle) {
                 (Some((prim, reason)), _) => {
-                    flow.store(prim, reason);
+                    flow.materialise(prim, reason);
                     self.patience = self.patience.saturating_sub(steps);
                     (pending, traces, steps) = (vec![whole.clone()], Vec::new(), 0);
                 }
@@ -68,7 +68,7 @@ impl Cutter {
             }
         }
         let merged = merge(&traces, if write == Write::Replace { MERGED_PIECES } else { 1 });
-        Ok(merged.iter().map(|pieces| Nest::build(flow, roots, pieces, write)).collect())
+        Ok(merged.iter().map(|pieces| Draft::build(flow, roots, pieces, write)).collect())
     }
 }
 

@@ -87,19 +87,19 @@ pub fn trace(
         values += distinct.len();
         let prim = &flow.prims[id];
         let is_own = Some(id) == own;
-        if !is_own && prim.stored.is_none() && !prim.operands.is_empty() {
+        if !is_own && prim.buffer.is_none() && !prim.operands.is_empty() {
             let indices = distinct.iter().map(|&visit| &tracer.visits[visit].index);
             let reason = if (cost > LARGEST_BODY || values > MOST_VALUES) && prim.cost > TRIVIAL {
                 Some(Reason::Size)
             } else {
-                reason_to_store(prim, indices, space)
+                reason_to_materialise(prim, indices, space)
             };
-            reason.map(|reason| flow.store(id, reason));
+            reason.map(|reason| flow.materialise(id, reason));
         }
         let prim = &flow.prims[id];
         let each = if let Kind::Calc(calc) = prim.kind { calc.cost(prim.dtype) } else { 1 };
         for visit in distinct {
-            tracer.visits[visit].source = match (prim.stored, &prim.kind) {
+            tracer.visits[visit].source = match (prim.buffer, &prim.kind) {
                 (Some(buffer), _) if !is_own => Source::Loaded(buffer, None),
                 (_, Kind::Load(buffer)) => Source::Loaded(*buffer, None),
                 _ => tracer.expand(flow, visit).map_err(|obstacle| (Some(id), obstacle))?,
@@ -110,7 +110,7 @@ pub fn trace(
     Ok(Trace { space: space.clone(), visits: tracer.visits, order, written })
 }
 
-fn reason_to_store<'a>(
+fn reason_to_materialise<'a>(
     prim: &Prim,
     mut indices: impl ExactSizeIterator<Item = &'a Affine>,
     space: &Space,

@@ -1,15 +1,15 @@
 //! Casts. Each rounds once, and those to integers saturate.
 
-use super::{int, width};
-use crate::lanes::{Conversions, Float, Int, Lane, Mask, Unary, Width};
+use super::{Converter, int, width};
 use stridefuse_ir::DType;
+use stridefuse_lanes::{Float, Int, Lane, Mask, Unary, Width};
 
 /// Between 2^52 and 2^53 an `f64` counts in ones, so adding this puts an integer in the low bits.
 const INTEGER_CARRIER: f64 = (3u64 << 51) as f64;
 const TWO_TO_32: f64 = (1u64 << 32) as f64;
 
 /// `x`, of the carrier dtype `from`, as a `to`.
-pub fn cast(x: Int, from: DType, to: DType, conversions: Conversions) -> Int {
+pub fn cast(x: Int, from: DType, to: DType, converter: Converter) -> Int {
     let is_half = matches!(to, DType::F16 | DType::BF16);
     match (from, to) {
         (_, DType::Bool) if from.is_float() => x.as_float().ne(0.0).bits(),
@@ -26,24 +26,24 @@ pub fn cast(x: Int, from: DType, to: DType, conversions: Conversions) -> Int {
             let float = match from {
                 DType::F32 | DType::F64 => x.as_float(),
                 DType::I32 if to == DType::F32 => x.to_float(),
-                DType::U32 if to == DType::F32 && conversions.all_integers => {
+                DType::U32 if to == DType::F32 && converter.has.all_integers => {
                     x.unary(Unary::UnsignedToFloat).as_float()
                 }
                 _ if from.size() < 4 => x.to_float(),
-                _ if from.size() == 4 => conversions.small_to_f64(widen(x, from)),
-                _ if to == DType::F64 => conversions.wide_to_f64(x, from),
-                _ => conversions.wide_to_f64(fit_53_bits(x, from), from),
+                _ if from.size() == 4 => converter.small_to_f64(widen(x, from)),
+                _ if to == DType::F64 => converter.wide_to_f64(x, from),
+                _ => converter.wide_to_f64(fit_53_bits(x, from), from),
             };
             match float.width() {
                 _ if !is_half => float.resize(width(to)).bits(),
-                Width::W32 => conversions.round(to, float).bits(),
+                Width::W32 => converter.round(to, float).bits(),
                 // 13 significant bits are two more than either type has, and exact in an `f32`.
-                Width::W64 => conversions
+                Width::W64 => converter
                     .round(to, round_to_odd(float.bits(), 40).as_float().resize(Width::W32))
                     .bits(),
             }
         }
-        _ if from.is_float() => conversions.saturate(x.as_float(), to),
+        _ if from.is_float() => converter.saturate(x.as_float(), to),
         _ if to.size() == 8 => widen(x, from),
         _ => int::wrap(x.resize(Width::W32), to),
     }
@@ -66,10 +66,10 @@ fn fit_53_bits(x: Int, from: DType) -> Int {
     excess.eq(0).select(x, round_to_odd(x, 11))
 }
 
-impl Conversions {
+impl Converter {
     /// A 64-bit integer below 2^51 in magnitude, as an `f64`.
     pub(super) fn small_to_f64(self, x: Int) -> Float {
-        if self.all_integers {
+        if self.has.all_integers {
             return x.to_float();
         }
         (x + INTEGER_CARRIER.to_bits() as i64).as_float() - INTEGER_CARRIER
@@ -77,14 +77,14 @@ impl Conversions {
 
     /// An `f64` below 2^51 in magnitude, toward zero to a 64-bit integer.
     pub(super) fn small_from_f64(self, x: Float) -> Int {
-        if self.all_integers {
+        if self.has.all_integers {
             return x.bits().unary(Unary::FloatToInt);
         }
         whole_from_f64(x.unary(Unary::Trunc))
     }
 
     fn wide_to_f64(self, x: Int, from: DType) -> Float {
-        match (from, self.all_integers) {
+        match (from, self.has.all_integers) {
             (DType::I64, true) => x.to_float(),
             (_, true) => x.unary(Unary::UnsignedToFloat).as_float(),
             (_, false) => {
@@ -97,7 +97,7 @@ impl Conversions {
     fn saturate(self, x: Float, to: DType) -> Int {
         let (low, high) = to.integer_range().expect("an integer dtype");
         let in_f32 = x.width() == Width::W32
-            && (to.size() < 4 || to == DType::I32 || to == DType::U32 && self.all_integers);
+            && (to.size() < 4 || to == DType::I32 || to == DType::U32 && self.has.all_integers);
         let x = if in_f32 { x } else { x.resize(Width::W64) };
         // The highest float that is in range. Where it is below `high`, all above it saturate.
         let beyond = (high + 1) as f64;
@@ -105,7 +105,7 @@ impl Conversions {
         let clamped = x.eq(x).keep(x).max_or(low as f64).min_or(top);
         let whole = if !in_f32 && to.size() < 8 {
             self.small_from_f64(clamped).resize(Width::W32)
-        } else if in_f32 || self.all_integers {
+        } else if in_f32 || self.has.all_integers {
             let is_unsigned = matches!(to, DType::U32 | DType::U64);
             clamped.bits().unary(if is_unsigned {
                 Unary::FloatToUnsigned

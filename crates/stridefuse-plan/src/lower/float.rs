@@ -1,8 +1,8 @@
 //! Float ops. The transcendental ones are in [`math`].
 
-use crate::lanes::{Float, Int, Lane, Unary, Width};
-use crate::math;
 use stridefuse_ir::op::{BinaryOp, UnaryOp};
+use stridefuse_lanes::math;
+use stridefuse_lanes::{Float, Int, Lane, Unary, Width};
 
 pub fn unary(op: UnaryOp, x: Float) -> Int {
     let result = match op {

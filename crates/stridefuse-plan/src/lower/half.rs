@@ -1,7 +1,8 @@
 //! Conversions between `f32` and the two 16-bit floats.
 
-use crate::lanes::{Conversions, Element, Float, Int, Lane, Mask, Unary};
+use super::Converter;
 use stridefuse_ir::DType;
+use stridefuse_lanes::{Element, Float, Int, Lane, Mask, Unary};
 
 const F32_EXPONENT: i64 = 0x7f80_0000;
 /// The mantissa bits that `f32` has beyond binary16's.
@@ -9,17 +10,17 @@ const EXTRA_BITS: u32 = 13;
 /// The `f32` exponent field of 2^-14, the least normal binary16.
 const LEAST_NORMAL: i64 = 113;
 
-impl Conversions {
+impl Converter {
     /// Sign extension puts the sign bit where an `f32` has it.
     pub(super) fn f16_element(self) -> Element {
-        if self.f16 { Element::F16 } else { Element::I16 }
+        if self.has.f16 { Element::F16 } else { Element::I16 }
     }
 
     /// The value of a loaded element.
     pub(super) fn decode(self, dtype: DType, bits: Int) -> Float {
         match dtype {
             DType::BF16 => (bits << 16).as_float(),
-            _ if self.f16 => bits.as_float(),
+            _ if self.has.f16 => bits.as_float(),
             _ => {
                 // The product moves the exponent's bias, and normalises subnormals.
                 let finite = ((bits << EXTRA_BITS) & 0x8fff_e000).as_float() * 2f64.powi(112);
@@ -33,10 +34,10 @@ impl Conversions {
     pub(super) fn encode(self, dtype: DType, x: Float) -> Int {
         let bits = x.bits();
         match dtype {
-            DType::BF16 if self.bf16 => Mask::from_bits(bits.unary(Unary::IsSubnormal))
+            DType::BF16 if self.has.bf16 => Mask::from_bits(bits.unary(Unary::IsSubnormal))
                 .rarely(rounded_bf16(x) >> 16, bits.unary(Unary::ToBf16)),
             DType::BF16 => rounded_bf16(x) >> 16,
-            _ if self.f16 => bits,
+            _ if self.has.f16 => bits,
             _ => {
                 // Adding a power of two whose last bit is binary16's last bit does the rounding, and
                 // leaves the mantissa in the low bits. 65536 comes out as infinity.
@@ -55,7 +56,7 @@ impl Conversions {
     pub(super) fn round(self, dtype: DType, x: Float) -> Float {
         match dtype {
             DType::BF16 => (rounded_bf16(x) & -0x1_0000).as_float(),
-            _ if self.f16 => x.unary(Unary::RoundToHalf),
+            _ if self.has.f16 => x.unary(Unary::RoundToHalf),
             _ => self.decode(dtype, self.encode(dtype, x)),
         }
     }

@@ -1,8 +1,9 @@
 //! Integer ops. They wrap at the dtype's own width, and never trap.
 
-use crate::lanes::{Conversions, Int, Lane, Mask, Unary, Width};
+use super::Converter;
 use stridefuse_ir::DType;
 use stridefuse_ir::op::{BinaryOp, UnaryOp};
+use stridefuse_lanes::{Int, Lane, Mask, Unary, Width};
 
 /// The low bits of `x`, extended as `dtype` says.
 pub fn wrap(x: Int, dtype: DType) -> Int {
@@ -44,9 +45,9 @@ pub fn binary<'b>(
     a: Int<'b>,
     b: Int<'b>,
     dtype: DType,
-    conversions: Conversions,
+    converter: Converter,
 ) -> Int<'b> {
-    let divide = |floor| divide(a, b, dtype, floor, conversions);
+    let divide = |floor| divide(a, b, dtype, floor, converter);
     let ordered = |x| signed_order(x, dtype);
     match op {
         BinaryOp::Add => wrap(a + b, dtype),
@@ -98,7 +99,7 @@ fn divide<'b>(
     b: Int<'b>,
     dtype: DType,
     floor: bool,
-    conversions: Conversions,
+    converter: Converter,
 ) -> (Int<'b>, Int<'b>) {
     let negate_where =
         |x: Int<'b>, fill: Int<'b>| if dtype.is_signed_integer() { (x ^ fill) - fill } else { x };
@@ -108,8 +109,8 @@ fn divide<'b>(
     let magnitude = match dtype.size() {
         8 => dividend.unsigned_div(divisor),
         4 => {
-            let float = |x: Int<'b>| conversions.small_to_f64(x.unary(Unary::ZeroExtend));
-            conversions.small_from_f64(float(dividend) / float(divisor)).resize(Width::W32)
+            let float = |x: Int<'b>| converter.small_to_f64(x.unary(Unary::ZeroExtend));
+            converter.small_from_f64(float(dividend) / float(divisor)).resize(Width::W32)
         }
         _ => (dividend.to_float() / divisor.to_float()).bits().unary(Unary::FloatToInt),
     };

@@ -9,11 +9,11 @@ mod half;
 mod int;
 
 use crate::body::{Body, Calc, Join, Slot, Term, TermId};
-use crate::lanes::{
-    Access, Binary, Builder, Conversions, Element, Fold, Inst, Int, Lane, Leaf, Mask, Store, Width,
-};
 use stridefuse_ir::DType;
 use stridefuse_ir::op::{BinaryOp, UnaryOp};
+use stridefuse_lanes::{
+    Access, Binary, Builder, Conversions, Element, Fold, Inst, Int, Lane, Leaf, Mask, Store, Width,
+};
 
 fn width(dtype: DType) -> Width {
     if dtype.size() == 8 { Width::W64 } else { Width::W32 }
@@ -22,8 +22,12 @@ fn width(dtype: DType) -> Width {
 /// The Lanes of `body`, for a back end that has these `conversions`.
 pub fn lower(body: &Body, conversions: Conversions) -> Leaf {
     let builder = Builder::default();
-    let mut lowering =
-        Lowering { builder: &builder, body, conversions, values: vec![None; body.terms.len()] };
+    let mut lowering = Lowering {
+        builder: &builder,
+        body,
+        converter: Converter { has: conversions },
+        values: vec![None; body.terms.len()],
+    };
     // Loads wait for their first use, which keeps few of them in registers at once.
     for (id, _) in
         body.terms.iter().enumerate().filter(|(_, (term, _))| matches!(term, Term::Calc(..)))
@@ -71,10 +75,16 @@ fn join_op(join: Join, dtype: DType) -> Binary {
     }
 }
 
+/// Writes conversions, with the instructions that the back end `has` or else as arithmetic.
+#[derive(Clone, Copy)]
+struct Converter {
+    has: Conversions,
+}
+
 struct Lowering<'b> {
     builder: &'b Builder,
     body: &'b Body,
-    conversions: Conversions,
+    converter: Converter,
     values: Vec<Option<Int<'b>>>,
 }
 
@@ -85,7 +95,7 @@ impl<'b> Lowering<'b> {
             DType::I8 => Element::I8,
             DType::U16 | DType::BF16 => Element::U16,
             DType::I16 => Element::I16,
-            DType::F16 => self.conversions.f16_element(),
+            DType::F16 => self.converter.f16_element(),
             _ if dtype.size() == 8 => Element::B64,
             _ => Element::B32,
         }
@@ -111,7 +121,7 @@ impl<'b> Lowering<'b> {
                 match self.body.accesses[*access].0 {
                     DType::Bool => bits.gt(0).bits(),
                     stored @ (DType::F16 | DType::BF16) => {
-                        self.conversions.decode(stored, bits).bits()
+                        self.converter.decode(stored, bits).bits()
                     }
                     _ => bits,
                 }
@@ -140,7 +150,7 @@ impl<'b> Lowering<'b> {
         let value = self.value(term);
         match dtype {
             DType::Bool => value.resize(Width::W32) & 1,
-            DType::F16 | DType::BF16 => self.conversions.encode(dtype, value.as_float()),
+            DType::F16 | DType::BF16 => self.converter.encode(dtype, value.as_float()),
             _ => value,
         }
     }
@@ -157,7 +167,7 @@ impl<'b> Lowering<'b> {
             Calc::Binary(op) if from == DType::Bool => {
                 logic(op, Mask::from_bits(a), Mask::from_bits(operands[1])).bits()
             }
-            Calc::Binary(op) => int::binary(op, a, operands[1], from, self.conversions),
+            Calc::Binary(op) => int::binary(op, a, operands[1], from, self.converter),
             Calc::Select => {
                 Mask::from_bits(a).select(operands[1], operands[2].resize(operands[1].width()))
             }
@@ -165,7 +175,7 @@ impl<'b> Lowering<'b> {
                 a.as_float().mul_add(operands[1].as_float(), operands[2].as_float()).bits()
             }
             Calc::Fma => int::wrap(a * operands[1] + operands[2], from),
-            Calc::Cast(to) => cast::cast(a, from, to, self.conversions),
+            Calc::Cast(to) => cast::cast(a, from, to, self.converter),
             Calc::Join(join) => a.binary(join_op(join, from), operands[1]),
             Calc::Rank if from.is_float() => {
                 a.as_float().is_nan().select(a.sign_bit() - 1, flip_negatives(a))

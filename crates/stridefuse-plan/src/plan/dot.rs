@@ -73,7 +73,7 @@ impl Listing<'_> {
                 let mut touching = BTreeSet::new();
                 for nest in self.plan.nests() {
                     let accesses = (0..nest.touched().len())
-                        .filter(|&access| nest.operands[access].buffer == id);
+                        .filter(|&access| nest.pointers[access].buffer == id);
                     touching
                         .extend(accesses.map(|access| (nest.stores(access), nest.nodes.last())));
                 }

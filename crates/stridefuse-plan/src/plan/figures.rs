@@ -1,17 +1,17 @@
 //! The figures that sum a plan up.
 
 use super::{Home, Nest, Plan, Sweep, nests_of};
-use crate::lanes::Class;
 use std::collections::BTreeMap;
+use stridefuse_lanes::Class;
 
 impl Sweep {
     /// The elements that one access of one of its nests touches in all.
     pub fn elements(&self, nest: &Nest, access: usize) -> usize {
-        let operand = &nest.operands[access];
-        let moves = |stride: isize| stride != 0 || operand.reach != 0;
-        let loops = nest.loops.iter().zip(&operand.strides).filter(|(_, stride)| moves(**stride));
+        let pointer = &nest.pointers[access];
+        let moves = |stride: isize| stride != 0 || pointer.reach != 0;
+        let loops = nest.loops.iter().zip(&pointer.strides).filter(|(_, stride)| moves(**stride));
         let axes =
-            self.axes.iter().zip(&operand.tile_strides).filter(|(_, stride)| moves(**stride));
+            self.axes.iter().zip(&pointer.tile_strides).filter(|(_, stride)| moves(**stride));
         let parts = if nest.body.accesses[access].1 == Class::Paired { 2 } else { 1 };
         parts
             * loops
@@ -27,14 +27,14 @@ impl Plan {
         // For each buffer and direction, the elements from each starting point.
         let mut moved = BTreeMap::<_, BTreeMap<_, _>>::new();
         for (sweep, nest) in nests_of(kernel) {
-            for (access, operand) in nest
+            for (access, pointer) in nest
                 .touched()
                 .iter()
                 .enumerate()
-                .filter(|(_, operand)| operand.home != Home::Scratch)
+                .filter(|(_, pointer)| pointer.home != Home::Scratch)
             {
-                let starts = moved.entry((operand.buffer, nest.stores(access))).or_default();
-                starts.insert(operand.offset, sweep.elements(nest, access));
+                let starts = moved.entry((pointer.buffer, nest.stores(access))).or_default();
+                starts.insert(pointer.offset, sweep.elements(nest, access));
             }
         }
         let totals = moved.into_iter().map(|((buffer, _), starts)| {
@@ -54,7 +54,7 @@ impl Plan {
     pub fn own_bytes(&self) -> usize {
         let nest = |nest: &Nest| {
             size_of::<(Sweep, Nest)>()
-                + size_of_val(&nest.operands[..])
+                + size_of_val(&nest.pointers[..])
                 + size_of_val(&nest.body.terms[..])
         };
         size_of_val(&self.buffers[..])

@@ -25,7 +25,7 @@ pub struct Plan {
     /// The contents of [`Home::Constants`].
     pub constants: Vec<u64>,
     /// What to do, in order. Every check comes before the first write to a port.
-    pub steps: Vec<Step>,
+    pub tasks: Vec<Task>,
     /// The size of [`Home::Temporaries`].
     pub temporary_bytes: usize,
     /// The size of [`Home::Scratch`].
@@ -102,7 +102,7 @@ pub enum Reason {
 
 /// One step of a call.
 #[derive(Debug)]
-pub enum Step {
+pub enum Task {
     /// Fails the call unless some indices are in range.
     Check(Check),
     /// One pass over memory. It has several sweeps if its pieces have no loop in common.
@@ -191,19 +191,19 @@ pub struct Nest {
     /// The vector loop first. There is at least one.
     pub loops: SmallVec<[Loop; 4]>,
     /// One for each of the body's accesses.
-    pub operands: Vec<Operand>,
+    pub pointers: Vec<Pointer>,
     /// What each iteration does.
     pub body: Body,
-    /// How many operands, the last ones, are only prefetched.
+    /// How many pointers, the last ones, are only prefetched.
     pub hints: usize,
     /// The nodes of the graph that it computes at least a part of.
     pub nodes: Vec<NodeId>,
 }
 
 impl Nest {
-    /// The operands that are loaded or stored.
-    pub fn touched(&self) -> &[Operand] {
-        &self.operands[..self.operands.len() - self.hints]
+    /// The pointers that are loaded or stored.
+    pub fn touched(&self) -> &[Pointer] {
+        &self.pointers[..self.pointers.len() - self.hints]
     }
 
     /// Whether the body stores through this access.
@@ -231,7 +231,7 @@ impl Loop {
 
 /// The addresses of one access. All distances are in bytes.
 #[derive(Clone, Debug)]
-pub struct Operand {
+pub struct Pointer {
     /// The buffer.
     pub buffer: BufferId,
     /// The buffer's home.
@@ -254,12 +254,12 @@ fn nests_of(kernel: &[Sweep]) -> impl Iterator<Item = (&Sweep, &Nest)> {
 impl Plan {
     /// The sweeps of each kernel.
     pub fn kernels(&self) -> impl Iterator<Item = &[Sweep]> {
-        self.steps.iter().filter_map(|step| {
-            if let Step::Kernel(sweeps) = step { Some(&sweeps[..]) } else { None }
+        self.tasks.iter().filter_map(|task| {
+            if let Task::Kernel(sweeps) = task { Some(&sweeps[..]) } else { None }
         })
     }
 
-    /// Every nest, in the order of the steps.
+    /// Every nest, in the order of the tasks.
     pub fn nests(&self) -> impl Iterator<Item = &Nest> {
         self.kernels().flatten().flat_map(|sweep| &sweep.nests)
     }

@@ -1,12 +1,12 @@
 //! A plan as text.
 
-use super::{Buffer, Home, Limit, Nest, Operand, Plan, Reason, Step, Sweep};
+use super::{Buffer, Home, Limit, Nest, Plan, Pointer, Reason, Sweep, Task};
 use crate::body::{Join, Term};
-use crate::lanes::Class;
 use crate::ports::Port;
 use std::collections::BTreeSet;
 use std::fmt::{self, Display, Write};
 use stridefuse_ir::{Graph, List};
+use stridefuse_lanes::Class;
 
 impl Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -67,8 +67,8 @@ impl Listing<'_> {
         counts: impl Fn(Home) -> bool,
     ) -> BTreeSet<usize> {
         let stored = nests
-            .flat_map(|nest| nest.body.stores.iter().map(|(slot, _)| &nest.operands[slot.access]));
-        stored.filter(|operand| counts(operand.home)).map(|operand| operand.buffer).collect()
+            .flat_map(|nest| nest.body.stores.iter().map(|(slot, _)| &nest.pointers[slot.access]));
+        stored.filter(|pointer| counts(pointer.home)).map(|pointer| pointer.buffer).collect()
     }
 
     fn names(&self, buffers: BTreeSet<usize>) -> String {
@@ -116,9 +116,9 @@ impl Listing<'_> {
         }
 
         let (mut kernels, mut nests) = (0.., 0..);
-        for step in &plan.steps {
-            match step {
-                Step::Check(check) => {
+        for task in &plan.tasks {
+            match task {
+                Task::Check(check) => {
                     let distinct = if matches!(check.limit, Limit::Rows { .. }) {
                         " and distinct"
                     } else {
@@ -131,7 +131,7 @@ impl Listing<'_> {
                         check.limit.end()
                     )?;
                 }
-                Step::Kernel(sweeps) => {
+                Task::Kernel(sweeps) => {
                     let (number, moved) =
                         (kernels.next().unwrap_or(0), bytes(plan.bytes_moved(sweeps)));
                     writeln!(out, "\nkernel {number}: {} ({moved})", self.kernel_name(sweeps))?;
@@ -176,22 +176,22 @@ impl Listing<'_> {
         }
 
         let names: Vec<_> =
-            nest.operands.iter().map(|operand| self.buffer_name(operand.buffer)).collect();
+            nest.pointers.iter().map(|pointer| self.buffer_name(pointer.buffer)).collect();
         let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0);
-        let line = |out: &mut dyn Write, verb: &str, access: usize, operand: &Operand| {
+        let line = |out: &mut dyn Write, verb: &str, access: usize, pointer: &Pointer| {
             let ((dtype, class), buffer) =
-                (nest.body.accesses[access], &self.plan.buffers[operand.buffer]);
+                (nest.body.accesses[access], &self.plan.buffers[pointer.buffer]);
             let size = dtype.size() as isize;
             let strides: Vec<_> =
-                operand.strides.iter().rev().map(|stride| stride / size).collect();
-            let first = (operand.offset - buffer.start as isize) / size;
+                pointer.strides.iter().rev().map(|stride| stride / size).collect();
+            let first = (pointer.offset - buffer.start as isize) / size;
             write!(
                 out,
                 "    {verb:<6} {:<width$}  {dtype:<4} {class:<8} strides {} from {first}",
                 names[access],
                 List(&strides)
             )?;
-            let indexed = if operand.reach == 0 { "" } else { " + an index" };
+            let indexed = if pointer.reach == 0 { "" } else { " + an index" };
             let slow =
                 if class == Class::Strided && buffer.home != Home::Nowhere && !nest.body.transposes
                 {
@@ -207,12 +207,12 @@ impl Listing<'_> {
                 .enumerate()
                 .filter(move |(access, _)| nest.stores(*access) == stores)
         };
-        for (access, operand) in operands(false) {
+        for (access, pointer) in operands(false) {
             line(
                 out,
-                if operand.home == Home::Nowhere { "count" } else { "load" },
+                if pointer.home == Home::Nowhere { "count" } else { "load" },
                 access,
-                operand,
+                pointer,
             )?;
         }
         let ops = op_counts(nest);
@@ -231,7 +231,7 @@ impl Listing<'_> {
             writeln!(out, "    fetch  {} ahead", Vec::from_iter(fetched).join(", "))?;
         }
         let verb = if nest.body.streams { "stream" } else { "store" };
-        operands(true).try_for_each(|(access, operand)| line(out, verb, access, operand))
+        operands(true).try_for_each(|(access, pointer)| line(out, verb, access, pointer))
     }
 }
 

@@ -2,12 +2,12 @@
 
 use crate::affine::Affine;
 use crate::body::{Slot, Term};
-use crate::fuse;
-use crate::group::Axis;
-use crate::lanes::Class;
-use crate::plan::{Buffer, Home, Loop, Nest, Operand};
+use crate::fuse::{Draft, Region};
+use crate::group::SharedAxis;
+use crate::plan::{Buffer, Home, Loop, Nest, Pointer};
 use crate::tuning::SHORTEST_VECTOR_LOOP;
 use smallvec::SmallVec;
+use stridefuse_lanes::Class;
 
 /// One number for each access.
 type PerAccess = SmallVec<[i64; 8]>;
@@ -44,19 +44,19 @@ pub struct Loops {
 }
 
 /// The access whose memory order the loops follow: the store, or in a reduction what it reads.
-pub fn lead(nest: &fuse::Nest, buffers: &[Buffer]) -> usize {
+pub fn lead(nest: &Draft, buffers: &[Buffer]) -> usize {
     if nest.space.fold.is_none() {
         return nest.body.stores[0].0.access;
     }
-    let footprint = |access: usize| nest.footprint(&nest.accesses[access], buffers);
-    (0..nest.accesses.len())
+    let footprint = |access: usize| nest.footprint(&nest.regions[access], buffers);
+    (0..nest.regions.len())
         .rev()
         .max_by(|&a, &b| footprint(a).total_cmp(&footprint(b)))
         .unwrap_or(0)
 }
 
 /// A lone nest with its lead running forward, and as few loops as will do.
-pub fn simplify(mut nest: fuse::Nest, buffers: &[Buffer]) -> fuse::Nest {
+pub fn simplify(mut nest: Draft, buffers: &[Buffer]) -> Draft {
     let lead = lead(&nest, buffers);
     let mut loops = Loops::new(&nest, 0, &[]);
     for level in loops.levels.iter_mut().filter(|level| !level.is_fold && level.strides[lead] < 0) {
@@ -70,7 +70,7 @@ pub fn simplify(mut nest: fuse::Nest, buffers: &[Buffer]) -> fuse::Nest {
     loops.sort_and_merge(lead);
     nest.space.extents = loops.levels.iter().map(|level| level.extent).collect();
     nest.space.fold = loops.levels.iter().position(|level| level.is_fold);
-    for (number, access) in nest.accesses.iter_mut().enumerate() {
+    for (number, access) in nest.regions.iter_mut().enumerate() {
         let strides = loops.levels.iter().map(|level| level.strides[number]).collect();
         access.position = Affine { offset: loops.offsets[number], strides };
     }
@@ -78,32 +78,32 @@ pub fn simplify(mut nest: fuse::Nest, buffers: &[Buffer]) -> fuse::Nest {
 }
 
 impl Loops {
-    /// The loops of `nest`, which is number `number` of its kernel, within a tile of these `cuts`.
-    pub fn new(nest: &fuse::Nest, number: usize, cuts: &[(Axis, i64)]) -> Self {
+    /// The loops of `nest`, which is number `number` of its kernel, within a tile of these `tilings`.
+    pub fn new(nest: &Draft, number: usize, tilings: &[(SharedAxis, i64)]) -> Self {
         let per_access = |of: &dyn Fn(&Affine) -> i64| {
-            nest.accesses.iter().map(|access| of(&access.position)).collect()
+            nest.regions.iter().map(|access| of(&access.position)).collect()
         };
         let mut levels = Vec::with_capacity(nest.space.extents.len() + 2);
         for (at, &extent) in nest.space.extents.iter().enumerate() {
             let strides = per_access(&|position| position.strides[at]);
             let whole = Level { extent, tile: None, is_fold: nest.space.fold == Some(at), strides };
-            let mut own: SmallVec<[_; 3]> = cuts
+            let mut own: SmallVec<[_; 3]> = tilings
                 .iter()
                 .enumerate()
                 .filter(|(_, (axis, _))| axis.digits[number].at == at)
                 .collect();
             own.sort_by_key(|(_, (axis, _))| axis.digits[number].unit);
             let mut done = 1;
-            for (cut, (axis, tile)) in own {
+            for (tiling, (axis, tile)) in own {
                 let unit = axis.digits[number].unit;
                 levels.push(whole.scaled(done, unit / done));
-                levels.push(Level { tile: Some((cut, *tile)), ..whole.scaled(unit, 1) });
+                levels.push(Level { tile: Some((tiling, *tile)), ..whole.scaled(unit, 1) });
                 done = unit * axis.extent;
             }
             levels.push(whole.scaled(done, extent / done));
         }
         levels.retain(|level| level.length() > 1);
-        let tile_strides = cuts
+        let tile_strides = tilings
             .iter()
             .map(|(axis, _)| per_access(&|position| axis.stride(number, position)))
             .collect();
@@ -138,7 +138,7 @@ impl Loops {
     }
 
     /// Moves the loop to vectorize to the front.
-    fn choose_vector_loop(&mut self, nest: &fuse::Nest) {
+    fn choose_vector_loop(&mut self, nest: &Draft) {
         // Every lane of a store needs an element of its own, and a fold runs along its own loop.
         let fits = |level: &Level| level.is_fold == nest.body.fold.is_some();
         let long = self
@@ -149,20 +149,19 @@ impl Loops {
             Some(chosen) => self.levels[..=chosen].rotate_right(1),
             None => {
                 // One element, with the classes that a longer row would most likely have.
-                let stride = |access: &fuse::Access| {
-                    i64::from(!(access.is_store && nest.body.fold.is_some()))
-                };
-                let strides = nest.accesses.iter().map(stride).collect();
+                let stride =
+                    |access: &Region| i64::from(!(access.is_store && nest.body.fold.is_some()));
+                let strides = nest.regions.iter().map(stride).collect();
                 self.levels.insert(0, Level { extent: 1, tile: None, is_fold: false, strides });
             }
         }
     }
 
     /// The scheduled nest.
-    pub fn finish(mut self, nest: fuse::Nest, buffers: &[Buffer]) -> Nest {
+    pub fn finish(mut self, nest: Draft, buffers: &[Buffer]) -> Nest {
         self.sort_and_merge(lead(&nest, buffers));
         self.choose_vector_loop(&nest);
-        let fuse::Nest { accesses, mut body, nodes, .. } = nest;
+        let Draft { regions: accesses, mut body, nodes, .. } = nest;
 
         // An access with stride 2 and its neighbour one element on become the parts of one.
         let step = |access: usize| self.levels[0].strides[access];
@@ -185,10 +184,10 @@ impl Loops {
             }
         }
 
-        let mut operands = Vec::with_capacity(accesses.len());
+        let mut pointers = Vec::with_capacity(accesses.len());
         let mut renumbered: SmallVec<[usize; 8]> = SmallVec::new();
         for (number, access) in accesses.iter().enumerate() {
-            renumbered.push(operands.len());
+            renumbered.push(pointers.len());
             if first_part[number].is_some() {
                 continue;
             }
@@ -204,7 +203,7 @@ impl Loops {
             };
             body.accesses.push((buffer.dtype, class));
             let bytes = |elements: i64| elements as isize * buffer.dtype.size() as isize;
-            operands.push(Operand {
+            pointers.push(Pointer {
                 buffer: access.buffer,
                 home: buffer.home,
                 offset: (buffer.start as isize).saturating_add(bytes(self.offsets[number])),
@@ -235,6 +234,6 @@ impl Loops {
             extent: level.extent as usize,
             axis: level.tile.map(|(axis, _)| axis),
         });
-        Nest { loops: loops.collect(), operands, body, hints: 0, nodes }
+        Nest { loops: loops.collect(), pointers, body, hints: 0, nodes }
     }
 }

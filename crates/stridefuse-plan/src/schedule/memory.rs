@@ -16,16 +16,16 @@ pub fn place_temporaries(kernels: &[Kernel], buffers: &mut [Buffer]) -> usize {
     let mut last_use = vec![0; buffers.len()];
     for (number, kernel) in kernels.iter().enumerate() {
         kernel
-            .nests
+            .drafts
             .iter()
-            .flat_map(|nest| &nest.accesses)
+            .flat_map(|draft| &draft.regions)
             .for_each(|access| last_use[access.buffer] = number);
     }
 
     let mut expiring = vec![Vec::new(); kernels.len()];
     let (mut holes, mut size) = (Holes::new(), 0);
     for (number, kernel) in kernels.iter().enumerate() {
-        let result = kernel.nests[0].store().buffer;
+        let result = kernel.drafts[0].store().buffer;
         let buffer = &mut buffers[result];
         if buffer.materialised.is_some() {
             let room = holes.take(padded_bytes(buffer).into());

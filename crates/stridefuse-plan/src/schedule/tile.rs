@@ -1,41 +1,41 @@
 //! Chooses how large a tile is along each axis, and in which order tiles run.
 
 use super::loops::lead;
-use crate::group::{Axis, Kernel};
+use crate::group::{Kernel, SharedAxis};
 use crate::plan::Buffer;
 use crate::tuning::{MOST_SCATTERED_ROWS, Machine, PAGE_BYTES, SHORTEST_RUN_BYTES, TILE_MULTIPLE};
 
 /// An axis and its tile length.
-pub type Cut = (Axis, i64);
+pub type Tiling = (SharedAxis, i64);
 
 /// The axes to cut. The one that changes fastest is first.
-pub fn choose(kernel: &Kernel, buffers: &[Buffer], machine: &Machine) -> Vec<Cut> {
-    let budget = machine.tile_bytes(kernel.nests.len());
-    let bytes = kernel.nests.iter().map(|nest| nest.bytes(buffers)).fold(1.0, f64::max);
+pub fn choose(kernel: &Kernel, buffers: &[Buffer], machine: &Machine) -> Vec<Tiling> {
+    let budget = machine.tile_bytes(kernel.drafts.len());
+    let bytes = kernel.drafts.iter().map(|draft| draft.bytes(buffers)).fold(1.0, f64::max);
     if bytes <= budget {
         return Vec::new();
     }
     let rows: f64 = kernel.axes.iter().map(|axis| axis.extent as f64).product();
     let mut rows_left = budget / bytes * rows;
 
-    // An axis's step through memory, in the nest that moves the most.
-    let (number, nest) = kernel
-        .nests
+    // An axis's step through memory, in the draft that moves the most.
+    let (number, draft) = kernel
+        .drafts
         .iter()
         .enumerate()
-        .find(|(_, nest)| nest.bytes(buffers) >= bytes)
+        .find(|(_, draft)| draft.bytes(buffers) >= bytes)
         .expect("one is the largest");
-    let lead = &nest.accesses[lead(nest, buffers)];
-    let step = |axis: &Axis| match axis.stride(number, &lead.position).abs() {
+    let lead = &draft.regions[lead(draft, buffers)];
+    let step = |axis: &SharedAxis| match axis.stride(number, &lead.position).abs() {
         0 => i64::MAX,
         stride => stride * buffers[lead.buffer].dtype.size() as i64,
     };
-    let mut axes: Vec<&Axis> = kernel.axes.iter().collect();
+    let mut axes: Vec<&SharedAxis> = kernel.axes.iter().collect();
     axes.sort_by_key(|axis| step(axis));
 
-    let mut cuts = Vec::new();
+    let mut tilings = Vec::new();
     for axis in axes {
-        let scatters = nest.accesses.iter().any(|access| {
+        let scatters = draft.regions.iter().any(|access| {
             axis.stride(number, &access.position).abs()
                 * buffers[access.buffer].element_bytes() as i64
                 >= PAGE_BYTES
@@ -53,21 +53,21 @@ pub fn choose(kernel: &Kernel, buffers: &[Buffer], machine: &Machine) -> Vec<Cut
         }
         rows_left /= tile as f64;
         if tile < extent {
-            cuts.push((axis.clone(), tile as i64));
+            tilings.push((axis.clone(), tile as i64));
         }
     }
 
     // Step first along an axis that a large table is broadcast over: its tile is then still in cache.
-    let reuses_a_table = |axis: &Axis| {
-        kernel.nests.iter().enumerate().any(|(number, nest)| {
-            let still = nest.accesses.iter().filter(|access| {
+    let reuses_a_table = |axis: &SharedAxis| {
+        kernel.drafts.iter().enumerate().any(|(number, draft)| {
+            let still = draft.regions.iter().filter(|access| {
                 access.reach.is_none() && axis.stride(number, &access.position) == 0
             });
             still
                 .into_iter()
-                .any(|access| nest.footprint(access, buffers) > machine.large_table_bytes())
+                .any(|access| draft.footprint(access, buffers) > machine.large_table_bytes())
         })
     };
-    cuts.sort_by_key(|(axis, _)| !reuses_a_table(axis));
-    cuts
+    tilings.sort_by_key(|(axis, _)| !reuses_a_table(axis));
+    tilings
 }

@@ -1,8 +1,8 @@
 //! Hints for sweeps that outgrow the caches. They change no result.
 
-use crate::lanes::{Class, Prefetch};
-use crate::plan::{Home, Nest, Operand, Sweep};
+use crate::plan::{Home, Nest, Pointer, Sweep};
 use crate::tuning::{AHEAD_BYTES, LEAST_AHEAD_BYTES, MOST_HINTS, Machine, SHORTEST_STREAM_BYTES};
+use stridefuse_lanes::{Class, Prefetch};
 
 /// Adds prefetches and streaming stores to a sweep that moves this many `bytes`.
 pub fn add_hints(sweep: &mut Sweep, bytes: f64, machine: &Machine) {
@@ -10,7 +10,7 @@ pub fn add_hints(sweep: &mut Sweep, bytes: f64, machine: &Machine) {
         return;
     }
     let large: Vec<(usize, usize)> = (0..sweep.nests.len())
-        .flat_map(|nest| (0..sweep.nests[nest].operands.len()).map(move |access| (nest, access)))
+        .flat_map(|nest| (0..sweep.nests[nest].pointers.len()).map(move |access| (nest, access)))
         .filter(|&(nest, access)| is_large(sweep, &sweep.nests[nest], access, machine))
         .collect();
     let streams = bytes >= machine.stream_from_bytes()
@@ -22,8 +22,8 @@ pub fn add_hints(sweep: &mut Sweep, bytes: f64, machine: &Machine) {
     let shares_rows = sweep
         .nests
         .iter()
-        .flat_map(|nest| &nest.operands)
-        .any(|operand| operand.home == Home::Scratch);
+        .flat_map(|nest| &nest.pointers)
+        .any(|pointer| pointer.home == Home::Scratch);
     let work = |nest: &Nest| iterations(sweep, nest) as f64 * f64::from(nest.body.cost());
     let busiest = (0..sweep.nests.len())
         .filter(|&nest| !sweep.nests[nest].body.transposes)
@@ -33,17 +33,17 @@ pub fn add_hints(sweep: &mut Sweep, bytes: f64, machine: &Machine) {
     let mut fetched = Vec::new();
     for (number, access) in large {
         let nest = &sweep.nests[number];
-        let (operand, kind) = (&nest.operands[access], nest.body.accesses[access]);
-        if fetched.contains(&(operand.buffer, operand.offset)) || (streams && nest.stores(access)) {
+        let (pointer, kind) = (&nest.pointers[access], nest.body.accesses[access]);
+        if fetched.contains(&(pointer.buffer, pointer.offset)) || (streams && nest.stores(access)) {
             continue;
         }
-        fetched.push((operand.buffer, operand.offset));
+        fetched.push((pointer.buffer, pointer.offset));
         match host.and_then(|host| Some((host, spread_over(sweep, number, access, host)?))) {
             Some((host, hint)) => {
                 let host = &mut sweep.nests[host];
-                host.body.prefetches.push(Prefetch { access: host.operands.len(), ahead: 0 });
+                host.body.prefetches.push(Prefetch { access: host.pointers.len(), ahead: 0 });
                 host.body.accesses.push(kind);
-                host.operands.push(hint);
+                host.pointers.push(hint);
                 host.hints += 1;
             }
             None => {
@@ -59,11 +59,11 @@ fn iterations(sweep: &Sweep, nest: &Nest) -> usize {
 }
 
 fn is_large(sweep: &Sweep, nest: &Nest, access: usize, machine: &Machine) -> bool {
-    let (operand, (dtype, class)) = (&nest.operands[access], nest.body.accesses[access]);
+    let (pointer, (dtype, class)) = (&nest.pointers[access], nest.body.accesses[access]);
     !nest.body.transposes
-        && matches!(operand.home, Home::Port(_) | Home::Temporaries)
+        && matches!(pointer.home, Home::Port(_) | Home::Temporaries)
         && class.stride().is_some_and(|stride| stride != 0)
-        && operand.reach == 0
+        && pointer.reach == 0
         && sweep.elements(nest, access) * dtype.size() >= machine.large_operand_bytes()
 }
 
@@ -79,11 +79,11 @@ fn can_stream(sweep: &Sweep, nest: &Nest) -> bool {
         })
 }
 
-/// An operand with which nest `host` passes once over what `access` of nest `number` touches in a
+/// An pointer with which nest `host` passes once over what `access` of nest `number` touches in a
 /// tile. There is one if that is a single run of memory, with about an element for each of its iterations.
-fn spread_over(sweep: &Sweep, number: usize, access: usize, host: usize) -> Option<Operand> {
+fn spread_over(sweep: &Sweep, number: usize, access: usize, host: usize) -> Option<Pointer> {
     let (nest, is_ahead, host) = (&sweep.nests[number], number <= host, &sweep.nests[host]);
-    let (operand, (dtype, class)) = (&nest.operands[access], nest.body.accesses[access]);
+    let (pointer, (dtype, class)) = (&nest.pointers[access], nest.body.accesses[access]);
     let dense = |nest: &Nest| {
         let mut run = dtype.size() as isize;
         let mut step = |length: usize| {
@@ -95,11 +95,11 @@ fn spread_over(sweep: &Sweep, number: usize, access: usize, host: usize) -> Opti
     let fits = class == Class::Unit
         && iterations(sweep, nest).abs_diff(iterations(sweep, host)) <= iterations(sweep, host) / 8
         && host.hints < MOST_HINTS;
-    let next_tile = sweep.axes[0].tile as isize * operand.tile_strides[0];
-    let hint = Operand {
-        offset: operand.offset + if is_ahead { next_tile } else { 0 },
+    let next_tile = sweep.axes[0].tile as isize * pointer.tile_strides[0];
+    let hint = Pointer {
+        offset: pointer.offset + if is_ahead { next_tile } else { 0 },
         strides: dense(host),
-        ..operand.clone()
+        ..pointer.clone()
     };
-    (fits && operand.strides == dense(nest)).then_some(hint)
+    (fits && pointer.strides == dense(nest)).then_some(hint)
 }

@@ -3,21 +3,24 @@
 //! Loading one lane by lane touches a cache line for each element. Instead, each tile of it is first
 //! copied into scratch by a transposing copy, which moves square blocks through vector shuffles.
 
-use super::tile::Cut;
+use super::tile::Tiling;
 use crate::affine::{Affine, PerLoop};
 use crate::body::{Body, Slot, Term};
-use crate::fuse::{Access, Nest};
-use crate::group::{Axis, Kernel};
+use crate::fuse::{Draft, Region};
+use crate::group::{Kernel, SharedAxis};
 use crate::plan::{Buffer, Home, Reason};
 use crate::tuning::{
     LINE_BYTES, MOST_TRANSPOSED_INPUTS, SHORTEST_TRANSPOSED_SIDE, TRANSPOSED_TILE_BYTES,
 };
 
-/// The kernel and the cuts that run the simplified `nest` with transposing copies, or the nest again
+/// The kernel and the tilings that run the simplified `draft` with transposing copies, or the draft again
 /// if it needs none.
-pub fn stage(mut nest: Nest, buffers: &mut Vec<Buffer>) -> Result<(Kernel, Vec<Cut>), Box<Nest>> {
-    let extents = nest.space.extents.clone();
-    let fast_loop = |access: &Access| {
+pub fn stage(
+    mut draft: Draft,
+    buffers: &mut Vec<Buffer>,
+) -> Result<(Kernel, Vec<Tiling>), Box<Draft>> {
+    let extents = draft.space.extents.clone();
+    let fast_loop = |access: &Region| {
         let strides = &access.position.strides;
         let is_far = strides.first().is_some_and(|stride| stride.abs() >= SHORTEST_TRANSPOSED_SIDE)
             && extents[0] >= SHORTEST_TRANSPOSED_SIDE;
@@ -29,18 +32,18 @@ pub fn stage(mut nest: Nest, buffers: &mut Vec<Buffer>) -> Result<(Kernel, Vec<C
         })
     };
     let Some(across) =
-        nest.accesses.iter().find_map(fast_loop).filter(|_| nest.space.fold.is_none())
+        draft.regions.iter().find_map(fast_loop).filter(|_| draft.space.fold.is_none())
     else {
-        return Err(Box::new(nest));
+        return Err(Box::new(draft));
     };
-    let staged: Vec<usize> = (0..nest.accesses.len())
-        .filter(|&access| fast_loop(&nest.accesses[access]) == Some(across))
+    let staged: Vec<usize> = (0..draft.regions.len())
+        .filter(|&access| fast_loop(&draft.regions[access]) == Some(across))
         .take(MOST_TRANSPOSED_INPUTS)
         .collect();
 
     let size = staged
         .iter()
-        .map(|&access| buffers[nest.accesses[access].buffer].dtype.size())
+        .map(|&access| buffers[draft.regions[access].buffer].dtype.size())
         .max()
         .unwrap_or(1) as i64;
     let mut tiles = PerLoop::from_elem(1, extents.len());
@@ -49,13 +52,13 @@ pub fn stage(mut nest: Nest, buffers: &mut Vec<Buffer>) -> Result<(Kernel, Vec<C
 
     let (mut copies, mut scratch) = (Vec::new(), Vec::new());
     for access in staged {
-        let source = nest.accesses[access].clone();
+        let source = draft.regions[access].clone();
         let Buffer { dtype, node, .. } = buffers[source.buffer];
         // One line more, so that the rows do not all fall into one cache set.
         let pitch = tiles[0] + LINE_BYTES / dtype.size() as i64;
         let mut position = Affine { offset: 0, strides: PerLoop::from_elem(0, extents.len()) };
         (position.strides[0], position.strides[across]) = (1, pitch);
-        let tile = Access { buffer: buffers.len(), position, reach: None, is_store: false };
+        let tile = Region { buffer: buffers.len(), position, reach: None, is_store: false };
         scratch.push(tile.buffer);
         let materialised = Some((usize::MAX, Reason::Transposed));
         buffers.push(Buffer {
@@ -74,17 +77,18 @@ pub fn stage(mut nest: Nest, buffers: &mut Vec<Buffer>) -> Result<(Kernel, Vec<C
             transposes: true,
             ..Body::default()
         };
-        copies.push(Nest {
-            space: nest.space.clone(),
-            accesses: vec![source, Access { is_store: true, ..tile.clone() }],
+        copies.push(Draft {
+            space: draft.space.clone(),
+            regions: vec![source, Region { is_store: true, ..tile.clone() }],
             nodes: Vec::new(),
             body,
         });
-        nest.accesses[access] = tile;
+        draft.regions[access] = tile;
     }
 
-    let mut axes = Axis::all_of(&nest);
+    let mut axes = SharedAxis::all_of(&draft);
     axes.iter_mut().for_each(|axis| axis.digits.resize(1 + copies.len(), axis.digits[0]));
-    let cuts = axes.iter().cloned().zip(tiles).filter(|(axis, tile)| *tile < axis.extent).collect();
-    Ok((Kernel { nests: [nest].into_iter().chain(copies).collect(), axes, scratch }, cuts))
+    let tilings =
+        axes.iter().cloned().zip(tiles).filter(|(axis, tile)| *tile < axis.extent).collect();
+    Ok((Kernel { drafts: [draft].into_iter().chain(copies).collect(), axes, scratch }, tilings))
 }

@@ -7,81 +7,35 @@ use std::ops;
 use stridefuse_ir::op::{BinaryOp, UnaryOp};
 use stridefuse_ir::{Op, Real};
 
-macro_rules! unary {
-    ($($method:ident $op:ident $doc:literal)*) => {$(
-        #[doc = $doc]
+/// Makes a method of each row of a table of ops that names one.
+macro_rules! methods {
+    (
+        [$kind:ident]
+        $($(#[$doc:meta])* $op:ident = $name:literal, $domain:ident, $outcome:ident $(, $method:ident)?;)*
+    ) => {
+        $(methods!($kind $op [$($method)?] $(#[$doc])*);)*
+    };
+    ($kind:ident $op:ident [] $(#[$doc:meta])*) => {};
+    (unary $op:ident [$method:ident] $(#[$doc:meta])*) => {
+        $(#[$doc])*
         #[track_caller]
         pub fn $method(self) -> Self {
             self.apply(Op::Unary(UnaryOp::$op), &[])
         }
-    )*};
-}
-
-macro_rules! binary {
-    ($($method:ident $op:ident $doc:literal)*) => {$(
-        #[doc = $doc]
+    };
+    (binary $op:ident [$method:ident] $(#[$doc:meta])*) => {
+        $(#[$doc])*
         #[track_caller]
         pub fn $method(self, other: impl Operand<'g>) -> Self {
             self.apply(Op::Binary(BinaryOp::$op), &[other.term()])
         }
-    )*};
+    };
 }
 
 /// Elementwise ops.
 impl<'g> Value<'g> {
-    unary! {
-        abs Abs "The magnitude. The lowest integer wraps to itself."
-        sign Sign "-1 or 1. Zeros and NaN pass through."
-        recip Recip "`1 / x`."
-        sqrt Sqrt "The square root."
-        rsqrt Rsqrt "`1 / sqrt(x)`."
-        exp Exp "e to the power x."
-        exp2 Exp2 "2 to the power x."
-        expm1 Expm1 "`exp(x) - 1`, accurate near 0."
-        log Log "The natural logarithm."
-        log2 Log2 "The logarithm to base 2."
-        log1p Log1p "`log(1 + x)`, accurate near 0."
-        sin Sin "The sine of radians."
-        cos Cos "The cosine of radians."
-        tan Tan "The tangent of radians."
-        sinh Sinh "The hyperbolic sine."
-        cosh Cosh "The hyperbolic cosine."
-        tanh Tanh "The hyperbolic tangent."
-        asin Asin "The inverse sine."
-        acos Acos "The inverse cosine."
-        atan Atan "The inverse tangent."
-        asinh Asinh "The inverse hyperbolic sine."
-        acosh Acosh "The inverse hyperbolic cosine."
-        atanh Atanh "The inverse hyperbolic tangent."
-        erf Erf "The error function."
-        round Round "The nearest integer. Ties go to the even one, unlike in `f32::round`."
-        floor Floor "Rounds down."
-        ceil Ceil "Rounds up."
-        trunc Trunc "Rounds toward zero."
-        is_nan IsNan "Whether x is NaN."
-        is_inf IsInf "Whether x is infinite."
-        relu Relu "`max(x, 0)`. NaN passes on."
-        sigmoid Sigmoid "`1 / (1 + exp(-x))`."
-        silu Silu "`x * sigmoid(x)`."
-        softplus Softplus "`log(1 + exp(x))`."
-        gelu Gelu "x times the normal distribution function of x."
-        gelu_tanh GeluTanh "The approximation of [`Self::gelu`] through `tanh`."
-    }
-
-    binary! {
-        floor_div FloorDiv "The quotient, rounded down."
-        modulo Mod "The remainder of [`Self::floor_div`], with the divisor's sign: `mod` in text."
-        pow Pow "x to the power `other`."
-        atan2 Atan2 "The angle of the point (`other`, x)."
-        min Min "The lesser. NaN passes on, and -0 < +0."
-        max Max "The greater. NaN passes on, and -0 < +0."
-        eq Eq "Whether `x == other`."
-        ne Ne "Whether `x != other`."
-        lt Lt "Whether `x < other`."
-        le Le "Whether `x <= other`."
-        gt Gt "Whether `x > other`."
-        ge Ge "Whether `x >= other`."
-    }
+    stridefuse_ir::unary_ops!(methods! { unary });
+    stridefuse_ir::binary_ops!(methods! { binary });
 
     /// `if_true` where this `bool` value holds, and `if_false` elsewhere.
     #[track_caller]

@@ -162,8 +162,8 @@ impl Graph {
         self.value(|nodes, origin| {
             let op = op?;
             let operands = terms.iter().map(|term| match *term {
-                Term::Value(value) => self.own(value).map(ir::Operand::Node),
-                Term::Literal(literal) => Ok(ir::Operand::Literal(literal)),
+                Term::Value(value) => self.own(value).map(ir::Argument::Node),
+                Term::Literal(literal) => Ok(ir::Argument::Literal(literal)),
             });
             let operands: Result<Vec<_>> = operands.collect();
             let operands =

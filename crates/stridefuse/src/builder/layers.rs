@@ -4,7 +4,7 @@ use super::operand::Term;
 use super::{Operand, Value};
 use crate::{Rope, Rotation};
 use std::sync::Arc;
-use stridefuse_ir::op::ReduceOp;
+use stridefuse_ir::op::{NormOp, ReduceOp};
 use stridefuse_ir::{Axis, Op, Real};
 
 macro_rules! reductions {
@@ -45,13 +45,13 @@ impl<'g> Value<'g> {
     /// `x / sqrt(mean(x * x) + eps) * weight`, over the last axis.
     #[track_caller]
     pub fn rms_norm(self, weight: impl Operand<'g>, eps: f64) -> Self {
-        self.apply(Op::RmsNorm(Real(eps)), &[weight.term()])
+        self.apply(Op::Norm(NormOp::Rms, Real(eps)), &[weight.term()])
     }
 
     /// `(x - mean(x)) / sqrt(variance(x) + eps) * weight + bias`, over the last axis.
     #[track_caller]
     pub fn layer_norm(self, weight: impl Operand<'g>, bias: impl Operand<'g>, eps: f64) -> Self {
-        self.apply(Op::LayerNorm(Real(eps)), &[weight.term(), bias.term()])
+        self.apply(Op::Norm(NormOp::Layer, Real(eps)), &[weight.term(), bias.term()])
     }
 
     /// Rotary position embedding, from tables: each pair of channels `(a, b)` of the last axis

@@ -75,15 +75,18 @@ fn every_table_op_has_its_method() {
             vec![$((stringify!($method), op_name(x.$method $arguments))),*]
         };
     }
-    let mut pairs = named_alike!(() abs sign recip sqrt rsqrt exp exp2 expm1 log log2 log1p sin cos
-        tan sinh cosh tanh asin acos atan asinh acosh atanh erf round floor ceil trunc is_nan is_inf
-        relu sigmoid silu softplus gelu gelu_tanh);
-    pairs.extend(named_alike!((2) floor_div pow atan2 min max eq ne lt le gt ge));
-    pairs.extend(named_alike!((0) sum mean amax amin));
+    let mut pairs = named_alike!((0) sum mean amax amin);
+    macro_rules! rows {
+        ([$arguments:tt] $($(#[$doc:meta])* $op:ident = $name:literal, $domain:ident, $outcome:ident $(, $method:ident)?;)*) => {
+            $($(pairs.push(($name, op_name(x.$method $arguments)));)?)*
+        };
+    }
+    stridefuse_ir::unary_ops!(rows! { () });
+    stridefuse_ir::binary_ops!(rows! { (2) });
     let operators =
         [-x, !i, x + 1, x - 1, x * 2, x / 2, x % 2, i & 1, i | 1, i ^ 1, i << 1, i >> 1];
-    let spellings = "neg not add sub mul div rem and or xor shl shr mod".split(' ');
-    pairs.extend(spellings.zip(operators.into_iter().chain([x.modulo(2)]).map(op_name)));
+    let spellings = "neg not add sub mul div rem and or xor shl shr".split(' ');
+    pairs.extend(spellings.zip(operators.into_iter().map(op_name)));
     pairs.iter().for_each(|(method, op)| assert_eq!(method, op));
     assert_eq!(pairs.len(), UnaryOp::ALL.len() + BinaryOp::ALL.len() + ReduceOp::ALL.len());
 }

@@ -8,7 +8,7 @@ use std::fmt;
 use stridefuse_codegen::{self as codegen, Emitter, Extensions, Isa};
 use stridefuse_ir::Extents;
 use stridefuse_ir::layout::row_major;
-use stridefuse_plan::lanes::Leaf;
+use stridefuse_lanes::Leaf;
 use stridefuse_plan::plan::{Listing, Nest, Plan};
 use stridefuse_plan::ports::Port;
 
@@ -221,7 +221,7 @@ impl Explanation {
                 return Ok(format!("; nest {number} is the built-in transposing copy\n"));
             }
             let (leaf, emitter, _) = lower(&nest.body, emitter);
-            let names = nest.operands.iter().enumerate().map(|(access, operand)| {
+            let names = nest.pointers.iter().enumerate().map(|(access, operand)| {
                 format!("a{access} = {}", listing.buffer_name(operand.buffer))
             });
             Ok(format!(

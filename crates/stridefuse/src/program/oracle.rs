@@ -5,7 +5,7 @@ use crate::{Backend, Error, ErrorKind, Options, Origin, Program, Result, Tensor,
 use std::fmt;
 use stridefuse_ir::interp::{self, Array, show};
 use stridefuse_ir::memory::collect;
-use stridefuse_ir::{Dim, Graph, Op, Operand};
+use stridefuse_ir::{Argument, Dim, Graph, Op};
 
 /// What [`Program::check`] found when the JIT and the interpreter agree.
 #[derive(Clone, Debug)]
@@ -114,7 +114,7 @@ impl Program {
         for (number, operand) in operands.iter().enumerate() {
             let input =
                 Op::Input(operand.dtype, operand.shape.iter().copied().map(Dim::Fixed).collect());
-            nodes.push(Operand::Node(graph.add(
+            nodes.push(Argument::Node(graph.add(
                 input,
                 &[],
                 Some(&format!("x{number}")),

@@ -10,7 +10,7 @@ use std::mem::MaybeUninit;
 use std::sync::Arc;
 use stridefuse_codegen::Code;
 use stridefuse_ir::Graph;
-use stridefuse_plan::plan::{Home, Nest, Operand, Plan, Step, Sweep};
+use stridefuse_plan::plan::{Home, Nest, Plan, Pointer, Sweep, Task};
 use stridefuse_plan::ports::Port;
 
 /// The most pointers that a direct call keeps on the stack.
@@ -23,7 +23,7 @@ pub struct Executable {
     launches: Vec<Launch>,
     /// What each thread needs for itself: scratch, then the arguments of a leaf.
     area_bytes: usize,
-    most_operands: usize,
+    most_pointers: usize,
     wants_threads: bool,
     /// If the whole plan is one call of one leaf on the ports, the port and offset of each pointer.
     direct: Option<Vec<(usize, isize)>>,
@@ -48,12 +48,12 @@ impl Executable {
                 launches.push(Launch::new(sweep, nest, code, plan.machine.vector_bytes));
             }
         }
-        let most_operands = plan.nests().map(|nest| nest.operands.len()).max().unwrap_or(0);
+        let most_pointers = plan.nests().map(|nest| nest.pointers.len()).max().unwrap_or(0);
         let area_bytes =
-            padded(plan.scratch_bytes).saturating_add(padded(most_operands * tile::ARGUMENT_BYTES));
+            padded(plan.scratch_bytes).saturating_add(padded(most_pointers * tile::ARGUMENT_BYTES));
         let wants_threads = plan.kernels().flatten().any(|sweep| threads::useful(sweep) > 1);
         let (direct, signature) = (direct_pointers(&plan), Signature::of(call));
-        Ok(Self { direct, signature, plan, launches, area_bytes, most_operands, wants_threads })
+        Ok(Self { direct, signature, plan, launches, area_bytes, most_pointers, wants_threads })
     }
 
     /// Runs on at most `threads` threads, and passes each kernel to `observe` to be run. Returns
@@ -113,24 +113,24 @@ impl Executable {
         let area = |thread: usize| {
             let scratch = temporaries + temporary_bytes + thread * self.area_bytes;
             let pointers = scratch + padded(self.plan.scratch_bytes);
-            Area { scratch, pointers, steps: pointers + self.most_operands * size_of::<usize>() }
+            Area { scratch, pointers, steps: pointers + self.most_pointers * size_of::<usize>() }
         };
         let run_sweep = |sweep: &Sweep, launches: &[Launch]| {
             threads::share(sweep, threads, |thread, tiles| {
                 // SAFETY: conditions 1 to 3 were established above and in `new`, and 4 is the order
-                // of the steps. Each thread has its own area, and each tile is given out once.
+                // of the tasks. Each thread has its own area, and each tile is given out once.
                 unsafe { tile::run(sweep, launches, tiles, &memory, area(thread)) }
             });
         };
 
         let mut done = 0;
-        for step in &self.plan.steps {
-            match step {
+        for task in &self.plan.tasks {
+            match task {
                 // SAFETY: conditions 1 to 3, as above. A temporary's kernel has run before its check.
-                Step::Check(check) => unsafe {
+                Task::Check(check) => unsafe {
                     indices::check(&self.plan, check, graph, &memory, &mut workspace.sorted)?
                 },
-                Step::Kernel(sweeps) => {
+                Task::Kernel(sweeps) => {
                     observe(&|| {
                         sweeps.iter().fold(done, |done, sweep| {
                             run_sweep(sweep, &self.launches[done..done + sweep.nests.len()]);
@@ -147,16 +147,16 @@ impl Executable {
 
 /// Small calls are mostly of this form, and to them the driver's loops would add much.
 fn direct_pointers(plan: &Plan) -> Option<Vec<(usize, isize)>> {
-    let [Step::Kernel(sweeps)] = &plan.steps[..] else { return None };
+    let [Task::Kernel(sweeps)] = &plan.tasks[..] else { return None };
     let [Sweep { axes, nests, .. }] = &sweeps[..] else { return None };
     let [nest] = &nests[..] else { return None };
     let fits = axes.is_empty()
         && nest.loops.len() <= tile::LEAF_LOOPS
-        && nest.operands.len() <= DIRECT_POINTERS;
-    let place = |operand: &Operand| {
-        if let Home::Port(port) = operand.home { Some((port, operand.offset)) } else { None }
+        && nest.pointers.len() <= DIRECT_POINTERS;
+    let place = |pointer: &Pointer| {
+        if let Home::Port(port) = pointer.home { Some((port, pointer.offset)) } else { None }
     };
-    fits.then(|| nest.operands.iter().map(place).collect())?
+    fits.then(|| nest.pointers.iter().map(place).collect())?
 }
 
 #[inline]

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::ptr::with_exposed_provenance_mut;
 use std::sync::Arc;
 use stridefuse_codegen::{Code, Entry};
-use stridefuse_plan::plan::{Home, Nest, Operand, Sweep};
+use stridefuse_plan::plan::{Home, Nest, Pointer, Sweep};
 
 /// The loops that machine code runs itself.
 pub const LEAF_LOOPS: usize = 3;
@@ -64,8 +64,8 @@ fn counts(nest: &Nest, length: impl Fn(usize) -> usize) -> Counts {
 }
 
 /// Each loop's step makes up for how far the loop inside it has moved the pointer.
-fn steps(operand: &Operand, counts: &Counts) -> Steps {
-    let stride = |level: usize| operand.strides.get(level).copied().unwrap_or(0);
+fn steps(pointer: &Pointer, counts: &Counts) -> Steps {
+    let stride = |level: usize| pointer.strides.get(level).copied().unwrap_or(0);
     let carry = |level: usize| {
         stride(level).wrapping_sub(stride(level - 1).wrapping_mul(counts[level - 1] as isize))
     };
@@ -84,14 +84,14 @@ impl Launch {
             entry,
             _code: code,
             counts,
-            steps: nest.operands.iter().map(|operand| steps(operand, &counts)).collect(),
+            steps: nest.pointers.iter().map(|pointer| steps(pointer, &counts)).collect(),
         }
     }
 
     /// Runs the leaf's own loops over a full tile.
     ///
     /// # Safety
-    /// The conditions of [`super`] hold, and `pointers` has each operand's address in such a tile.
+    /// The conditions of [`super`] hold, and `pointers` has each pointer's address in such a tile.
     #[inline]
     pub unsafe fn call(&self, pointers: *const usize) {
         // SAFETY: the caller's promise.
@@ -156,39 +156,39 @@ unsafe fn run_nest(
     memory: &Memory,
     area: Area,
 ) {
-    let pointers = with_exposed_provenance_mut::<usize>(area.pointers);
-    for (number, operand) in nest.operands.iter().enumerate() {
+    let addresses = with_exposed_provenance_mut::<usize>(area.pointers);
+    for (number, pointer) in nest.pointers.iter().enumerate() {
         let moved = spans
             .iter()
-            .zip(&operand.tile_strides)
+            .zip(&pointer.tile_strides)
             .map(|(span, stride)| span.start as isize * stride);
         let address = memory
-            .address(operand.home, area.scratch)
-            .wrapping_add_signed(operand.offset + moved.sum::<isize>());
-        // SAFETY: the area has room for a pointer for each operand.
-        unsafe { pointers.add(number).write(address) };
+            .address(pointer.home, area.scratch)
+            .wrapping_add_signed(pointer.offset + moved.sum::<isize>());
+        // SAFETY: the area has room for a pointer for each pointer.
+        unsafe { addresses.add(number).write(address) };
     }
     let (mut leaf_counts, mut leaf_steps) = (launch.counts, launch.steps.as_ptr());
     if !is_full {
         leaf_counts = counts(nest, |axis| spans[axis].length);
         let own = with_exposed_provenance_mut::<Steps>(area.steps);
-        for (number, operand) in nest.operands.iter().enumerate() {
-            // SAFETY: the area has room for the steps of each operand.
-            unsafe { own.add(number).write(steps(operand, &leaf_counts)) };
+        for (number, pointer) in nest.pointers.iter().enumerate() {
+            // SAFETY: the area has room for the steps of each pointer.
+            unsafe { own.add(number).write(steps(pointer, &leaf_counts)) };
         }
         leaf_steps = own;
     }
     // SAFETY: the code is the nest's, and the verifier has checked every address that these
     // arguments lead to.
-    let leaf = || unsafe { (launch.entry)(pointers, leaf_steps, &leaf_counts) };
+    let leaf = || unsafe { (launch.entry)(addresses, leaf_steps, &leaf_counts) };
     if nest.loops.len() <= LEAF_LOOPS {
         return leaf();
     }
     // SAFETY: the pointers were written above, and the leaf does not run while they change.
     let advance = |level: usize, times: isize| unsafe {
-        for (number, operand) in nest.operands.iter().enumerate() {
-            *pointers.add(number) =
-                (*pointers.add(number)).wrapping_add_signed(times * operand.strides[level]);
+        for (number, pointer) in nest.pointers.iter().enumerate() {
+            *addresses.add(number) =
+                (*addresses.add(number)).wrapping_add_signed(times * pointer.strides[level]);
         }
     };
     run_outer_loops(nest, spans, nest.loops.len() - 1, &leaf, &advance);

@@ -38,7 +38,7 @@ pub fn dtype(op: &Op, operands: &[Type]) -> Result<DType> {
             let expected = format!("the bits of one {}", dtype.carrier());
             return Err(Error::new(ErrorKind::DType, expected, format_args!("{bits:#x}")));
         }
-        Op::LeakyRelu(real) | Op::RmsNorm(real) | Op::LayerNorm(real) if real.0.is_nan() => {
+        Op::LeakyRelu(real) | Op::Norm(_, real) if real.0.is_nan() => {
             return Err(Error::new(ErrorKind::Graph, "an attribute that is a number", "nan"));
         }
         Op::Input(dtype, _) | Op::Constant(dtype, _) | Op::Cast(dtype) => return Ok(*dtype),

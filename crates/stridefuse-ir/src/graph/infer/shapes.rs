@@ -64,9 +64,9 @@ pub fn shape(op: &Op, operands: &[Type], bindings: Option<&Bindings>) -> Result<
             }
             with(axis, ONE)
         }
-        Op::RmsNorm(_) | Op::LayerNorm(_) => {
+        Op::Norm(norm, _) => {
             split_channels(x)?;
-            for (role, operand) in ["a weight", "a bias"].into_iter().zip(&operands[1..]) {
+            for (role, operand) in norm.parameters().iter().zip(&operands[1..]) {
                 check_broadcast(role, operand.shape, x)?;
             }
             x.into()

@@ -2,9 +2,9 @@
 //!
 //! [`Plan::verify`] checks, in arithmetic that cannot overflow, that:
 //! 1. Each buffer that is used lies within its home, which for a port is the caller's tensor.
-//! 2. Every address of every operand, in every tile and at every offset that passes its check, is
-//!    that of a whole element of the operand's buffer.
-//! 3. An operand's step along the vector loop is the one that its class has compiled in.
+//! 2. Every address of every pointer, in every tile and at every offset that passes its check, is
+//!    that of a whole element of the pointer's buffer.
+//! 3. An pointer's step along the vector loop is the one that its class has compiled in.
 //! 4. An access at a run-time offset comes after a check that keeps offsets within its reach.
 //! 5. Only outputs, updated inputs, temporaries and scratch are stored to, and the last two are
 //!    not read before that.
@@ -13,13 +13,13 @@
 #[cfg(test)]
 mod tests;
 
-use super::{BufferId, Check, Home, Nest, Operand, Plan, Step, Sweep, nests_of};
+use super::{BufferId, Check, Home, Nest, Plan, Pointer, Sweep, Task, nests_of};
 use crate::body::{Slot, Term};
-use crate::lanes::Class;
 use crate::ports::{Direction, Port};
 use rustc_hash::FxHashSet;
 use std::ops::Range;
 use stridefuse_ir::{DType, Layout};
+use stridefuse_lanes::Class;
 
 type Verdict = Result<(), String>;
 
@@ -34,16 +34,16 @@ impl Plan {
             checked_reaches: FxHashSet::default(),
             has_written_a_port: false,
         };
-        self.steps.iter().try_for_each(|step| match step {
-            Step::Check(check) => verifier.check(check),
-            Step::Kernel(sweeps) => {
+        self.tasks.iter().try_for_each(|task| match task {
+            Task::Check(check) => verifier.check(check),
+            Task::Kernel(sweeps) => {
                 nests_of(sweeps).try_for_each(|(sweep, nest)| verifier.nest(sweep, nest))
             }
         })
     }
 }
 
-/// Follows the steps in their order.
+/// Follows the tasks in their order.
 struct Verifier<'a> {
     plan: &'a Plan,
     ports: &'a [Port],
@@ -114,22 +114,22 @@ impl Verifier<'_> {
 
     fn nest(&mut self, sweep: &Sweep, nest: &Nest) -> Verdict {
         require(is_well_formed(sweep, nest), || format!("a nest is malformed: {:?}", nest.loops))?;
-        for (operand, &(dtype, class)) in nest.touched().iter().zip(&nest.body.accesses) {
-            let (buffer, size) = (&self.plan.buffers[operand.buffer], dtype.size() as i128);
+        for (pointer, &(dtype, class)) in nest.touched().iter().zip(&nest.body.accesses) {
+            let (buffer, size) = (&self.plan.buffers[pointer.buffer], dtype.size() as i128);
             let (bytes, (low, high)) =
-                (self.bytes(operand.buffer)?, extremes(sweep, nest, operand));
+                (self.bytes(pointer.buffer)?, extremes(sweep, nest, pointer));
             let width = if class == Class::Paired { 2 * size } else { size };
-            let distances = operand.strides.iter().chain(&operand.tile_strides);
-            let all_bits = distances.fold(operand.offset | operand.reach, |all, each| all | each);
+            let distances = pointer.strides.iter().chain(&pointer.tile_strides);
+            let all_bits = distances.fold(pointer.offset | pointer.reach, |all, each| all | each);
             let step = class.stride().map(|elements| elements as i128 * size);
-            let fits = (dtype, operand.home) == (buffer.dtype, buffer.home)
-                && step.is_none_or(|step| step == operand.strides[0] as i128)
+            let fits = (dtype, pointer.home) == (buffer.dtype, buffer.home)
+                && step.is_none_or(|step| step == pointer.strides[0] as i128)
                 && is_whole(all_bits as i128, size)
                 && bytes.start <= low
                 && high <= bytes.end - width;
             require(fits, || {
                 let (loops, axes) = (&nest.loops, &sweep.axes);
-                format!("{operand:?} in {loops:?} and {axes:?} does not fit {buffer:?}")
+                format!("{pointer:?} in {loops:?} and {axes:?} does not fit {buffer:?}")
             })?;
         }
         for (term, _) in &nest.body.terms {
@@ -141,10 +141,10 @@ impl Verifier<'_> {
     }
 
     fn buffer_of(&self, nest: &Nest, slot: &Slot) -> Result<BufferId, String> {
-        let operand = nest.touched().get(slot.access).filter(|operand| {
-            slot.offset.is_none() || self.checked_reaches.contains(&(operand.reach as i128))
+        let pointer = nest.touched().get(slot.access).filter(|pointer| {
+            slot.offset.is_none() || self.checked_reaches.contains(&(pointer.reach as i128))
         });
-        operand.map(|operand| operand.buffer).ok_or_else(|| format!("nothing has checked {slot:?}"))
+        pointer.map(|pointer| pointer.buffer).ok_or_else(|| format!("nothing has checked {slot:?}"))
     }
 }
 
@@ -156,37 +156,37 @@ fn is_whole(bytes: i128, size: i128) -> bool {
 /// What the driver and [`extremes`] take for granted.
 fn is_well_formed(sweep: &Sweep, nest: &Nest) -> bool {
     let loops_on = |axis| nest.loops.iter().filter(|each| each.axis == Some(axis)).count();
-    let is_block = || match (&nest.operands[..], nest.loops.len()) {
+    let is_block = || match (&nest.pointers[..], nest.loops.len()) {
         ([from, to], 2) => {
             from.strides[1] == to.strides[0] && nest.body.accesses[1].1 == Class::Unit
         }
         _ => false,
     };
-    let has_every_stride = |operand: &Operand| {
-        (operand.strides.len(), operand.tile_strides.len()) == (nest.loops.len(), sweep.axes.len())
+    let has_every_stride = |pointer: &Pointer| {
+        (pointer.strides.len(), pointer.tile_strides.len()) == (nest.loops.len(), sweep.axes.len())
     };
     !nest.loops.is_empty()
         && nest.loops.iter().all(|each| each.extent > 0)
         && sweep.axes.iter().all(|axis| (1..axis.extent).contains(&axis.tile))
         && (0..sweep.axes.len()).all(|axis| loops_on(axis) <= 1)
-        && nest.operands.len() == nest.body.accesses.len()
-        && nest.operands.iter().all(has_every_stride)
+        && nest.pointers.len() == nest.body.accesses.len()
+        && nest.pointers.iter().all(has_every_stride)
         && (!nest.body.transposes || is_block())
 }
 
-/// The lowest and the highest address of `operand`, from its home's.
-fn extremes(sweep: &Sweep, nest: &Nest, operand: &Operand) -> (i128, i128) {
-    let (mut low, mut high) = (operand.offset as i128, operand.offset as i128);
+/// The lowest and the highest address of `pointer`, from its home's.
+fn extremes(sweep: &Sweep, nest: &Nest, pointer: &Pointer) -> (i128, i128) {
+    let (mut low, mut high) = (pointer.offset as i128, pointer.offset as i128);
     let mut widen = |reaches: &[i128]| {
         low = low.saturating_add(reaches.iter().copied().fold(0, i128::min));
         high = high.saturating_add(reaches.iter().copied().fold(0, i128::max));
     };
-    widen(&[operand.reach as i128]);
-    let loops = || nest.loops.iter().zip(operand.strides.iter().map(|&stride| stride as i128));
+    widen(&[pointer.reach as i128]);
+    let loops = || nest.loops.iter().zip(pointer.strides.iter().map(|&stride| stride as i128));
     for (each, stride) in loops().filter(|(each, _)| each.axis.is_none()) {
         widen(&[(each.extent as i128 - 1) * stride]);
     }
-    for (number, (axis, &tile_stride)) in sweep.axes.iter().zip(&operand.tile_strides).enumerate() {
+    for (number, (axis, &tile_stride)) in sweep.axes.iter().zip(&pointer.tile_strides).enumerate() {
         let own = loops().find(|(each, _)| each.axis == Some(number));
         let within = |length: usize| {
             own.map_or(0, |(each, stride)| {

@@ -1,10 +1,10 @@
 //! Each test spoils a sound plan in one way.
 
-use crate::lanes::Class;
-use crate::plan::{Check, Limit, Nest, Plan, Step, Sweep};
+use crate::plan::{Check, Limit, Nest, Plan, Sweep, Task};
 use crate::ports::ports;
 use stridefuse_ir::layout::row_major;
 use stridefuse_ir::{Bindings, text};
+use stridefuse_lanes::Class;
 
 const FLIP: &str = "x = input f32[100]\nf = flip(x, axis=0)\ny = neg(f)\noutput y";
 const TILED: &str = "x = input f32[1001, 100]\ny = softmax(x, axis=1)\noutput y";
@@ -32,7 +32,7 @@ fn assert_refused(graph: &str, fault: &str, spoil: impl FnOnce(&mut Plan)) {
 }
 
 fn last_sweep(plan: &mut Plan) -> &mut Sweep {
-    let Some(Step::Kernel(sweeps)) = plan.steps.last_mut() else { panic!("no kernel") };
+    let Some(Task::Kernel(sweeps)) = plan.tasks.last_mut() else { panic!("no kernel") };
     &mut sweeps[0]
 }
 
@@ -41,15 +41,15 @@ fn last_nest(plan: &mut Plan) -> &mut Nest {
 }
 
 fn the_check(plan: &mut Plan) -> &mut Check {
-    let Step::Check(check) = &mut plan.steps[1] else { panic!("no check") };
+    let Task::Check(check) = &mut plan.tasks[1] else { panic!("no check") };
     check
 }
 
 #[test]
 fn an_access_one_element_outside_its_buffer() {
-    for (operand, bytes) in [(0, 4), (0, -4), (1, 4), (1, -4)] {
+    for (pointer, bytes) in [(0, 4), (0, -4), (1, 4), (1, -4)] {
         assert_refused(FLIP, "does not fit", |plan| {
-            last_nest(plan).operands[operand].offset += bytes
+            last_nest(plan).pointers[pointer].offset += bytes
         });
     }
     assert_refused(FLIP, "does not fit", |plan| last_nest(plan).loops[0].extent += 1);
@@ -61,7 +61,7 @@ fn an_access_one_element_outside_its_buffer() {
 fn distances_that_would_wrap_around() {
     assert_refused(FLIP, "does not fit", |plan| last_nest(plan).loops[0].extent = (1 << 62) + 1);
     assert_refused(TILED, "does not fit", |plan| {
-        last_nest(plan).operands.iter_mut().for_each(|each| each.tile_strides[0] = isize::MIN)
+        last_nest(plan).pointers.iter_mut().for_each(|each| each.tile_strides[0] = isize::MIN)
     });
 }
 
@@ -69,7 +69,7 @@ fn distances_that_would_wrap_around() {
 fn a_step_that_the_code_does_not_take() {
     assert_refused(FLIP, "does not fit", |plan| last_nest(plan).body.accesses[0].1 = Class::Unit);
     assert_refused(GATHER, "does not fit", |plan| {
-        last_nest(plan).operands.last_mut().unwrap().strides[1] -= 1
+        last_nest(plan).pointers.last_mut().unwrap().strides[1] -= 1
     });
     assert_refused(FLIP, "malformed", |plan| last_nest(plan).loops[0].extent = 0);
 }
@@ -85,15 +85,15 @@ fn a_buffer_outside_its_home() {
 
 #[test]
 fn indices_that_are_not_checked_in_time() {
-    assert_refused(GATHER, "nothing has checked", |plan| drop(plan.steps.remove(1)));
+    assert_refused(GATHER, "nothing has checked", |plan| drop(plan.tasks.remove(1)));
     assert_refused(GATHER, "nothing has checked", |plan| {
         the_check(plan).limit = Limit::Gather { rows: 10 }
     });
-    assert_refused(GATHER, "before it is written", |plan| plan.steps.swap(0, 1));
+    assert_refused(GATHER, "before it is written", |plan| plan.tasks.swap(0, 1));
     assert_refused(GATHER, "leaves its buffer", |plan| the_check(plan).layout = row_major(&[6]));
     assert_refused(GATHER, "after a write", |plan| {
         let again = Check { layout: row_major(&[5]), ..*the_check(plan) };
-        plan.steps.push(Step::Check(again));
+        plan.tasks.push(Task::Check(again));
     });
 }
 

@@ -1,6 +1,6 @@
 //! The derivatives of elementwise ops. Each result has the node's shape, not yet the operand's.
 
-use super::Step;
+use super::Backward;
 use crate::Value;
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LOG2_E};
 use stridefuse_ir::Op;
@@ -10,7 +10,7 @@ use stridefuse_ir::op::{BinaryOp, UnaryOp};
 const GELU_SCALE: f64 = 2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
 const GELU_CUBE: f64 = 0.044715;
 
-impl<'g> Step<'g> {
+impl<'g> Backward<'g> {
     pub(super) fn unary(&self, op: UnaryOp) -> Option<Value<'g>> {
         let (x, y, dy) = (self.operands[0], self.y, self.dy);
         let one_minus_square = || (1.0 - x) * (1.0 + x);

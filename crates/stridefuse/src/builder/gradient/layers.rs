@@ -1,11 +1,11 @@
 //! The derivatives of reductions, norms and RoPE.
 
-use super::Step;
+use super::Backward;
 use crate::{Error, ErrorKind, Pairing, Result, Rotation, Value};
 use stridefuse_ir::op::{Like, ReduceOp};
 use stridefuse_ir::{Axis, Dim};
 
-impl<'g> Step<'g> {
+impl<'g> Backward<'g> {
     pub(super) fn reduce(&self, op: ReduceOp, axis: Axis) -> Value<'g> {
         let (x, dy) = (self.operands[0], self.dy);
         let ones = || x.graph.constant(x.dtype(), 1);

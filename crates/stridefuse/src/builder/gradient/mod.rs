@@ -11,10 +11,11 @@ use super::{Graph, Rope, Value};
 use crate::{Error, ErrorKind, Result};
 use smallvec::SmallVec;
 use stridefuse_ir::op::Like;
+use stridefuse_ir::op::NormOp;
 use stridefuse_ir::{Dim, NodeId, Op};
 
 /// A node `y`, its operands, and its gradient `dy`.
-struct Step<'g> {
+struct Backward<'g> {
     y: Value<'g>,
     operands: SmallVec<[Value<'g>; 3]>,
     dy: Value<'g>,
@@ -104,7 +105,7 @@ impl Graph {
         }
         for (id, node) in forward.nodes().rev() {
             let Some(dy) = gradients[id.index()] else { continue };
-            let step = Step {
+            let step = Backward {
                 y: value(id),
                 operands: node.operands.iter().copied().map(value).collect(),
                 dy,
@@ -154,7 +155,7 @@ fn incoming<'g>(y: Value<'g>, name: &str) -> Value<'g> {
     Value { node, ..y }.like(Like::Broadcast, y)
 }
 
-impl<'g> Step<'g> {
+impl<'g> Backward<'g> {
     /// The gradient of the operand at `position`, or `None` where it is zero.
     fn pull_back(&self, op: &Op, position: usize) -> Result<Option<Value<'g>>> {
         let spread = match op {
@@ -179,16 +180,16 @@ impl<'g> Step<'g> {
             }
             Op::Reduce(op, axis) => Some(self.reduce(*op, *axis)),
             Op::Softmax(axis) => Some(self.y * (self.dy - (self.dy * self.y).sum(axis.0))),
-            Op::RmsNorm(eps) => Some(self.norm(self.operands[0], eps.0, position)),
-            Op::LayerNorm(eps) => Some(self.layer_norm(eps.0, position)),
+            Op::Norm(NormOp::Rms, eps) => Some(self.norm(self.operands[0], eps.0, position)),
+            Op::Norm(NormOp::Layer, eps) => Some(self.layer_norm(eps.0, position)),
             Op::Rope(rotation) => return self.rope(*rotation, position).map(Some),
             Op::RopeAt(rope) => {
                 Some(self.dy.rope_at(self.operands[1], &Rope((**rope).clone()).inverse()))
             }
         };
         // An operand that stands alone was not broadcast, even if its shape is not known yet.
-        let was_broadcast = self.operands.len() > 1
-            && !matches!((op, position), (Op::RmsNorm(_) | Op::LayerNorm(_) | Op::RopeAt(_), 0));
+        let was_broadcast =
+            self.operands.len() > 1 && !matches!((op, position), (Op::Norm(..) | Op::RopeAt(_), 0));
         Ok(spread.map(|spread| {
             if was_broadcast { spread.sum_like(self.operands[position]) } else { spread }
         }))

@@ -1,6 +1,6 @@
 //! The derivatives of views, which put each element back where it came from.
 
-use super::Step;
+use super::Backward;
 use crate::Value;
 use crate::builder::operand::Term;
 use stridefuse_ir::op::Like;
@@ -47,7 +47,7 @@ impl<'g> Value<'g> {
     }
 }
 
-impl<'g> Step<'g> {
+impl<'g> Backward<'g> {
     pub(super) fn view(&self, op: &Op, position: usize) -> Value<'g> {
         let (x, dy) = (self.operands[0], self.dy);
         match op {

@@ -4,8 +4,8 @@ use crate::{Error, ErrorKind, Result};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 use stridefuse_codegen::{Code, CodegenError, Emitter};
+use stridefuse_lanes::Leaf;
 use stridefuse_plan::body::Body;
-use stridefuse_plan::lanes::Leaf;
 
 /// Code that no plan uses any more is kept until there are this many bodies.
 const SPARE_LEAVES: usize = 256;

@@ -4,10 +4,7 @@ use std::ops::RangeInclusive;
 use stridefuse::{Backend, DType, Graph, Options, Program, Result};
 use stridefuse_ir::Op;
 use stridefuse_ir::interp::{TrueValue, true_value};
-use stridefuse_ir::op::{BinaryOp, UnaryOp};
-
-const NAMES: &str = "exp exp2 expm1 log log2 log1p sigmoid silu softplus gelu gelu_tanh tanh erf sinh \
-    cosh asin acos atan asinh acosh atanh recip sqrt rsqrt sin cos tan pow atan2";
+use stridefuse_ir::op::{BinaryOp, Tolerance, UnaryOp};
 
 /// A math function of one or two floats.
 #[derive(Clone, Debug)]
@@ -20,12 +17,17 @@ pub struct Function {
 impl Function {
     /// Every function whose result is rounded.
     pub fn all() -> impl Iterator<Item = Self> {
-        NAMES.split(' ').map(|name| {
-            let op = UnaryOp::from_name(name)
-                .map(Op::Unary)
-                .or(BinaryOp::from_name(name).map(Op::Binary));
-            Self { name, op: op.expect("each name is that of an op") }
-        })
+        let unary = UnaryOp::ALL.iter().copied().map(Op::Unary);
+        let ops = unary.chain(BinaryOp::ALL.iter().copied().map(Op::Binary));
+        ops.map(|op| Self { name: op.name(), op }).filter(|each| each.promise(DType::F32).is_some())
+    }
+
+    fn promise(&self, dtype: DType) -> Option<Tolerance> {
+        self.op.outcome()?.tolerance(dtype)
+    }
+
+    fn tolerance(&self, dtype: DType) -> Tolerance {
+        self.promise(dtype).expect("a function has a bound")
     }
 
     /// Whether it takes one operand.
@@ -53,23 +55,17 @@ impl Function {
 
     /// Whether its error is measured relative to the true value, and not in ULP.
     pub fn is_relative(&self, dtype: DType) -> bool {
-        self.name == "gelu_tanh" && dtype.size() > 2
+        self.tolerance(dtype).is_relative
     }
 
     /// The greatest [`error`](Self::error) allowed.
     pub fn bound(&self, dtype: DType) -> f64 {
-        match self.name {
-            _ if dtype.size() == 2 => 1.0,
-            "gelu_tanh" => 2e-5,
-            "sigmoid" | "silu" | "softplus" | "gelu" => 4.0,
-            _ => 2.0,
-        }
+        self.tolerance(dtype).units
     }
 
     /// The least unit of error, which makes the bound 1e-35 where that is allowed.
     pub(crate) fn least_unit(&self, dtype: DType) -> f64 {
-        let allowed = self.is_relative(dtype) || dtype == DType::F32 && self.bound(dtype) == 4.0;
-        if allowed { 1e-35 / self.bound(dtype) } else { 0.0 }
+        self.tolerance(dtype).floor / self.bound(dtype)
     }
 
     /// What no result may leave, however small its error.

@@ -6,7 +6,7 @@
 //!
 //! Instruction counts decide their speed, so special cases fall out of the arithmetic where they
 //! can. Only ranges that real data seldom reaches go behind
-//! [`Mask::rarely`](crate::lanes::Mask::rarely).
+//! [`Mask::rarely`](crate::Mask::rarely).
 
 mod activation;
 mod angle;

@@ -7,12 +7,12 @@ use stridefuse_ir::{Layout, Op, Result};
 
 /// A view of a primitive that still has its axes.
 #[derive(Clone)]
-pub(super) struct View {
+pub(super) struct Shaped {
     pub prim: PrimId,
     pub layout: Layout,
 }
 
-impl View {
+impl Shaped {
     pub fn shape(&self) -> &[usize] {
         self.layout.shape()
     }

@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-CRATE = Path(__file__).resolve().parents[1]
-ROOT = CRATE.parents[1]
+BENCH = Path(__file__).resolve().parents[1]
+ROOT = BENCH.parent
 OUT = ROOT / "target" / "bench"
 OURS = "stridefuse"
 # Keeps freed outputs mapped, so that peers that allocate do not pay page faults on every call.
@@ -67,7 +67,7 @@ class Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            cwd=CRATE,
+            cwd=BENCH,
             env=environment,
             preexec_fn=lambda: os.sched_setaffinity(0, cores),  # noqa: PLW1509 (no threads here)
         )

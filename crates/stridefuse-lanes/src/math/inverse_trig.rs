@@ -1,6 +1,6 @@
 //! The inverse circular functions. Each is some quarter turns plus an odd series.
 
-use crate::lanes::{Float, Lane, Mask};
+use crate::{Float, Lane, Mask};
 
 /// `quarters π/2 + t + t z P(z)`.
 fn turns_plus_series<'b>(

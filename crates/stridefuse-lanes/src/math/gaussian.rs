@@ -1,7 +1,7 @@
 //! The error function, and GELU, which is built on the normal distribution's tail.
 
 use super::arithmetic::{Integer, two_to};
-use crate::lanes::Float;
+use crate::Float;
 use std::f64::consts::LOG2_E;
 
 /// The error function.

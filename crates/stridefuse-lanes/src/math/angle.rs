@@ -1,7 +1,7 @@
 //! Takes whole quarter turns out of an angle of any size.
 
 use super::arithmetic::{Integer, two_to};
-use crate::lanes::{Float, Lane, Mask, Unary};
+use crate::{Float, Lane, Mask, Unary};
 use std::f64::consts::FRAC_2_PI;
 
 /// An angle as `n π/2 + r + low`, with `|r|` at most about π/4.

@@ -1,7 +1,7 @@
 //! Logarithms: `ln x = e ln 2 + ln(1 + f)`, and `ln(1 + f) = 2 atanh(f / (2 + f))`.
 
 use super::arithmetic::two_to;
-use crate::lanes::{Float, Lane};
+use crate::{Float, Lane};
 use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 
 /// A positive number as `2^exponent (1 + f)`, with `1 + f` from √½ to √2. Other inputs give

@@ -5,7 +5,7 @@
 
 use super::angle::{Angle, is_huge, less_turns};
 use super::arithmetic::{Integer, two_to};
-use crate::lanes::{Float, Int, Lane, Mask, Width};
+use crate::{Float, Int, Lane, Mask, Width};
 use std::f64::consts::FRAC_1_PI;
 
 impl<'b> Angle<'b> {

@@ -10,7 +10,7 @@ from .targets import targets
 INTRODUCTION = """# Benchmark
 
 Stridefuse against PyTorch, `torch.compile`, XLA, candle and burn. To measure your own CPU, run
-`crates/stridefuse-bench/bench.py`: it writes this page, and keeps the sections of other CPUs.
+`bench/bench.py`: it writes this page, and keeps the sections of other CPUs.
 Compare times only within one section.
 
 Times are microseconds a call. The speed-up is the fastest peer's time over that of the first back
@@ -20,7 +20,7 @@ takes over half as long on 1/64 of the elements.
 
 METHOD = """## Method
 
-- The graphs are in `crates/stridefuse-bench/workloads`. Views are taken inside the timed call, and
+- The graphs are in `bench/workloads`. Views are taken inside the timed call, and
   outputs are contiguous.
 - Stridefuse passes `Program::check` on each workload first, and its back ends and thread counts
   must give the same bits. Each peer gets the same inputs, and is held to the interpreter's outputs.

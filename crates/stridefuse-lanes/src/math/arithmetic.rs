@@ -1,7 +1,7 @@
 //! What the functions are built from: polynomials, powers of two and sums without rounding error.
 
 use super::coefficients::{Coefficients, F32, F64};
-use crate::lanes::{Float, Int, Lane, Mask, Splat, Unary, Width};
+use crate::{Float, Int, Lane, Mask, Splat, Unary, Width};
 
 impl<'b> Float<'b> {
     /// Whichever is meant for this width.

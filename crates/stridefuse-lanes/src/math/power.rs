@@ -3,7 +3,7 @@
 
 use super::exponential::Reduced;
 use super::logarithm::{Split, with_special_cases};
-use crate::lanes::{Float, Lane, Unary};
+use crate::{Float, Lane, Unary};
 
 /// `ln a` in two words, for a positive and finite `a`.
 fn precise_log(a: Float<'_>) -> (Float<'_>, Float<'_>) {

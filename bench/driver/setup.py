@@ -11,7 +11,7 @@ import tomllib
 from pathlib import Path
 
 from .results import PYTHON_PEERS, RUST_PEERS, Results
-from .worker import CRATE, OURS, OUT, ROOT, Plan, Worker
+from .worker import BENCH, OURS, OUT, ROOT, Plan, Worker
 
 START = time.monotonic()
 
@@ -36,7 +36,7 @@ def make_venv() -> Path:
     progress("installing torch and jax")
     if not python.exists():
         subprocess.check_call([sys.executable, "-m", "venv", OUT / "venv"])
-    requirements = CRATE / "requirements.txt"
+    requirements = BENCH / "requirements.txt"
     subprocess.check_call([python, "-m", "pip", "install", "-r", requirements], stdout=sys.stderr)
     return python
 
@@ -52,7 +52,7 @@ def commands(peers: list[str], python: Path | None, peers_target: Path) -> dict[
             "RUSTFLAGS": "-C target-cpu=native",
             "CARGO_TARGET_DIR": str(peers_target.absolute()),
         }
-        binary = build("stridefuse-bench-peers", CRATE / "peers", flags)
+        binary = build("stridefuse-bench-peers", BENCH / "peers", flags)
         found |= {peer: [binary, peer] for peer in native}
     return found
 
@@ -63,7 +63,7 @@ def describe(plan: Plan) -> Results:
         reply = ours.ask("describe")
     versions = reply["versions"]
     versions["rustc"] = subprocess.check_output(["rustc", "--version"], text=True).split()[1]
-    for package in tomllib.loads((CRATE / "peers" / "Cargo.lock").read_text())["package"]:
+    for package in tomllib.loads((BENCH / "peers" / "Cargo.lock").read_text())["package"]:
         if package["name"] in ("candle-core", "burn-flex"):
             versions[package["name"]] = package["version"]
 

@@ -1,4 +1,4 @@
-//! A loop nest before it is scheduled: its loops are still in logical order.
+//! A loop draft before it is scheduled: its loops are still in logical order.
 
 use super::trace::{Source, Trace};
 use crate::affine::{Affine, Space};
@@ -9,9 +9,9 @@ use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 use stridefuse_ir::{DType, NodeId};
 
-/// The elements of a buffer that a nest loads or stores.
+/// The elements of a buffer that a draft loads or stores.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Access {
+pub struct Region {
     pub buffer: BufferId,
     pub position: Affine,
     /// How many elements a run-time offset can move it, if it has one.
@@ -19,9 +19,9 @@ pub struct Access {
     pub is_store: bool,
 }
 
-pub struct Nest {
+pub struct Draft {
     pub space: Space,
-    pub accesses: Vec<Access>,
+    pub regions: Vec<Region>,
     /// Its slots count `accesses`, and its classes are not known yet.
     pub body: Body,
     /// The nodes of the graph that it computes at least a part of.
@@ -29,17 +29,17 @@ pub struct Nest {
 }
 
 struct Builder {
-    nest: Nest,
+    draft: Draft,
     terms: FxHashMap<(Term, DType), TermId>,
-    accesses: FxHashMap<Access, usize>,
+    regions: FxHashMap<Region, usize>,
 }
 
-impl Nest {
-    /// One nest for `pieces` of equal extents.
+impl Draft {
+    /// One draft for `pieces` of equal extents.
     pub(super) fn build(flow: &Flow, roots: &[Root], pieces: &[&Trace], write: Write) -> Self {
-        let nest = Self {
+        let draft = Self {
             space: pieces[0].space.clone(),
-            accesses: Vec::with_capacity(8),
+            regions: Vec::with_capacity(8),
             body: Body::default(),
             nodes: Vec::new(),
         };
@@ -48,22 +48,22 @@ impl Nest {
             <_>::default(),
         );
         let mut builder = Builder {
-            nest,
+            draft,
             terms,
-            accesses: FxHashMap::with_capacity_and_hasher(8, <_>::default()),
+            regions: FxHashMap::with_capacity_and_hasher(8, <_>::default()),
         };
         for piece in pieces {
             builder.piece(flow, roots, piece, write);
         }
-        let mut nest = builder.nest;
+        let mut draft = builder.draft;
         let is_stored = |buffer| roots.iter().any(|root| root.buffer == buffer);
-        nest.body.in_place =
-            nest.accesses.iter().any(|access| !access.is_store && is_stored(access.buffer));
-        nest
+        draft.body.in_place =
+            draft.regions.iter().any(|access| !access.is_store && is_stored(access.buffer));
+        draft
     }
 
     /// The bytes that `access` touches.
-    pub fn footprint(&self, access: &Access, buffers: &[Buffer]) -> f64 {
+    pub fn footprint(&self, access: &Region, buffers: &[Buffer]) -> f64 {
         let moves = |&(&stride, _): &(&i64, &i64)| stride != 0 || access.reach.is_some();
         let extents = access.position.strides.iter().zip(&self.space.extents).filter(moves);
         extents.map(|(_, &extent)| extent as f64).product::<f64>()
@@ -72,18 +72,18 @@ impl Nest {
 
     /// The bytes that all accesses touch.
     pub fn bytes(&self, buffers: &[Buffer]) -> f64 {
-        self.accesses.iter().map(|access| self.footprint(access, buffers)).sum()
+        self.regions.iter().map(|access| self.footprint(access, buffers)).sum()
     }
 
     /// The first store.
-    pub fn store(&self) -> &Access {
-        &self.accesses[self.body.stores[0].0.access]
+    pub fn store(&self) -> &Region {
+        &self.regions[self.body.stores[0].0.access]
     }
 }
 
 impl Builder {
     fn term(&mut self, term: Term, dtype: DType) -> TermId {
-        let terms = &mut self.nest.body.terms;
+        let terms = &mut self.draft.body.terms;
         *self.terms.entry((term, dtype)).or_insert_with_key(|key| {
             terms.push(key.clone());
             terms.len() as TermId - 1
@@ -97,14 +97,14 @@ impl Builder {
         offset: Option<(TermId, i64)>,
         is_store: bool,
     ) -> Slot {
-        let accesses = &mut self.nest.accesses;
-        let access = Access {
+        let accesses = &mut self.draft.regions;
+        let access = Region {
             buffer,
             position: position.clone(),
             reach: offset.map(|(_, reach)| reach),
             is_store,
         };
-        let access = *self.accesses.entry(access).or_insert_with_key(|key| {
+        let access = *self.regions.entry(access).or_insert_with_key(|key| {
             accesses.push(key.clone());
             accesses.len() - 1
         });
@@ -117,9 +117,9 @@ impl Builder {
             let visit = &piece.visits[id];
             let prim = &flow.prims[visit.prim];
             if !matches!(visit.source, Source::Loaded(_, None))
-                && self.nest.nodes.last() != Some(&prim.node)
+                && self.draft.nodes.last() != Some(&prim.node)
             {
-                self.nest.nodes.push(prim.node);
+                self.draft.nodes.push(prim.node);
             }
             let term = match (&visit.source, &prim.kind) {
                 (Source::Same(other), _) => {
@@ -146,7 +146,7 @@ impl Builder {
             let mut value = terms[written.value];
             match write {
                 Write::Replace => {}
-                Write::Fold(join) => self.nest.body.fold = Some(join),
+                Write::Fold(join) => self.draft.body.fold = Some(join),
                 Write::Accumulate(join) => {
                     let dtype = flow.buffers[root.buffer].dtype;
                     let slot = self.slot(root.buffer, &written.position, None, false);
@@ -157,7 +157,7 @@ impl Builder {
             }
             let offset = written.offset.map(|(visit, reach)| (terms[visit], reach));
             let slot = self.slot(root.buffer, &written.position, offset, true);
-            self.nest.body.stores.push((slot, value));
+            self.draft.body.stores.push((slot, value));
         }
     }
 }

@@ -1,7 +1,7 @@
 //! `exp` and its kin: `e^x = 2^n e^r`, where `r = x - n ln 2` is small enough for a polynomial.
 
 use super::arithmetic::{Integer, two_to};
-use crate::lanes::{Float, Lane};
+use crate::{Float, Lane};
 use std::f64::consts::{LN_2, LOG2_E};
 
 /// `x` as `n ln 2 + r`, with `|r| <= ln(2) / 2`.

@@ -1,7 +1,7 @@
 //! The exact remainder of a float division.
 
 use super::arithmetic::two_to;
-use crate::lanes::{Float, Lane, Unary};
+use crate::{Float, Lane, Unary};
 
 /// `x - y trunc(x / y)` with no rounding, and with the sign of `x`.
 pub fn fmod<'b>(x: Float<'b>, y: Float<'b>) -> Float<'b> {

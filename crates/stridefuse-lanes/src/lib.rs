@@ -1,5 +1,7 @@
 //! Lanes: the body of a loop as straight-line SSA, for a vector of any length.
 //!
+//! **Internal.** This crate has no stable API. Depend on `stridefuse`.
+//!
 //! A value is 32 or 64 bits in each lane, with no type: each instruction says how it reads them.
 //! No instruction looks at another lane, so the vector length cannot change a result. A *mask* has
 //! all bits set or all clear in each lane.
@@ -25,10 +27,14 @@
 //! the first to the last element that an access has in the row. Addresses have only the element's
 //! alignment. Within a row, no element is loaded after an earlier iteration has stored it.
 
+#![forbid(unsafe_code)]
+
 mod access;
 mod builder;
 mod conversions;
 mod inst;
+pub mod math;
+pub mod order;
 mod print;
 mod prune;
 mod verify;

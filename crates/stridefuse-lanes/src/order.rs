@@ -6,7 +6,7 @@
 //! sums are summed in the same way: 1,100 elements give the sums of 512, 512 and 76, and then the
 //! sum of those three.
 //!
-//! What may be tuned freely is in `tuning`.
+//! What may be tuned freely is in the planner's `tuning`.
 
 /// The bytes of accumulators that a sum has, on every machine.
 pub const FOLD_BYTES: usize = 128;

@@ -3,7 +3,7 @@
 use super::arithmetic::{Integer, two_to};
 use super::exponential::{Reduced, decay};
 use super::logarithm::log1p_shortfall;
-use crate::lanes::{Float, Lane, Width};
+use crate::{Float, Lane, Width};
 use std::f64::consts::{LN_2, LOG2_E};
 
 /// The logistic function of `n ln 2 + r`, as `2^n / (2^n + e^-r)`. Both terms carry a factor of

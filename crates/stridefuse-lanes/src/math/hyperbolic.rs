@@ -3,7 +3,7 @@
 use super::arithmetic::{Integer, two_to};
 use super::exponential::Reduced;
 use super::logarithm::{Split, with_special_cases};
-use crate::lanes::{Float, Lane, Width};
+use crate::{Float, Lane, Width};
 use std::f64::consts::{LN_2, LOG2_E};
 
 /// What `e^a / 2` and `e^-a / 2` share, for `a = |x| = n ln 2 + r`.

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from .results import PYTHON_PEERS, RIVALS, SMALL, THREADS, Results
 from .setup import progress
-from .worker import CRATE, OURS, OUT, BenchError, Plan, Reply, Worker, interleaved
+from .worker import BENCH, OURS, OUT, BenchError, Plan, Reply, Worker, interleaved
 
 # The error that a peer may have, as a share of an element's size plus the tensor's typical size.
 # It allows for rounding after every op.
@@ -20,7 +20,7 @@ CLOSE = 1.5
 
 def workloads() -> dict[str, str]:
     """The text of each graph."""
-    return {path.stem: path.read_text() for path in sorted(CRATE.glob("workloads/*.sf"))}
+    return {path.stem: path.read_text() for path in sorted(BENCH.glob("workloads/*.sf"))}
 
 
 def scratch() -> TemporaryDirectory[str]:
