@@ -49,7 +49,7 @@ def run(args: argparse.Namespace) -> Results:
     plan = Plan(
         commands=setup.commands(args.peers, args.python, args.peers_target_dir),
         rounds=3 if args.quick else 5,
-        extra_rounds=0 if args.quick else 20,
+        extra_rounds=2 if args.quick else 20,
         seconds=0.015,
         check=not args.no_check,
     )
@@ -72,7 +72,7 @@ def main() -> None:
     folder = saved.parent if partial else ROOT / "docs"
     page = folder / "benchmark.md"
     page.write_text(report.page(results, "" if partial else page.read_text()))
-    (folder / report.chart_name(results)).write_text(chart.draw(results))
+    (folder / report.chart_name(results)).write_text(chart.draw(results.among(measure.suite(measure.MODELS))))
     print(report.full_report(results))
     setup.progress(f"wrote {page}")
 

@@ -23,7 +23,7 @@ pub fn number(request: &Value, key: &str) -> Result<f64> {
     Ok(request[key].as_f64().ok_or_else(|| format!("`{key}` must be a number"))?)
 }
 
-/// Tensors pass between workers as files of f32, which holds every 16-bit float exactly.
+/// Tensors pass between workers as files of f32, which holds every input exactly.
 pub fn read_floats(path: &str) -> Result<Vec<f32>> {
     let bytes = std::fs::read(path)?;
     Ok(bytes.as_chunks().0.iter().map(|&chunk| f32::from_ne_bytes(chunk)).collect())

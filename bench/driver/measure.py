@@ -14,13 +14,34 @@ from .worker import BENCH, OURS, OUT, BenchError, Plan, Reply, Worker, interleav
 TOLERANCE = {"f32": 1e-4, "f16": 2**-7, "bf16": 2**-4}
 # The peers form their angles in f32, at positions up to 1511.
 F32_ANGLES_TOLERANCE = 2e-3
+# A quotient that is one ULP off may round to the next of 127 steps.
+ROUNDED_TOLERANCE = 0.05
+# A peer may add up half a million terms one by one.
+LONG_SUMS_TOLERANCE = 1e-3
+# The folders of the two suites. Only the Python peers run the second.
+MODELS, EVERYDAY = "workloads", "everyday"
 # Noise can make a peer look this many times slower than it is.
 CLOSE = 1.5
 
 
-def workloads() -> dict[str, str]:
+def suite(folder: str) -> dict[str, str]:
     """The text of each graph."""
-    return {path.stem: path.read_text() for path in sorted(BENCH.glob("workloads/*.sf"))}
+    return {path.stem: path.read_text() for path in sorted(BENCH.glob(f"{folder}/*.sf"))}
+
+
+def workloads() -> dict[str, str]:
+    return suite(MODELS) | suite(EVERYDAY)
+
+
+def tolerance(workload: str, dtype: str) -> float:
+    graph = workloads()[workload]
+    if "rope_at(" in graph:
+        return F32_ANGLES_TOLERANCE
+    if "round(" in graph:
+        return ROUNDED_TOLERANCE
+    if workload in suite(EVERYDAY):
+        return max(LONG_SUMS_TOLERANCE, TOLERANCE.get(dtype, 0))
+    return TOLERANCE[dtype]
 
 
 def scratch() -> TemporaryDirectory[str]:
@@ -33,14 +54,14 @@ def load_peers(ours: Worker, peers: list[Worker], workload: str, folder: str) ->
     graph = workloads()[workload]
     reference = ours.ask("reference", graph=graph, prefix=f"{folder}/input")
     inputs = reference["inputs"]
-    tolerance = F32_ANGLES_TOLERANCE if "rope_at" in graph else TOLERANCE[inputs[0]["dtype"]]
+    allowed = tolerance(workload, inputs[0]["dtype"])
     for peer in peers:
         prefix = f"{folder}/{peer.name}.{peer.threads}"
-        peer.send("load", workload=workload, inputs=inputs, prefix=prefix)
+        peer.send("load", workload=workload, graph=graph, inputs=inputs, prefix=prefix)
     for peer in peers:
         for prefix in peer.receive()["outputs"]:
             error = ours.ask("compare", prefix=prefix)["error_share"]
-            if error > tolerance:
+            if error > allowed:
                 raise BenchError(f"{peer.name} is off by {error:.2g} on {workload}")
     return reference
 
@@ -120,4 +141,5 @@ def time_workloads(plan: Plan, names: list[str], results: Results) -> None:
                 results.versions |= peer.ask("describe")["versions"]
         for number, name in enumerate(names, 1):
             progress(f"{number}/{len(names)} {name}")
-            time_workload(plan, ours, peers, name, results)
+            able = [peer for peer in peers if peer.name in PYTHON_PEERS or name in suite(MODELS)]
+            time_workload(plan, ours, able, name, results)

@@ -11,6 +11,7 @@ from importlib.metadata import version
 from typing import Any
 
 from .definitions import WORKLOADS, Array, Ops
+from .translate import DTYPES, eager_idiom, jax_ops, torch_ops, translate
 
 Call = Callable[[], Any]
 # Each input's dtype, and its values as f32. Positions stay f32, which spares the peers a cast.
@@ -67,6 +68,7 @@ def xla_call(workload: str, inputs: Inputs) -> Call:
     import jax.numpy as jnp
 
     jax.config.update("jax_cpu_enable_async_dispatch", False)
+    jax.config.update("jax_enable_x64", False)
     o = Ops(
         f32=lambda x: x.astype("float32"),
         like=lambda x, y: x.astype(y.dtype),
@@ -92,11 +94,43 @@ def xla_call(workload: str, inputs: Inputs) -> Call:
     return lambda: jax.block_until_ready(function(*args))
 
 
-def copy_call(workload: str, inputs: Inputs) -> Call:
+def torch_graph_call(graph: str, inputs: Inputs, compiled: bool) -> Call:
     import torch
 
     torch.set_num_threads(THREADS)
-    source = torch.ones(WORKLOADS[workload][1] // 8)
+    torch.set_grad_enabled(False)
+    args = [torch.from_numpy(x).to(getattr(torch, DTYPES[dtype])).clone() for dtype, x in inputs]
+    function = translate(graph, torch_ops())
+    if compiled:
+        torch.compiler.reset()
+        function = torch.compile(function, dynamic=False, fullgraph=True)
+    else:
+        function = eager_idiom(graph) or function
+    return lambda: function(*args)
+
+
+def xla_graph_call(graph: str, inputs: Inputs) -> Call:
+    import jax
+
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+    jax.config.update("jax_enable_x64", True)
+    args = [jax.numpy.asarray(x).astype(DTYPES[dtype]) for dtype, x in inputs]
+    function = jax.jit(translate(graph, jax_ops()))
+    return lambda: jax.block_until_ready(function(*args))
+
+
+def graph_copy_call(graph: str, inputs: Inputs) -> Call:
+    import torch
+
+    args = [torch.from_numpy(x).to(getattr(torch, DTYPES[dtype])) for dtype, x in inputs]
+    return copy_call(sum(each.nbytes for each in (*args, *translate(graph, torch_ops())(*args))))
+
+
+def copy_call(bytes_moved: int) -> Call:
+    import torch
+
+    torch.set_num_threads(THREADS)
+    source = torch.ones(bytes_moved // 8)
     target = source.clone()
     if THREADS > 1:
         return lambda: target.copy_(source)
@@ -105,10 +139,17 @@ def copy_call(workload: str, inputs: Inputs) -> Call:
 
 
 PEERS: dict[str, Callable[[str, Inputs], Call]] = {
-    "copy": copy_call,
+    "copy": lambda workload, _: copy_call(WORKLOADS[workload][1]),
     "torch": partial(torch_call, compiled=False),
     "inductor": partial(torch_call, compiled=True),
     "xla": xla_call,
+}
+# The same for a graph that is given as text.
+GRAPH_PEERS: dict[str, Callable[[str, Inputs], Call]] = {
+    "copy": graph_copy_call,
+    "torch": partial(torch_graph_call, compiled=False),
+    "inductor": partial(torch_graph_call, compiled=True),
+    "xla": xla_graph_call,
 }
 
 
@@ -140,7 +181,10 @@ def load(peer: str, request: dict[str, Any]) -> tuple[Call, dict[str, object]]:
         if request.get("shrink"):
             values = values[..., : values.shape[-1] // SHRINK].copy()
         inputs.append((each["dtype"], values))
-    call = PEERS[peer](request["workload"], inputs)
+    if request["workload"] in WORKLOADS:
+        call = PEERS[peer](request["workload"], inputs)
+    else:
+        call = GRAPH_PEERS[peer](request["graph"], inputs)
     first_call_ms = batch(call, 1) * 1e3
     prefixes = [request["prefix"]] if "prefix" in request and peer != "copy" else []
     for prefix in prefixes:

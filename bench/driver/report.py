@@ -3,9 +3,11 @@
 import re
 from statistics import geometric_mean
 
-from .measure import workloads
+from .measure import EVERYDAY, MODELS, suite
 from .results import RIVALS, THREADS, Results
 from .targets import targets
+
+SUITES = {MODELS: "Language models", EVERYDAY: "Everyday graphs"}
 
 INTRODUCTION = """# Benchmark
 
@@ -20,8 +22,9 @@ takes over half as long on 1/64 of the elements.
 
 METHOD = """## Method
 
-- The graphs are in `bench/workloads`. Views are taken inside the timed call, and
-  outputs are contiguous.
+- The graphs are in `bench/workloads` and `bench/everyday`. Views are taken inside the timed call, and
+  outputs are contiguous. The everyday graphs are translated op by op for PyTorch and XLA, and eager
+  PyTorch gets its own fused op where it has one. candle and burn do not run them.
 - Stridefuse passes `Program::check` on each workload first, and its back ends and thread counts
   must give the same bits. Each peer gets the same inputs, and is held to the interpreter's outputs.
 - Each peer has a process of its own, pinned to the same cores. Other jobs only ever add time, so
@@ -57,7 +60,7 @@ def figure(value: float) -> str:
     return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
 
 
-def times_section(results: Results, threads: int) -> str:
+def times_section(results: Results, graphs: str, threads: int) -> str:
     speedups = results.speedups(threads)
     ran = next(iter(results.times.values()))[str(threads)]
     columns = [name for name in (*results.backends, "interp", *RIVALS, "copy") if name in ran]
@@ -79,7 +82,7 @@ def times_section(results: Results, threads: int) -> str:
         summary = (
             f"Geometric mean of the speed-ups: **{geometric_mean(speedups.values()):.2f}×**.\n\n"
         )
-    title = f"### {threads} thread{'s' * (threads > 1)}"
+    title = f"### {graphs}, {threads} thread{'s' * (threads > 1)}"
     return f"{title}\n\n{summary}{table(header, rows, numeric=True)}"
 
 
@@ -104,7 +107,12 @@ def cpu_section(results: Results) -> str:
         f"## {machine['CPU']}\n",
         f"{machine['Cores']} cores with {machine['Vectors']}. {versions}.\n",
         f"![Speed against the fastest peer of each workload]({chart_name(results)})\n",
-        *(times_section(results, threads) for threads in THREADS if results.times),
+        *(
+            times_section(part, title, threads)
+            for folder, title in SUITES.items()
+            if (part := results.among(suite(folder))).times
+            for threads in THREADS
+        ),
         first_result_section(results),
     ]
     return "\n".join(filter(None, parts))
@@ -112,8 +120,12 @@ def cpu_section(results: Results) -> str:
 
 def workloads_section() -> str:
     """Each graph's first line is a comment that says what it is."""
-    rows = [[name, text.splitlines()[0].removeprefix("# ")] for name, text in workloads().items()]
-    return f"## Workloads\n\n{table(['Workload', 'What it computes'], rows)}"
+    parts = ["## Workloads\n"]
+    for folder, title in SUITES.items():
+        graphs = suite(folder).items()
+        rows = [[name, text.splitlines()[0].removeprefix("# ")] for name, text in graphs]
+        parts.append(table([title, "What it computes"], rows))
+    return "\n".join(parts)
 
 
 def page(results: Results, earlier: str) -> str:

@@ -1,6 +1,8 @@
 """The figures of a run, as they are saved."""
 
-from dataclasses import dataclass, field
+from collections.abc import Container
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 PYTHON_PEERS = ("torch", "inductor", "xla", "copy")
 RUST_PEERS = ("candle", "burn-flex", "loop")
@@ -25,6 +27,10 @@ class Results:
     dispatch: Figures = field(default_factory=dict)
     # The named figures of each case of each probe.
     probes: dict[str, Figures] = field(default_factory=dict)
+
+    def among(self, names: Container[str]) -> Self:
+        """The same, with the times of these workloads alone."""
+        return replace(self, times={name: t for name, t in self.times.items() if name in names})
 
     def ours(self, workload: str, threads: int) -> float:
         return self.times[workload][str(threads)][self.backends[0]]

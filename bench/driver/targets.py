@@ -4,12 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import geometric_mean
 
+from .measure import EVERYDAY, MODELS, suite
 from .results import THREADS, Figures, Results
 
 MEMORY_BOUND = ("rope_prefill", "rope_interleaved", "adam", "add_large")
 COMPUTE_BOUND = ("swiglu_prefill", "flip_tanh", "step2_sin", "masked_softmax")
 WIDTH_BOUND = ("gelu", "swiglu_decode", *COMPUTE_BOUND)
 SIXTEEN_BIT = ("rope_f16", "rope_qkv_view", "swiglu_prefill", "add_rmsnorm")
+# The everyday graphs with a transcendental function, or with many operations for each byte.
+HEAVY = ("bias_gelu", "distances", "gelu_by_hand", "group_norm", "haversine", "softmax_10")
 # A small call runs the same code on one thread and on two, so only noise parts the times.
 NEVER_SLOWER = 0.97
 # The compiler's own code and heap are a few megabytes.
@@ -94,6 +97,16 @@ def workload_targets(results: Results) -> Iterator[Target]:
     yield Target(f"{what}: never slower, with 3% for noise", gains, NEVER_SLOWER, at_least=True)
 
 
+def everyday_targets(results: Results) -> Iterator[Target]:
+    for threads in THREADS:
+        what = f"Everyday speed against the fastest peer, {threads} thread{'s' * (threads > 1)}"
+        yield Target(what, results.speedups(threads), 1.7, at_least=True, geomean=True)
+        yield Target(f"{what}, each graph", results.speedups(threads), 0.9, at_least=True)
+    light = {name: times["1"] for name, times in results.times.items() if name not in HEAVY}
+    copies = quotients(light, results.backends[0], "copy")
+    yield Target("Everyday graphs with little arithmetic, time against `copy`", copies, 2.0)
+
+
 def probe_targets(results: Results) -> Iterator[Target]:
     def probe(name: str, above: str, below: str) -> dict[str, float]:
         return quotients(results.probes.get(name, {}), above, below)
@@ -119,4 +132,5 @@ def probe_targets(results: Results) -> Iterator[Target]:
 
 
 def targets(results: Results) -> list[Target]:
-    return [*workload_targets(results), *probe_targets(results)]
+    models, everyday = (results.among(suite(folder)) for folder in (MODELS, EVERYDAY))
+    return [*workload_targets(models), *everyday_targets(everyday), *probe_targets(results)]

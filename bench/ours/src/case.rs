@@ -4,7 +4,7 @@ use crate::protocol::{Result, number, sample, text, timed};
 use serde_json::{Value, json};
 use std::hash::{DefaultHasher, Hasher};
 use stridefuse::{
-    Backend, DType, Element, Graph, Options, Port, Program, Tensor, View, ViewMut, bf16, f16,
+    Backend, DType, Graph, Options, Port, Program, Tensor, View, ViewMut,
 };
 
 /// Random values repeat after this many, which is prime, so that gigabytes fill quickly.
@@ -17,26 +17,32 @@ pub struct Tensors {
 }
 
 impl Tensors {
-    /// The same on every call: normal floats, i32 positions that count up, and i64 zeros.
+    /// The same on every call: normal floats, and integers that count up. Those of i32 are
+    /// positions, and start further on.
     pub fn new(program: &Program, dims: &[(&str, usize)]) -> Result<Self> {
         let shapes = program.shapes(dims)?;
         let zeros = |ports: &[Port], shapes: &[Vec<usize>]| -> Result<Vec<Tensor>> {
             let pairs = ports.iter().zip(shapes);
             pairs.map(|(port, shape)| Ok(Tensor::zeros(port.dtype(), shape)?)).collect()
         };
-        let mut inputs = zeros(program.inputs(), &shapes.inputs)?;
         let mut rng = fastrand::Rng::with_seed(0);
-        for input in &mut inputs {
-            let normals = std::iter::repeat_with(|| normal(&mut rng));
-            match input.dtype() {
-                DType::F32 => fill(input, normals)?,
-                DType::F16 => fill(input, normals.map(f16::from_f32))?,
-                DType::BF16 => fill(input, normals.map(bf16::from_f32))?,
-                DType::I32 => fill(input, FIRST_POSITION..)?,
-                DType::I64 => {}
-                other => return Err(format!("the benchmark has no {other} inputs").into()),
+        let mut input = |(port, shape): (&Port, &Vec<usize>)| {
+            let mut values = Tensor::zeros(DType::F32, shape)?;
+            match port.dtype() {
+                DType::I32 => fill(&mut values, (FIRST_POSITION..).map(|at| at as f32))?,
+                DType::Bool => fill(&mut values, std::iter::repeat_with(|| rng.u8(..2).into()))?,
+                dtype if dtype.is_float() => {
+                    fill(&mut values, std::iter::repeat_with(|| normal(&mut rng)))?
+                }
+                dtype => {
+                    let end = dtype.integer_range().map_or(1, |(_, highest)| highest + 1);
+                    fill(&mut values, (0..).map(|at| (at % end) as f32))?
+                }
             }
-        }
+            if port.dtype() == DType::F32 { Ok(values) } else { cast(&values, port.dtype()) }
+        };
+        let inputs = program.inputs().iter().zip(&shapes.inputs).map(&mut input);
+        let inputs = inputs.collect::<Result<_>>()?;
         Ok(Self { inputs, targets: zeros(program.targets(), &shapes.targets)? })
     }
 
@@ -52,9 +58,16 @@ impl Tensors {
     }
 }
 
-fn fill<T: Element>(tensor: &mut Tensor, values: impl Iterator<Item = T>) -> Result<()> {
+/// Through the interpreter, so that no JIT has run before a first call is timed.
+pub fn cast(tensor: &Tensor, to: DType) -> Result<Tensor> {
+    let (from, shape) = (tensor.dtype(), tensor.shape());
+    let graph = format!("x = input {from}{shape:?}\ny = cast(x, to={to})\noutput y");
+    Ok(compile(&graph, Backend::Interpreter, 1)?.eval(&[tensor.view()])?.remove(0))
+}
+
+fn fill(tensor: &mut Tensor, values: impl Iterator<Item = f32>) -> Result<()> {
     let slots = tensor.as_mut_slice()?;
-    let values: Vec<T> = values.take(PERIOD.min(slots.len())).collect();
+    let values: Vec<f32> = values.take(PERIOD.min(slots.len())).collect();
     slots.chunks_mut(PERIOD).for_each(|chunk| chunk.copy_from_slice(&values[..chunk.len()]));
     Ok(())
 }

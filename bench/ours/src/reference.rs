@@ -1,17 +1,15 @@
 //! The inputs that the peers get, and the interpreter's outputs that they are held to.
 
-use crate::case::{Tensors, compile};
+use crate::case::{Tensors, cast, compile};
 use crate::protocol::{Result, read_floats, write_floats};
 use serde_json::{Value, json};
-use stridefuse::{Backend, DType, Tensor, bf16, f16};
+use stridefuse::{Backend, DType, Tensor};
 
 fn floats(tensor: &Tensor) -> Result<Vec<f32>> {
-    Ok(match tensor.dtype() {
-        DType::F16 => tensor.as_slice::<f16>()?.iter().map(|x| x.to_f32()).collect(),
-        DType::BF16 => tensor.as_slice::<bf16>()?.iter().map(|x| x.to_f32()).collect(),
-        DType::I32 => tensor.as_slice::<i32>()?.iter().map(|&x| x as f32).collect(),
-        _ => tensor.as_slice()?.to_vec(),
-    })
+    if tensor.dtype() == DType::F32 {
+        return Ok(tensor.to_vec()?);
+    }
+    Ok(cast(tensor, DType::F32)?.to_vec()?)
 }
 
 /// Writes the inputs to files. Returns the interpreter's outputs, and a reply that lists the files.
