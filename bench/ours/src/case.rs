@@ -3,9 +3,7 @@
 use crate::protocol::{Result, number, sample, text, timed};
 use serde_json::{Value, json};
 use std::hash::{DefaultHasher, Hasher};
-use stridefuse::{
-    Backend, DType, Graph, Options, Port, Program, Tensor, View, ViewMut,
-};
+use stridefuse::{Backend, DType, Graph, Options, Port, Program, Tensor, View, ViewMut};
 
 /// Random values repeat after this many, which is prime, so that gigabytes fill quickly.
 const PERIOD: usize = 65_521;

@@ -43,6 +43,16 @@ impl Emitter {
         }
     }
 
+    /// Whether it ends a row with one masked vector, whatever is left.
+    pub fn has_masks(self) -> bool {
+        matches!(self, Self::X86(isa) if isa.capabilities().masks)
+    }
+
+    /// The vector registers that it can count on.
+    pub fn registers(self) -> usize {
+        if let Self::X86(isa) = self { isa.capabilities().registers } else { 16 }
+    }
+
     /// Why the emitter cannot compile this leaf, if it cannot.
     pub fn declines(self, leaf: &Leaf) -> Option<&'static str> {
         let divides = |(inst, _): &(Inst, _)| matches!(inst, Inst::Binary(Binary::UDiv, ..));
@@ -50,6 +60,8 @@ impl Emitter {
             Some("it lacks one of the conversions")
         } else if self != Self::Cranelift && leaf.insts.iter().any(divides) {
             Some("x86 has no vector division of integers")
+        } else if self != Self::Cranelift && leaf.folds.len() > self.registers() / 8 {
+            Some("its registers cannot hold so many reductions")
         } else {
             None
         }

@@ -2,7 +2,7 @@
 
 use super::Width;
 
-/// How one element is kept in memory. A narrow integer is extended to 32 bits on load, and must be
+/// How one element is kept in memory. A narrow integer is extended to its lane on load, and must be
 /// within the element's range on store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Element {
@@ -33,9 +33,9 @@ impl Element {
         }
     }
 
-    /// The width of the lane that holds it.
-    pub const fn width(self) -> Width {
-        if matches!(self, Self::B64) { Width::W64 } else { Width::W32 }
+    /// The width of the lane that holds it, in a leaf whose narrowest lanes are `narrowest`.
+    pub const fn width(self, narrowest: Width) -> Width {
+        if matches!(self, Self::B64) { Width::W64 } else { narrowest }
     }
 }
 
@@ -48,10 +48,14 @@ pub enum Class {
     Reversed,
     /// Not at all. For loads, and for the result of a fold.
     Splat,
-    /// Two elements forward, of which only the first belongs to the access. For loads.
-    EveryOther,
-    /// Two elements forward, which are parts 0 and 1 of the access.
-    Paired,
+    /// By a few elements, of which the first are the access's parts. The channels of RGB pixels are
+    /// 3 parts at a stride of 3, and every other element is 1 part at a stride of 2.
+    Grouped {
+        /// At least 2 in magnitude.
+        stride: i16,
+        /// At most the stride's magnitude, and for a store exactly that.
+        parts: u8,
+    },
     /// By the distance in `steps`.
     Strided,
 }
@@ -63,9 +67,14 @@ impl Class {
             Self::Unit => Some(1),
             Self::Reversed => Some(-1),
             Self::Splat => Some(0),
-            Self::EveryOther | Self::Paired => Some(2),
+            Self::Grouped { stride, .. } => Some(stride as isize),
             Self::Strided => None,
         }
+    }
+
+    /// The consecutive elements that each lane has.
+    pub const fn parts(self) -> usize {
+        if let Self::Grouped { parts, .. } = self { parts as usize } else { 1 }
     }
 }
 
@@ -76,4 +85,6 @@ pub struct Access {
     pub element: Element,
     /// How it moves along a row.
     pub class: Class,
+    /// Whether it has consecutive elements along a [strip](super::Leaf::strip), and not one for all.
+    pub spans_strip: bool,
 }

@@ -164,6 +164,8 @@ impl<'b> Int<'b> {
         shl_by -> Self = Shl;
         /// See [`Binary::Shr`].
         shr_by -> Self = Shr;
+        /// See [`Binary::MulHigh`].
+        mul_high -> Self = MulHigh;
         /// See [`Binary::UDiv`].
         unsigned_div -> Self = UDiv;
     }
@@ -304,6 +306,16 @@ impl<'b> Float<'b> {
     /// The result of an `op` from floats to floats.
     pub fn unary(self, op: Unary) -> Self {
         Self(self.0.unary(op))
+    }
+
+    /// The value, if it is a constant.
+    pub fn as_constant(self) -> Option<f64> {
+        let bits = self.0.as_constant()?;
+        Some(if self.width() == Width::W32 {
+            f32::from_bits(bits as u32).into()
+        } else {
+            f64::from_bits(bits)
+        })
     }
 
     /// The magnitude.

@@ -16,21 +16,28 @@ impl Value {
 }
 
 /// The bits in one lane.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Width {
+    /// A byte. See [`Leaf::narrowest`].
+    W8,
+    /// An integer of up to 16 bits. See [`Leaf::narrowest`].
+    W16,
     /// An `f32`, or an integer of up to 32 bits.
+    #[default]
     W32,
     /// An `f64`, or an integer of 64 bits.
     W64,
 }
 
 impl Width {
-    /// 32 or 64.
+    /// 8, 16, 32 or 64.
     pub const fn bits(self) -> u32 {
-        match self {
-            Self::W32 => 32,
-            Self::W64 => 64,
-        }
+        8 << self as u32
+    }
+
+    /// 1, 2, 4 or 8.
+    pub const fn bytes(self) -> usize {
+        1 << self as usize
     }
 }
 
@@ -117,6 +124,8 @@ pub enum Binary {
     Sub,
     /// Wrapping product.
     Mul,
+    /// The upper half of the unsigned product.
+    MulHigh,
     /// The lesser as signed integers.
     SMin,
     /// The greater as signed integers.
@@ -172,9 +181,9 @@ pub enum Inst {
     Load {
         /// The position in [`Leaf::accesses`].
         access: usize,
-        /// 1 for the second element of a [`Class::Paired`] access, otherwise 0.
+        /// Which of the lane's elements, in a [`Class::Grouped`] access.
         part: u8,
-        /// Bytes to add to each lane's address, 64 bits wide. Never with `Paired`.
+        /// Signed bytes to add to each lane's address. Only if the access has one part.
         offset: Option<Value>,
     },
     /// Each lane's address in this access, cut to the width. The access is a counter of
@@ -197,6 +206,20 @@ pub enum Inst {
 }
 
 impl Inst {
+    /// Whether it can work on lanes of this `width`, which is 8 or 16 bits.
+    pub fn fits(&self, width: Width) -> bool {
+        use Binary::*;
+        match *self {
+            Self::Const(_) | Self::Shift(..) | Self::Select(..) => true,
+            Self::Load { offset, .. } => offset.is_none(),
+            Self::Binary(Mul, ..) => width == Width::W16,
+            Self::Binary(op, ..) => {
+                matches!(op, Add | Sub | SMin | SMax | Eq | SGt | And | AndNot | Or | Xor)
+            }
+            _ => false,
+        }
+    }
+
     /// The values that the instruction reads.
     pub fn operands(&self) -> SmallVec<[Value; 3]> {
         match *self {

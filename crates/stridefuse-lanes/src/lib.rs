@@ -2,7 +2,7 @@
 //!
 //! **Internal.** This crate has no stable API. Depend on `stridefuse`.
 //!
-//! A value is 32 or 64 bits in each lane, with no type: each instruction says how it reads them.
+//! A value is 8 to 64 bits in each lane, with no type: each instruction says how it reads them.
 //! No instruction looks at another lane, so the vector length cannot change a result. A *mask* has
 //! all bits set or all clear in each lane.
 //!
@@ -18,7 +18,7 @@
 //!         repeat counts[0]:                   # vectorized
 //!             the body: every load, then every store
 //!             pointer[a] += steps[a][0]       # equals what the access's class says
-//!         store the fold
+//!         store the folds
 //!         pointer[a] += steps[a][1]
 //!     pointer[a] += steps[a][2]
 //! ```
@@ -26,6 +26,9 @@
 //! It writes no byte but those of the elements it stores. It reads no byte outside the span from
 //! the first to the last element that an access has in the row. Addresses have only the element's
 //! alignment. Within a row, no element is loaded after an earlier iteration has stored it.
+//!
+//! In a leaf with a [strip](Leaf::strip), "the body" above runs for each element of the strip, and
+//! the folds are stored after each strip.
 
 #![forbid(unsafe_code)]
 
@@ -46,21 +49,23 @@ pub use inst::{Binary, Fused, Inst, Shift, Unary, Value, Width};
 
 #[cfg(doc)]
 use crate::order::FOLD_BYTES;
+use smallvec::SmallVec;
 
-/// Writes each lane's element. Its access is never `Splat` or `EveryOther`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// The shortest [`Leaf::strip`] of 32-bit lanes. It has this many times four bytes in any width.
+pub const SHORTEST_STRIP: usize = 8;
+
+/// Writes each lane's elements. Its access is never `Splat`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Store {
     /// The position in [`Leaf::accesses`]. Loads may use the same access.
     pub access: usize,
-    /// What is written.
-    pub value: Value,
-    /// Part 1, exactly if the access is [`Class::Paired`].
-    pub second: Option<Value>,
-    /// Bytes to add to each lane's address, 64 bits wide. Never with `Paired`.
+    /// What is written to each part.
+    pub parts: SmallVec<[Value; 2]>,
+    /// Signed bytes to add to each lane's address. Only if the access has one part.
     pub offset: Option<Value>,
 }
 
-/// Reduces each row to one element, in an order that is the same on every machine.
+/// Reduces each row, or each strip, to one element, in an order that is the same on every machine.
 ///
 /// There are `n` accumulators, [`FOLD_BYTES`] in all, which start as `identity`. Element `k` of the
 /// row joins accumulator `k % n` as `op(element, accumulator)`. At the end the upper half of the
@@ -68,7 +73,7 @@ pub struct Store {
 /// it is when given `identity`, so rotating the accumulators does not change the result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Fold {
-    /// Where the result goes: a `Splat` access of `B32` or `B64`.
+    /// Where the result goes: an access of `B32` or `B64`, which is `Splat` unless there is a strip.
     pub access: usize,
     /// What is reduced.
     pub value: Value,
@@ -81,7 +86,7 @@ pub struct Fold {
 /// A hint to fetch the memory that an access is about to pass. It may point anywhere.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Prefetch {
-    /// The position in [`Leaf::accesses`] of one whose class has a stride.
+    /// The position in [`Leaf::accesses`] of one whose class has a stride, or that spans the strip.
     pub access: usize,
     /// The bytes from its pointer.
     pub ahead: i32,
@@ -94,11 +99,17 @@ pub struct Leaf {
     pub accesses: Vec<Access>,
     /// Each instruction and the width of its result, operands first.
     pub insts: Vec<(Inst, Width)>,
-    /// The stores. A leaf has these or a fold, not both.
+    /// The stores.
     pub stores: Vec<Store>,
-    /// The reduction.
-    pub fold: Option<Fold>,
-    /// Whether running an element twice does no harm, so that a row may end with a vector that
+    /// The reductions.
+    pub folds: Vec<Fold>,
+    /// The width of its lanes, those of 64 bits aside. Below 32 bits it is that of all lanes: every
+    /// instruction [fits](Inst::fits) it, no access is `Strided`, and there is no fold.
+    pub narrowest: Width,
+    /// A short run of this fixed length, which each iteration does whole and with no loop. The
+    /// vectors then lie along the strip, and a row is a row of strips.
+    pub strip: Option<usize>,
+    /// Whether storing an element twice does no harm, so that a row may end with a vector that
     /// overlaps the one before it.
     pub idempotent: bool,
     /// Hints, which a back end may ignore.
@@ -109,19 +120,30 @@ pub struct Leaf {
 }
 
 impl Leaf {
+    /// The width of the lanes that hold an access's elements.
+    pub fn width_of(&self, access: usize) -> Width {
+        self.accesses[access].element.width(self.narrowest)
+    }
+
     /// For each value, whether it is the same all along a row, and so can be computed before it.
     pub fn row_invariants(&self) -> Vec<bool> {
-        let mut invariant: Vec<bool> = Vec::with_capacity(self.insts.len());
+        self.made_only_from(|access| access.class == Class::Splat && !access.spans_strip)
+    }
+
+    /// For each value, whether it is the same all along a strip.
+    pub fn strip_invariants(&self) -> Vec<bool> {
+        self.made_only_from(|access| !access.spans_strip)
+    }
+
+    fn made_only_from(&self, counts: impl Fn(Access) -> bool) -> Vec<bool> {
+        let mut all: Vec<bool> = Vec::with_capacity(self.insts.len());
         for (inst, _) in &self.insts {
-            let stays = match *inst {
-                Inst::Load { access, .. } | Inst::Address(access) => {
-                    self.accesses[access].class == Class::Splat
-                }
+            let own = match *inst {
+                Inst::Load { access, .. } | Inst::Address(access) => counts(self.accesses[access]),
                 _ => true,
             };
-            invariant
-                .push(stays && inst.operands().iter().all(|operand| invariant[operand.index()]));
+            all.push(own && inst.operands().iter().all(|operand| all[operand.index()]));
         }
-        invariant
+        all
     }
 }

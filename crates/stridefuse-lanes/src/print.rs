@@ -11,14 +11,13 @@ impl Display for Value {
 
 impl Display for Class {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Unit => "unit",
-            Self::Reversed => "reversed",
-            Self::Splat => "splat",
-            Self::EveryOther => "every other",
-            Self::Paired => "paired",
-            Self::Strided => "strided",
-        })
+        match *self {
+            Self::Unit => f.pad("unit"),
+            Self::Reversed => f.pad("reversed"),
+            Self::Splat => f.pad("splat"),
+            Self::Grouped { stride, parts } => f.pad(&format!("{parts} of {stride}")),
+            Self::Strided => f.pad("strided"),
+        }
     }
 }
 
@@ -41,7 +40,7 @@ impl Leaf {
     }
 
     fn place(&self, access: usize, part: u8, offset: Option<Value>) -> String {
-        let part = if self.accesses[access].class == Class::Paired {
+        let part = if self.accesses[access].class.parts() > 1 {
             format!(".{part}")
         } else {
             String::new()
@@ -85,10 +84,12 @@ impl Leaf {
 impl Display for Leaf {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (index, access) in self.accesses.iter().enumerate() {
-            writeln!(f, "a{index}: {} {}", mnemonic(access.element), access.class)?;
+            let strip = if access.spans_strip { ", along the strip" } else { "" };
+            writeln!(f, "a{index}: {} {}{strip}", mnemonic(access.element), access.class)?;
         }
         let invariant = self.row_invariants();
-        for (heading, hoisted) in [("each row:", true), ("each element:", false)] {
+        let strip = self.strip.map_or(String::new(), |length| format!(" of a strip of {length}"));
+        for (heading, hoisted) in [("each row:", true), (&format!("each element{strip}:"), false)] {
             let listed = |&index: &usize| {
                 invariant[index] == hoisted && !matches!(self.insts[index].0, Inst::Const(_))
             };
@@ -105,8 +106,7 @@ impl Display for Leaf {
             writeln!(f, "  prefetch [a{access}{ahead:+}]")?;
         }
         for store in &self.stores {
-            for (part, value) in (0..).zip([Some(store.value), store.second].into_iter().flatten())
-            {
+            for (part, &value) in (0..).zip(&store.parts) {
                 writeln!(
                     f,
                     "  store {}, {}",
@@ -115,7 +115,7 @@ impl Display for Leaf {
                 )?;
             }
         }
-        self.fold.iter().try_for_each(|fold| {
+        self.folds.iter().try_for_each(|fold| {
             writeln!(
                 f,
                 "  fold {} [a{}], {}",

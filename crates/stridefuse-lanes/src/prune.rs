@@ -19,12 +19,11 @@ impl Inst {
 
 impl Leaf {
     fn roots_mut(&mut self) -> impl Iterator<Item = &mut Value> {
-        let stored = self.stores.iter_mut().flat_map(|store| {
-            [Some(&mut store.value), store.second.as_mut(), store.offset.as_mut()]
-                .into_iter()
-                .flatten()
-        });
-        stored.chain(self.fold.as_mut().map(|fold| &mut fold.value))
+        let stored = self
+            .stores
+            .iter_mut()
+            .flat_map(|store| store.parts.iter_mut().chain(&mut store.offset));
+        stored.chain(self.folds.iter_mut().map(|fold| &mut fold.value))
     }
 
     /// Drops the instructions that no store or fold needs.

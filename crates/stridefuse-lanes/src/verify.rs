@@ -3,76 +3,112 @@
 //! [`Leaf::verify`] checks that:
 //! 1. Operands come before their users, with the widths that the instruction takes.
 //! 2. Each load, store and fold names an access whose element and class allow it.
-//! 3. A leaf has stores or a fold, and not both.
+//! 3. A narrow leaf, and one with a strip, keep to what those allow.
 
-use super::{Binary, Class, Element, Inst, Leaf, Value, Width};
+use super::{
+    Access, Binary, Class, Element, Fold, Inst, Leaf, SHORTEST_STRIP, Store, Value, Width,
+};
 
 impl Leaf {
     /// Says which of the module's invariants the leaf breaks, if any.
     pub fn verify(&self) -> Result<(), String> {
-        let width_before = |end: usize, value: Value| {
-            self.insts[..end].get(value.index()).map(|&(_, width)| width)
-        };
-        for (index, &(inst, width)) in self.insts.iter().enumerate() {
-            let is = |value: Value, width: Width| width_before(index, value) == Some(width);
-            let uniform = inst.operands().iter().all(|&operand| is(operand, width));
-            let sound = match inst {
-                Inst::Const(bits) => width == Width::W64 || bits >> 32 == 0,
-                Inst::Load { access, part, offset } => {
-                    self.accesses.get(access).is_some_and(|access| {
-                        let paired = access.class == Class::Paired;
-                        access.element.width() == width
-                            && part <= u8::from(paired)
-                            && offset.is_none_or(|offset| is(offset, Width::W64) && !paired)
-                    })
-                }
-                Inst::Address(access) => self.accesses.get(access).is_some_and(|access| {
-                    access.element == Element::U8
-                        && matches!(access.class, Class::Unit | Class::Splat | Class::Strided)
-                }),
-                Inst::Unary(op, a) => {
-                    op.widths().map_or(uniform, |(from, to)| is(a, from) && width == to)
-                }
-                Inst::Binary(op, ..) => uniform && (op != Binary::UDiv || width == Width::W64),
-                Inst::Shift(_, _, count) => uniform && u32::from(count) < width.bits(),
-                Inst::Fma(..) | Inst::Select(..) | Inst::Rare(..) => uniform,
-            };
-            if !sound {
-                return Err(format!("v{index} is malformed: {inst:?}"));
-            }
+        fn all<T: std::fmt::Debug>(
+            items: impl IntoIterator<Item = T>,
+            is_sound: impl Fn(&T) -> bool,
+        ) -> Result<(), String> {
+            let unsound = items.into_iter().find(|item| !is_sound(item));
+            unsound.map_or(Ok(()), |item| Err(format!("{item:?} is malformed")))
         }
+        all(self.strip, |length| length * self.narrowest.bytes() >= 4 * SHORTEST_STRIP)?;
+        all(&self.accesses, |access| self.is_sound_access(access))?;
+        all(self.insts.iter().enumerate(), |&(index, _)| self.is_sound_inst(index))?;
+        all(&self.stores, |store| self.is_sound_store(store))?;
+        all(&self.folds, |fold| self.is_sound_fold(fold))?;
 
-        let is = |value: Value, width: Width| width_before(self.insts.len(), value) == Some(width);
-        for store in &self.stores {
-            let sound = self.accesses.get(store.access).is_some_and(|access| {
-                let paired = access.class == Class::Paired;
-                !matches!(access.class, Class::Splat | Class::EveryOther)
-                    && (!self.streams
-                        || access.class == Class::Unit
-                            && access.element.size() >= 4
-                            && store.offset.is_none())
-                    && store.second.is_some() == paired
-                    && store
-                        .second
-                        .into_iter()
-                        .chain([store.value])
-                        .all(|value| is(value, access.element.width()))
-                    && store.offset.is_none_or(|offset| is(offset, Width::W64) && !paired)
-            });
-            if !sound {
-                return Err(format!("a store is malformed: {store:?}"));
-            }
-        }
-        let sound = self.fold.is_none_or(|fold| {
-            self.accesses.get(fold.access).is_some_and(|access| {
-                access.class == Class::Splat
-                    && access.element.size() >= 4
-                    && is(fold.value, access.element.width())
-            })
+        let (invariant, stores) = (self.strip_invariants(), self.stores.iter());
+        let loads = self.insts.iter().filter_map(|(inst, _)| match *inst {
+            Inst::Load { offset, .. } => offset,
+            _ => None,
         });
-        if !sound || self.fold.is_some() != self.stores.is_empty() {
-            return Err(format!("the fold is malformed: {:?}", self.fold));
+        all(loads.chain(stores.filter_map(|store| store.offset)), |v| invariant[v.index()])
+    }
+
+    /// The width of `value`, if it comes before `end`.
+    fn width_before(&self, end: usize, value: Value) -> Option<Width> {
+        self.insts[..end].get(value.index()).map(|&(_, width)| width)
+    }
+
+    fn is_sound_offset(&self, end: usize, access: usize, offset: Option<Value>) -> bool {
+        offset.is_none_or(|offset| {
+            self.width_before(end, offset) >= Some(Width::W32)
+                && self.accesses[access].class.parts() == 1
+        })
+    }
+
+    fn is_sound_access(&self, &Access { element, class, spans_strip }: &Access) -> bool {
+        let is_narrow = self.narrowest < Width::W32;
+        let class_fits = match class {
+            Class::Grouped { stride, parts } => {
+                stride.abs() >= 2 && (1..=stride.abs()).contains(&parts.into())
+            }
+            Class::Strided => !is_narrow || self.strip.is_some(),
+            _ => true,
+        };
+        class_fits
+            && (!spans_strip || self.strip.is_some() && class.parts() == 1)
+            && (!is_narrow || element.size() <= self.narrowest.bytes() && element != Element::F16)
+    }
+
+    fn is_sound_inst(&self, index: usize) -> bool {
+        let (inst, width) = self.insts[index];
+        let is = |value: Value, width: Width| self.width_before(index, value) == Some(width);
+        let uniform = inst.operands().iter().all(|&operand| is(operand, width));
+        let fits = match self.narrowest {
+            Width::W8 | Width::W16 => width == self.narrowest && inst.fits(width),
+            _ => width >= Width::W32,
+        };
+        fits && match inst {
+            Inst::Const(bits) => width == Width::W64 || bits >> width.bits() == 0,
+            Inst::Load { access, part, offset } => {
+                self.accesses.get(access).is_some_and(|own| usize::from(part) < own.class.parts())
+                    && self.width_of(access) == width
+                    && self.is_sound_offset(index, access, offset)
+            }
+            Inst::Address(access) => self.accesses.get(access).is_some_and(|access| {
+                access.element == Element::U8
+                    && matches!(access.class, Class::Unit | Class::Splat | Class::Strided)
+                    && !access.spans_strip
+            }),
+            Inst::Unary(op, a) => {
+                op.widths().map_or(uniform, |(from, to)| is(a, from) && width == to)
+            }
+            Inst::Binary(op, ..) => uniform && (op != Binary::UDiv || width == Width::W64),
+            Inst::Shift(_, _, count) => uniform && u32::from(count) < width.bits(),
+            Inst::Fma(..) | Inst::Select(..) | Inst::Rare(..) => uniform,
         }
-        Ok(())
+    }
+
+    fn is_sound_store(&self, Store { access, parts, offset }: &Store) -> bool {
+        let Some(&Access { element, class, spans_strip }) = self.accesses.get(*access) else {
+            return false;
+        };
+        let end = self.insts.len();
+        let has_no_gaps = class.stride().is_none_or(|stride| stride.unsigned_abs() == parts.len());
+        let may_stream = class == Class::Unit && element.size() >= 4 && offset.is_none();
+        (if self.strip.is_some() { spans_strip } else { has_no_gaps })
+            && (!self.streams || may_stream && self.strip.is_none() && self.folds.is_empty())
+            && parts.len() == class.parts()
+            && parts.iter().all(|&v| self.width_before(end, v) == Some(self.width_of(*access)))
+            && self.is_sound_offset(end, *access, *offset)
+    }
+
+    fn is_sound_fold(&self, fold: &Fold) -> bool {
+        self.accesses.get(fold.access).is_some_and(|access| {
+            (access.class == Class::Splat || self.strip.is_some())
+                && (access.class.parts(), access.spans_strip) == (1, false)
+                && access.element.size() >= 4
+                && self.width_before(self.insts.len(), fold.value)
+                    == Some(self.width_of(fold.access))
+        })
     }
 }

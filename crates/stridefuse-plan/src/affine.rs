@@ -5,6 +5,9 @@
 //! affine only if the loops line up with the divisor. Where they do not, an [`Obstacle`] says how
 //! to change the loops so that they do. No division is left for run time.
 
+#[cfg(test)]
+pub mod tests;
+
 use smallvec::SmallVec;
 use stridefuse_ir::Layout;
 use stridefuse_ir::layout::runs;
@@ -51,6 +54,10 @@ impl Affine {
     }
 
     /// The quotient and the remainder.
+    ///
+    /// `12i + j` over 4, with `j` in `0..4`, is `3i` and `j`. With `j` in `0..12` the remainder would
+    /// wrap, so the obstacle is to split that loop into 3 by 4. With `j` in `0..10` it is to cut off
+    /// the first 8, which can then be split.
     pub fn div_rem(&self, divisor: i64, extents: &[i64]) -> Result<(Self, Self), Obstacle> {
         let remainder = self.reduced(divisor);
         let (low, high) = remainder.range(extents);
@@ -86,6 +93,11 @@ impl Affine {
     }
 }
 
+/// The least common multiple of two positive numbers, or `i64::MAX` if that is larger.
+pub fn lcm(a: i64, b: i64) -> i64 {
+    (a / gcd(a, b)).saturating_mul(b)
+}
+
 fn gcd(mut a: i64, mut b: i64) -> i64 {
     while b != 0 {
         (a, b) = (b, a % b);
@@ -107,7 +119,22 @@ impl From<&Layout> for Map {
     }
 }
 
+/// As `[size:stride, ..]+offset`.
+impl std::fmt::Display for Map {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let runs: Vec<_> =
+            self.runs.iter().map(|(size, stride)| format!("{size}:{stride}")).collect();
+        write!(f, "[{}]", runs.join(", "))?;
+        if self.offset == 0 { Ok(()) } else { write!(f, "+{}", self.offset) }
+    }
+}
+
 impl Map {
+    /// The elements after which the view's pattern repeats, one stride further on.
+    pub fn period(&self) -> i64 {
+        self.runs.iter().skip(1).map(|&(size, _)| size as i64).product()
+    }
+
     /// The position of element `index` of the view.
     pub fn apply(&self, index: &Affine, extents: &[i64]) -> Result<Affine, Obstacle> {
         let mut position =

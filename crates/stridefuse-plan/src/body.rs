@@ -3,10 +3,11 @@
 //! A [`Body`] has no size, stride or offset in it. It is the key of the code cache, so a new
 //! length is planned without being lowered or compiled.
 
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use stridefuse_ir::DType;
 use stridefuse_ir::op::{BinaryOp, UnaryOp};
-use stridefuse_lanes::{Class, Prefetch};
+use stridefuse_lanes::{Class, Prefetch, Width};
 
 /// How a reduction joins two values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -75,9 +76,9 @@ pub type TermId = u32;
 pub struct Slot {
     /// The position in [`Body::accesses`].
     pub access: usize,
-    /// 1 for the second element of a paired access.
+    /// Which part of a grouped access.
     pub part: u8,
-    /// An `i64` number of bytes to add to the address.
+    /// An `i32` or `i64` number of bytes to add to the address.
     pub offset: Option<TermId>,
 }
 
@@ -94,17 +95,41 @@ pub enum Term {
     Calc(Calc, SmallVec<[TermId; 3]>),
 }
 
+/// What the code knows of one pointer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct TypedAccess {
+    /// The dtype in memory.
+    pub dtype: DType,
+    /// How it moves along the vector loop.
+    pub class: Class,
+    /// Whether it has consecutive elements along the body's strip.
+    pub spans_strip: bool,
+}
+
+/// A value on its way to memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Store {
+    /// Where it goes.
+    pub slot: Slot,
+    /// What it is.
+    pub value: TermId,
+    /// If set, what goes there is its reduction over the strip, or else over the vector loop.
+    pub fold: Option<Join>,
+}
+
 /// The work of one iteration.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Body {
-    /// The dtype in memory and the stride class of each pointer.
-    pub accesses: Vec<(DType, Class)>,
+    /// One for each pointer.
+    pub accesses: Vec<TypedAccess>,
     /// Each value and its carrier dtype, operands first.
     pub terms: Vec<(Term, DType)>,
     /// What is written where.
-    pub stores: Vec<(Slot, TermId)>,
-    /// If set, the one store gets the reduction of its value over the vector loop.
-    pub fold: Option<Join>,
+    pub stores: Vec<Store>,
+    /// See [`stridefuse_lanes::Leaf::strip`].
+    pub strip: Option<usize>,
+    /// See [`stridefuse_lanes::Leaf::narrowest`].
+    pub narrowest: Width,
     /// Whether the body loads from a buffer that it stores to.
     pub in_place: bool,
     /// Whether it is a transposing copy into scratch, which the driver has a routine for.
@@ -119,9 +144,48 @@ impl Body {
     /// About how many vector instructions one step takes.
     pub fn cost(&self) -> u32 {
         let cost = |(term, _): &(Term, DType)| match term {
-            Term::Calc(calc, operands) => calc.cost(self.terms[operands[0] as usize].1),
+            Term::Calc(calc, operands) => {
+                let last = &self.terms[operands[operands.len() - 1] as usize].0;
+                calc.cost(self.terms[operands[0] as usize].1, matches!(last, Term::Constant(_)))
+            }
+            Term::Load(_) => 1,
             _ => 0,
         };
-        self.terms.iter().map(cost).sum::<u32>() + self.accesses.len() as u32
+        self.terms.iter().map(cost).sum::<u32>() + self.stores.len() as u32
+    }
+
+    /// How many of its stores are reductions.
+    pub fn folds(&self) -> usize {
+        self.stores.iter().filter(|store| store.fold.is_some()).count()
+    }
+
+    /// The consecutive elements that an access has in one iteration.
+    pub fn run_of(&self, access: usize) -> usize {
+        let TypedAccess { class, spans_strip, .. } = self.accesses[access];
+        self.strip.filter(|_| spans_strip).unwrap_or(class.parts())
+    }
+
+    /// Each slot that it loads or stores.
+    pub fn slots(&self) -> impl Iterator<Item = Slot> {
+        let load = |(term, _): &(Term, DType)| {
+            if let Term::Load(slot) = term { Some(*slot) } else { None }
+        };
+        self.terms.iter().filter_map(load).chain(self.stores.iter().map(|store| store.slot))
+    }
+}
+
+/// The terms of a body that is being written, each once.
+#[derive(Default)]
+pub(crate) struct Terms {
+    pub list: Vec<(Term, DType)>,
+    known: FxHashMap<(Term, DType), TermId>,
+}
+
+impl Terms {
+    pub fn add(&mut self, term: Term, dtype: DType) -> TermId {
+        *self.known.entry((term, dtype)).or_insert_with_key(|key| {
+            self.list.push(key.clone());
+            self.list.len() as TermId - 1
+        })
     }
 }

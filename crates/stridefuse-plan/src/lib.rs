@@ -5,8 +5,8 @@
 //! | Module | Takes | Gives |
 //! |---|---|---|
 //! | `flow` | A graph, shapes and strides | Primitives, with views as maps on their edges |
-//! | `fuse` | Primitives | Loop nests, and the values that are materialised between them |
-//! | `group` | Loop nests | Kernels, whose nests share tiles |
+//! | `fuse` | Primitives | Passes: drafts of loop nests, with materialised values between them |
+//! | `group` | Passes | Kernels, whose drafts share tiles |
 //! | `schedule` | Kernels | A [`plan::Plan`]: tiles, loop order, stride classes, memory |
 //! | `lower` | The [`body::Body`] of a nest | A [`stridefuse_lanes::Leaf`], with the math functions inlined |
 //!
@@ -17,6 +17,8 @@
 
 mod affine;
 pub mod body;
+mod bounds;
+mod dump;
 mod flow;
 mod fuse;
 mod group;
@@ -30,16 +32,54 @@ pub use lower::lower;
 
 use stridefuse_ir::{Extents, Graph, Layout, Result};
 
-/// The plan of a call whose nodes have these `shapes` and whose `ports` have these `layouts`.
-pub fn plan(
-    graph: &Graph,
-    shapes: &[Extents],
-    ports: &[ports::Port],
-    layouts: &[&Layout],
-    machine: tuning::Machine,
-) -> Result<plan::Plan> {
-    let mut flow = flow::expand(graph, shapes, ports, layouts, machine)?;
-    let passes = fuse::fuse(&mut flow)?;
-    let kernels = group::group(&flow, passes);
-    Ok(schedule::schedule(flow, kernels))
+/// One call to plan.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    /// The graph, without unused nodes.
+    pub graph: &'a Graph,
+    /// The shape of each node.
+    pub shapes: &'a [Extents],
+    /// The graph's ports.
+    pub ports: &'a [ports::Port],
+    /// The layout of each port.
+    pub layouts: &'a [&'a Layout],
+    /// What it will run on.
+    pub machine: tuning::Machine,
+}
+
+impl Request<'_> {
+    /// The plan of the call.
+    pub fn plan(self) -> Result<plan::Plan> {
+        let (flow, kernels) = self.kernels()?;
+        Ok(schedule::schedule(flow, kernels))
+    }
+
+    /// The primitives as text, with those that are materialised marked.
+    pub fn flow_text(self) -> Result<String> {
+        Ok(dump::flow(self, &self.kernels()?.0))
+    }
+
+    /// The passes as text, in their kernels and before they are scheduled.
+    pub fn passes_text(self) -> Result<String> {
+        let (flow, kernels) = self.kernels()?;
+        Ok(dump::passes(self, &flow, &kernels))
+    }
+
+    /// Whether a shared value fits in scratch is known only once the passes are in kernels. If one
+    /// turns out to be a huge temporary, planning starts again and recomputes values of that size.
+    fn kernels(self) -> Result<(flow::Flow, Vec<group::Kernel>)> {
+        let mut recomputed_from = i64::MAX;
+        loop {
+            let mut flow = flow::expand(self, recomputed_from)?;
+            let passes = fuse::fuse(&mut flow)?;
+            let kernels = group::group(&flow, passes);
+            match group::needless_temporary(&flow, &kernels) {
+                // Halving bounds the number of attempts.
+                Some(len) if len < recomputed_from => {
+                    recomputed_from = len.min(recomputed_from / 2)
+                }
+                _ => return Ok((flow, kernels)),
+            }
+        }
+    }
 }

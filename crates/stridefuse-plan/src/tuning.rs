@@ -12,6 +12,10 @@ use stridefuse_ir::op::{BinaryOp, UnaryOp};
 pub struct Machine {
     /// The bytes in the back end's widest vector.
     pub vector_bytes: usize,
+    /// How many vector registers it has.
+    pub registers: usize,
+    /// Whether it ends a row with one masked vector, and not element by element.
+    pub has_masks: bool,
     /// The data cache nearest to a core.
     pub first_cache_bytes: usize,
     /// The next one, which a core still has to itself.
@@ -23,9 +27,11 @@ pub struct Machine {
 impl Machine {
     /// A machine with these vectors, and caches that most have at least. They are not detected, so
     /// that a graph has the same plan wherever the back end is the same.
-    pub const fn with_vectors(vector_bytes: usize) -> Self {
+    pub const fn with_vectors(vector_bytes: usize, registers: usize, has_masks: bool) -> Self {
         Self {
             vector_bytes,
+            registers,
+            has_masks,
             first_cache_bytes: 32 << 10,
             second_cache_bytes: 512 << 10,
             last_cache_bytes: 32 << 20,
@@ -41,13 +47,18 @@ pub(crate) const PAGE_BYTES: i64 = 4096;
 // Costs.
 
 impl Calc {
-    /// The cost on operands of `dtype`.
-    pub fn cost(self, dtype: DType) -> u32 {
+    /// The cost on operands of `dtype`, the last of which may be a literal.
+    pub fn cost(self, dtype: DType, ends_in_literal: bool) -> u32 {
         use {BinaryOp as B, UnaryOp as U};
         let cost = match self {
             Self::Unary(U::Neg | U::Abs | U::Not | U::Sign | U::Relu | U::IsNan | U::IsInf)
             | Self::Unary(U::Round | U::Floor | U::Ceil | U::Trunc) => 1,
             Self::Unary(U::Sqrt | U::Recip | U::Rsqrt) | Self::Binary(B::Div) => 5,
+            Self::Binary(B::Rem | B::Mod | B::FloorDiv) if ends_in_literal && !dtype.is_float() => {
+                10
+            }
+            // Most literal exponents are small.
+            Self::Binary(B::Pow) if ends_in_literal => 20,
             Self::Unary(U::Exp | U::Exp2) => 15,
             Self::Unary(_) | Self::Binary(B::Rem | B::Mod | B::FloorDiv | B::Atan2) => 30,
             Self::Binary(B::Pow) => 100,
@@ -62,19 +73,22 @@ impl Calc {
 pub(crate) const COST_CEILING: u32 = 1000;
 
 impl Machine {
-    /// Roughly how long one thread takes to move `bytes` of cache while it does `operations`, which
-    /// is elements times their cost.
+    /// Roughly how long one thread takes to move `bytes` while it does `operations`, which is
+    /// elements times their cost.
     pub(crate) fn nanoseconds(&self, bytes: f64, operations: f64) -> f64 {
-        const BYTES_PER_NANOSECOND: f64 = 64.0;
+        let bytes_per_nanosecond = if bytes > self.second_cache_bytes as f64 { 24.0 } else { 64.0 };
         /// Eight instructions of 16 lanes would be 128, which few CPUs reach.
         const MOST_OPERATIONS: usize = 96;
         let operations_per_nanosecond = (2 * self.vector_bytes).min(MOST_OPERATIONS);
-        (bytes / BYTES_PER_NANOSECOND).max(operations / operations_per_nanosecond as f64)
+        (bytes / bytes_per_nanosecond).max(operations / operations_per_nanosecond as f64)
     }
 }
 
 /// The work that pays for waking one more thread.
-pub const NANOSECONDS_PER_THREAD: f64 = 30_000.0;
+pub(crate) const NANOSECONDS_PER_THREAD: f64 = 30_000.0;
+
+/// Passes do not share a kernel if that leaves a long one fewer tiles than this for the threads.
+pub(crate) const ENOUGH_TILES: f64 = 8.0;
 
 // The form of a reduction.
 
@@ -82,6 +96,38 @@ pub const NANOSECONDS_PER_THREAD: f64 = 30_000.0;
 pub(crate) const LONGEST_MAXIMUM: usize = 1 << 16;
 /// An axis up to this length is unrolled, so that another one is vectorized.
 pub(crate) const LONGEST_UNROLLED_AXIS: usize = 4;
+/// The rounds of a slow axis that are added up in registers, between two visits to the accumulators.
+pub(crate) const ROUNDS_AT_ONCE: usize = 4;
+/// Beyond this cost the visits do not count, and a smaller body compiles sooner.
+pub(crate) const CHEAP_ROUND: u32 = 20;
+/// Fewer columns than this are too few for the vectors, unless the accumulators lie side by side.
+pub(crate) const FEW_COLUMNS: usize = 64;
+/// A tree over more rows of accumulators than this has too many pointers, and goes in two steps.
+pub(crate) const WIDEST_TREE: usize = 8;
+
+// The form of a nest.
+
+/// A loop up to this length is unrolled, where that turns its accesses into groups.
+pub(crate) const SHORT_LOOP: i64 = 8;
+/// The same for a length that the graph fixes, and the longest stride of a group.
+pub(crate) const LARGEST_GROUP: i64 = 16;
+/// The cost of a body after unrolling.
+pub(crate) const LARGEST_UNROLLED: i64 = 2000;
+/// The elements of a strip, its vectors, and the cost of all of them.
+pub(crate) const LONGEST_STRIP: i64 = 128;
+pub(crate) const MOST_STRIP_VECTORS: i64 = 16;
+pub(crate) const LARGEST_STRIP: i64 = 800;
+/// From this length, a row hardly notices that it ends element by element.
+pub(crate) const LONG_ROW: i64 = 512;
+
+impl Machine {
+    /// How many reductions one loop can keep in registers, beside its other values.
+    pub(crate) fn most_folds(&self) -> usize {
+        let each = stridefuse_lanes::order::FOLD_BYTES / self.vector_bytes;
+        self.registers / 2 / each.max(4)
+    }
+}
+
 /// A loop shorter than this is not worth vectorizing while another is longer.
 pub(crate) const SHORTEST_VECTOR_LOOP: usize = 8;
 
@@ -99,6 +145,21 @@ pub(crate) const FEW_ROWS: i64 = 32;
 pub(crate) const ELEMENTS_PER_STALL: i64 = 24;
 /// The cost of a division. What is cheaper makes no row wait.
 pub(crate) const STALLS_FROM: i64 = 5;
+/// A temporary beyond this size is worth recomputing or slow indexing to avoid.
+pub(crate) const HUGE_BYTES: i64 = 8 << 20;
+/// Below this cost, computing a value again is faster than fetching it from main memory.
+pub(crate) const CHEAPER_THAN_MEMORY: u32 = 40;
+/// A value that is repeated along a fastest axis shorter than this is spread out in a table, if
+/// that is used this many times over and has at most these bytes.
+pub(crate) const SPREAD_BELOW: usize = 48;
+pub(crate) const SPREAD_USES: usize = 16;
+pub(crate) const SPREAD_BYTES: usize = 128 << 10;
+/// A slice or a gather that takes at most one in this many rows computes only those.
+pub(crate) const FEW_OF_MANY: usize = 4;
+/// A slice of a value with fewer elements than this is not worth that.
+pub(crate) const WORTH_PICKING: usize = 1 << 16;
+/// The nodes that one slice or gather computes anew, which keeps planning linear.
+pub(crate) const MOST_PICKED: usize = 48;
 /// A value up to this cost adds less to a body than a pass of its own would take.
 pub(crate) const TRIVIAL: u32 = 4;
 
@@ -121,6 +182,8 @@ pub(crate) const TRACE_BUDGET: usize = 8192;
 pub(crate) const WASTE_PER_PRIMITIVE: usize = 16;
 /// A load is compared with this many stores to its buffer. With more, it is taken to meet one.
 pub(crate) const MOST_COMPARED: usize = 256;
+/// A kernel with this many nests takes no more passes that merely read the same memory.
+pub(crate) const MOST_SIBLINGS: usize = 12;
 /// The nests of one kernel.
 pub(crate) const MOST_NESTS: usize = 48;
 
@@ -144,6 +207,8 @@ impl Machine {
     }
 }
 
+/// A tile takes about this long at most, so that the threads finish together.
+pub(crate) const LONGEST_TILE_NANOSECONDS: f64 = 20_000.0;
 /// A tile takes at least this much of contiguous memory, so that prefetching can get going.
 pub(crate) const SHORTEST_RUN_BYTES: i64 = 2048;
 /// A tile takes this many rows at most of an operand whose rows are a page or more apart.
@@ -155,8 +220,12 @@ pub(crate) const TILE_MULTIPLE: u64 = 64;
 
 /// A tile's extent along the input's fast axis and along the output's, in bytes.
 pub(crate) const TRANSPOSED_TILE_BYTES: [i64; 2] = [256, 2048];
-/// Both extents must be at least this, or blocks would be mostly edge.
-pub(crate) const SHORTEST_TRANSPOSED_SIDE: i64 = 16;
+/// Both extents must be at least that of the smallest block.
+pub(crate) const SHORTEST_TRANSPOSED_SIDE: i64 = 4;
+/// Small matrices share a tile up to this size.
+pub(crate) const TRANSPOSED_BATCH_BYTES: i64 = 16 << 10;
+/// Rows that are a multiple of this apart fall into few cache sets.
+pub(crate) const CONFLICTING_PITCH_BYTES: i64 = 512;
 /// More would push the tile out of the second cache.
 pub(crate) const MOST_TRANSPOSED_INPUTS: usize = 3;
 

@@ -3,6 +3,7 @@
 use stridefuse_ir::text::parse;
 use stridefuse_ir::{Bindings, Dim, Graph, Layout, Op, Result};
 use stridefuse_lanes::Conversions;
+use stridefuse_plan::Request;
 use stridefuse_plan::ports::ports;
 use stridefuse_plan::tuning::Machine;
 
@@ -54,13 +55,15 @@ fn plan(graph: &Graph, size: usize) -> Result<()> {
     let (shapes, ports) = (graph.resolve(&bindings)?, ports(graph));
     let layouts = ports.iter().map(|port| Layout::contiguous(&shapes[port.node.index()]));
     let layouts = layouts.collect::<Result<Vec<_>>>()?;
-    let plan = stridefuse_plan::plan(
+    let machine = Machine::with_vectors(32, 16, size == 1);
+    let request = Request {
         graph,
-        &shapes,
-        &ports,
-        &Vec::from_iter(&layouts),
-        Machine::with_vectors(32),
-    )?;
+        shapes: &shapes,
+        ports: &ports,
+        layouts: &Vec::from_iter(&layouts),
+        machine,
+    };
+    let plan = request.plan()?;
     let tensors: Vec<_> = ports.iter().map(|port| graph[port.node].dtype).zip(&layouts).collect();
     plan.verify(&ports, &tensors).unwrap();
     let conversions = Conversions { f16: size == 1, bf16: size == 1, all_integers: size == 1 };

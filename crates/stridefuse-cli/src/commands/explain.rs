@@ -11,7 +11,7 @@ pub struct Args {
     #[command(flatten)]
     job: JobArgs,
     /// The stage of compilation to show [default: plan]
-    #[arg(long, value_parser = one_of(&["graph", "plan", "lanes", "clif", "asm", "dot"], Stage::from_name))]
+    #[arg(long, value_parser = one_of(&["graph", "flow", "passes", "plan", "loops", "lanes", "clif", "asm", "dot"], Stage::from_name))]
     stage: Option<Stage>,
     /// Print the plan's figures as JSON, and with --stage its text too
     #[arg(long)]

@@ -7,16 +7,16 @@ use stridefuse_lanes::{Binary, Fused, Shift, Unary, Width};
 use target_lexicon::Architecture;
 
 use super::translator::{Translator, float_type, int_type};
-use crate::vectorize::Arithmetic;
+use crate::vectorize::{Arithmetic, Pick};
 
 impl Translator<'_> {
-    /// Picks 32-bit lanes from the eight of `a` and `b`. Every pattern that is used is one SSE2
-    /// instruction; others would need `pshufb`.
-    fn shuffle(&mut self, a: Value, b: Value, lanes: [u8; 4]) -> Value {
-        let bytes: Vec<u8> = lanes.iter().flat_map(|lane| 4 * lane..4 * lane + 4).collect();
-        let mask = self.builder.func.dfg.immediates.push(ConstantData::from(bytes));
-        let (a, b) = (self.cast(I8X16, a), self.cast(I8X16, b));
-        self.builder.ins().shuffle(a, b, mask)
+    fn is_x86(&self) -> bool {
+        self.isa.triple().architecture == Architecture::X86_64
+    }
+
+    /// Picks 32-bit lanes from the eight of `a` and `b`.
+    fn pick_words(&mut self, a: Value, b: Value, lanes: [u8; 4]) -> Value {
+        self.shuffle(Width::W32, [a, b], &lanes.map(Some))
     }
 
     /// For what CLIF has no vector instruction.
@@ -26,6 +26,7 @@ impl Translator<'_> {
             match op {
                 Binary::Shl => this.builder.ins().ishl(a, b),
                 Binary::Shr => this.builder.ins().ushr(a, b),
+                Binary::MulHigh => this.builder.ins().umulhi(a, b),
                 _ => this.builder.ins().udiv(a, b),
             }
         })
@@ -48,7 +49,7 @@ impl Arithmetic for Translator<'_> {
 
     fn unary(&mut self, op: Unary, width: Width, a: Value) -> Value {
         let a = self.cast(if op == Unary::IntToFloat { I32X4 } else { float_type(width) }, a);
-        let is_x86 = self.isa.triple().architecture == Architecture::X86_64;
+        let is_x86 = self.is_x86();
         let ins = self.builder.ins();
         match op {
             Unary::Sqrt => ins.sqrt(a),
@@ -82,13 +83,13 @@ impl Arithmetic for Translator<'_> {
 
     fn narrow(&mut self, op: Unary, halves: [Value; 2]) -> Value {
         if op == Unary::Narrow {
-            return self.alternate(Width::W32, halves, [0, 0]);
+            return self.pick_words(halves[0], halves[1], [0, 2, 4, 6]);
         }
         let [low, high] = halves.map(|half| {
             let half = self.cast(F64X2, half);
             self.builder.ins().fvdemote(half)
         });
-        self.shuffle(low, high, [0, 1, 4, 5])
+        self.pick_words(low, high, [0, 1, 4, 5])
     }
 
     fn binary(&mut self, op: Binary, width: Width, a: Value, b: Value) -> Value {
@@ -127,7 +128,15 @@ impl Arithmetic for Translator<'_> {
             AndNot => ins.band_not(a, b),
             Or => ins.bor(a, b),
             Xor => ins.bxor(a, b),
-            UDiv => self.by_lane(op, width, a, b),
+            MulHigh if width == Width::W32 => {
+                // Exactly this shape becomes two widening multiplications.
+                let [low, high] = [0, 1].map(|half| {
+                    let [a, b] = [a, b].map(|v| self.widen(Unary::ZeroExtend, v, half));
+                    self.builder.ins().imul(a, b)
+                });
+                self.pick_words(low, high, [1, 3, 5, 7])
+            }
+            MulHigh | UDiv => self.by_lane(op, width, a, b),
             // CLIF takes the amount modulo the width.
             Shl | Shr => {
                 let shifted = self.by_lane(op, width, a, b);
@@ -169,24 +178,23 @@ impl Arithmetic for Translator<'_> {
         }
     }
 
-    fn reverse(&mut self, width: Width, a: Value) -> Value {
-        self.shuffle(a, a, if width == Width::W32 { [3, 2, 1, 0] } else { [2, 3, 0, 1] })
-    }
-
-    fn alternate(&mut self, width: Width, [a, b]: [Value; 2], [i, j]: [u8; 2]) -> Value {
-        let lanes = match width {
-            Width::W32 => [i, i + 2, j + 4, j + 6],
-            Width::W64 => [2 * i, 2 * i + 1, 2 * j + 4, 2 * j + 5],
-        };
-        self.shuffle(a, b, lanes)
-    }
-
-    fn interleave(&mut self, width: Width, a: Value, b: Value) -> [Value; 2] {
-        let low = if width == Width::W32 { [0, 4, 1, 5] } else { [0, 1, 4, 5] };
-        [low, low.map(|lane| lane + 2)].map(|lanes| self.shuffle(a, b, lanes))
+    fn shuffle(&mut self, width: Width, from: [Value; 2], picks: &[Pick]) -> Value {
+        let (lanes, size) = (picks.len(), width.bytes());
+        let picks: Vec<usize> =
+            (0..lanes).map(|lane| picks[lane].map_or(lane, usize::from)).collect();
+        if self.is_x86() && !self.isa.has_x86_pshufb_lowering() {
+            return self.build_vector(width, |this, lane| {
+                this.lane(width, from[picks[lane] / lanes], picks[lane] % lanes)
+            });
+        }
+        let bytes: Vec<u8> =
+            (0..16).map(|at| (picks[at / size] * size + at % size) as u8).collect();
+        let mask = self.builder.func.dfg.immediates.push(ConstantData::from(bytes));
+        let [a, b] = from.map(|v| self.cast(I8X16, v));
+        self.builder.ins().shuffle(a, b, mask)
     }
 
     fn move_down(&mut self, a: Value, bytes: usize) -> Value {
-        self.shuffle(a, a, if bytes == 8 { [2, 3, 2, 3] } else { [1, 1, 1, 1] })
+        self.pick_words(a, a, if bytes == 8 { [2, 3, 2, 3] } else { [1, 1, 1, 1] })
     }
 }

@@ -1,7 +1,7 @@
 //! Makes a function of the control flow that [`crate::vectorize`] lays out.
 
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::types::{I32X4, I64};
+use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{
     Block, Function, InstBuilder, StackSlotData, StackSlotKind, UserFuncName, Value,
 };
@@ -75,21 +75,22 @@ fn enter<'a>(
         Holder::Frame(builder.create_sized_stack_slot(word))
     };
     let pointers = in_register.into_iter().map(place).collect();
-    let accumulator_type = leaf.fold.map_or(I32X4, |fold| {
-        let width = leaf.insts[fold.value.index()].1;
+    let mut accumulators = Vec::new();
+    for fold in schedule.row_folds() {
+        let width = leaf.width_of(fold.access);
         let is_float = matches!(fold.op, Binary::FAdd | Binary::FMax);
-        if is_float { float_type(width) } else { int_type(width) }
-    });
+        let own_type = if is_float { float_type(width) } else { int_type(width) };
+        let declare = |_| (builder.declare_var(own_type), own_type);
+        accumulators.extend((0..schedule.accumulators_each()).map(declare));
+    }
     let mut code = Translator {
         isa,
         pointers,
         steps,
         counts,
         remaining: builder.declare_var(I64),
-        accumulators: (0..schedule.accumulators)
-            .map(|_| builder.declare_var(accumulator_type))
-            .collect(),
-        accumulator_type,
+        narrowest: leaf.narrowest,
+        accumulators,
         rare: None,
         hoisted: Default::default(),
         offsets: Default::default(),

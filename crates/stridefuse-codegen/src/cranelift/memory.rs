@@ -23,9 +23,9 @@ impl Translator<'_> {
             self.builder.ins().iadd(previous, stride)
         } else {
             let mut base = self.pointer(at.access);
-            if let Some((vector, lane)) = at.offset {
-                let kept = self.offsets.get(&vector).copied();
-                let offset = kept.unwrap_or_else(|| self.lane(Width::W64, vector, lane));
+            if let Some(lane) = at.offset {
+                let kept = self.offsets.get(&lane.register).copied();
+                let offset = kept.unwrap_or_else(|| self.offset(lane));
                 base = self.builder.ins().iadd(base, offset);
             }
             if at.strides > 0 {
@@ -56,12 +56,13 @@ impl Translator<'_> {
 
 impl Memory for Translator<'_> {
     fn load(&mut self, element: Element, at: Address<Value>, _: Option<Value>) -> Value {
-        let base = self.base(at);
+        let (base, width) = (self.base(at), element.width(self.narrowest));
         let ins = self.builder.ins();
         match element {
-            Element::B32 | Element::B64 => {
-                ins.load(float_type(element.width()), DATA, base, at.bytes)
-            }
+            Element::B32 | Element::B64 => ins.load(float_type(width), DATA, base, at.bytes),
+            _ if element.size() == width.bytes() => ins.load(int_type(width), DATA, base, at.bytes),
+            Element::U8 if width == Width::W16 => ins.uload8x8(DATA, base, at.bytes),
+            Element::I8 if width == Width::W16 => ins.sload8x8(DATA, base, at.bytes),
             Element::U16 => ins.uload16x4(DATA, base, at.bytes),
             Element::I16 => ins.sload16x4(DATA, base, at.bytes),
             Element::U8 | Element::I8 => {
@@ -78,20 +79,27 @@ impl Memory for Translator<'_> {
     }
 
     fn load_splat(&mut self, element: Element, at: Address<Value>) -> Value {
-        let scalar = self.load_scalar(element, at);
-        self.builder.ins().splat(int_type(element.width()), scalar)
+        let (mut scalar, width) = (self.load_scalar(element, at), element.width(self.narrowest));
+        if width < Width::W32 {
+            scalar = self.builder.ins().ireduce(int_type(width).lane_type(), scalar);
+        }
+        self.builder.ins().splat(int_type(width), scalar)
     }
 
     fn load_lanes(&mut self, element: Element, at: &[Address<Value>]) -> Value {
-        self.build_vector(element.width(), |this, lane| this.load_scalar(element, at[lane]))
+        self.build_vector(element.width(self.narrowest), |this, lane| {
+            this.load_scalar(element, at[lane])
+        })
     }
 
     fn store(&mut self, element: Element, at: Address<Value>, from: &[Value], _: Option<Value>) {
         let base = self.base(at);
-        let mut data = from[0];
-        if element.size() < 4 {
-            let [low, high] = [from[0], from[from.len() - 1]].map(|v| self.cast(I32X4, v));
+        let (mut data, width) = (from[0], element.width(self.narrowest));
+        if element.size() < width.bytes() {
+            let [low, high] =
+                [from[0], from[from.len() - 1]].map(|v| self.cast(int_type(width), v));
             data = match element {
+                _ if width == Width::W16 => low,
                 Element::U16 => self.builder.ins().unarrow(low, high),
                 _ => self.builder.ins().snarrow(low, high),
             };
@@ -100,7 +108,7 @@ impl Memory for Translator<'_> {
                 Element::I8 => self.builder.ins().snarrow(data, data),
                 _ => data,
             };
-            data = match 4 * from.len() * element.size() {
+            data = match 16 / width.bytes() * from.len() * element.size() {
                 4 => self.lane(Width::W32, data, 0),
                 8 => self.lane(Width::W64, data, 0),
                 _ => data,
@@ -112,11 +120,14 @@ impl Memory for Translator<'_> {
     fn store_lanes(&mut self, element: Element, at: &[Address<Value>], from: Value) {
         for (lane, &at) in at.iter().enumerate() {
             let base = self.base(at);
-            let scalar = self.lane(element.width(), from, lane);
+            let width = element.width(self.narrowest);
+            let scalar = self.lane(width, from, lane);
             match element.size() {
+                size if size == width.bytes() => {
+                    self.builder.ins().store(DATA, scalar, base, at.bytes)
+                }
                 1 => self.builder.ins().istore8(DATA, scalar, base, at.bytes),
-                2 => self.builder.ins().istore16(DATA, scalar, base, at.bytes),
-                _ => self.builder.ins().store(DATA, scalar, base, at.bytes),
+                _ => self.builder.ins().istore16(DATA, scalar, base, at.bytes),
             };
         }
     }

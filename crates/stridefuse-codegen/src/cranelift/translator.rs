@@ -1,13 +1,13 @@
 //! The state of a function under construction.
 
-use cranelift_codegen::ir::types::{F32X4, F64X2, I32, I32X4, I64, I64X2};
+use cranelift_codegen::ir::types::{F32X4, F64X2, I8X16, I16X8, I32, I32X4, I64, I64X2};
 use cranelift_codegen::ir::{Block, Endianness, InstBuilder, MemFlagsData, StackSlot, Type, Value};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_frontend::{FunctionBuilder, Variable};
 use rustc_hash::FxHashMap;
 use stridefuse_lanes::{Binary, Width};
 
-use crate::vectorize::{Arithmetic, Machine, Scalar};
+use crate::vectorize::{Arithmetic, Lane, Machine, Scalar};
 
 /// Where a pointer lives. Thousands of variables would make register allocation slow.
 #[derive(Clone, Copy)]
@@ -17,7 +17,7 @@ pub(super) enum Holder {
 }
 
 /// An [`crate::vectorize::Address`] without its constant bytes: access, offset and strides.
-pub(super) type Base = (usize, Option<(Value, usize)>, usize);
+pub(super) type Base = (usize, Option<Lane<Value>>, usize);
 
 pub(super) struct Translator<'a> {
     pub builder: FunctionBuilder<'a>,
@@ -27,8 +27,8 @@ pub(super) struct Translator<'a> {
     pub steps: Value,
     pub counts: Value,
     pub remaining: Variable,
-    pub accumulators: Vec<Variable>,
-    pub accumulator_type: Type,
+    pub narrowest: Width,
+    pub accumulators: Vec<(Variable, Type)>,
     /// Where a fast step exits to.
     pub rare: Option<Block>,
     /// The constants that stay in registers throughout.
@@ -41,7 +41,7 @@ pub(super) struct Translator<'a> {
 }
 
 pub(super) fn int_type(width: Width) -> Type {
-    if width == Width::W32 { I32X4 } else { I64X2 }
+    [I8X16, I16X8, I32X4, I64X2][width as usize]
 }
 
 pub(super) fn float_type(width: Width) -> Type {
@@ -95,6 +95,12 @@ impl Translator<'_> {
         self.builder.ins().extractlane(vector, lane as u8)
     }
 
+    /// A lane as a signed word.
+    pub fn offset(&mut self, Lane { register, width, number }: Lane<Value>) -> Value {
+        let lane = self.lane(width, register, number);
+        if width == Width::W64 { lane } else { self.builder.ins().sextend(I64, lane) }
+    }
+
     /// A vector of these integer lanes.
     pub fn build_vector(
         &mut self,
@@ -102,7 +108,10 @@ impl Translator<'_> {
         mut lane: impl FnMut(&mut Self, usize) -> Value,
     ) -> Value {
         let first = lane(self, 0);
-        let mut vector = self.builder.ins().scalar_to_vector(int_type(width), first);
+        let mut vector = match width {
+            Width::W8 | Width::W16 => self.builder.ins().splat(int_type(width), first),
+            _ => self.builder.ins().scalar_to_vector(int_type(width), first),
+        };
         for index in 1..int_type(width).lane_count() as usize {
             let next = lane(self, index);
             vector = self.builder.ins().insertlane(vector, next, index as u8);
@@ -125,9 +134,9 @@ impl Machine for Translator<'_> {
         self.builder.ins().splat(int_type(width), value)
     }
 
-    fn keep(&mut self, invariant: Value, is_offset: bool) {
+    fn keep(&mut self, invariant: Value, width: Width, is_offset: bool) {
         if is_offset {
-            let scalar = self.lane(Width::W64, invariant, 0);
+            let scalar = self.offset(Lane { register: invariant, width, number: 0 });
             self.offsets.insert(invariant, scalar);
         }
     }
@@ -145,13 +154,14 @@ impl Machine for Translator<'_> {
     }
 
     fn accumulators(&mut self) -> Vec<Value> {
-        self.accumulators.iter().map(|&variable| self.builder.use_var(variable)).collect()
+        self.accumulators.iter().map(|&(variable, _)| self.builder.use_var(variable)).collect()
     }
 
     fn set_accumulators(&mut self, values: &[Value]) {
         for (index, &value) in values.iter().enumerate() {
-            let value = self.cast(self.accumulator_type, value);
-            self.builder.def_var(self.accumulators[index], value);
+            let (variable, own_type) = self.accumulators[index];
+            let value = self.cast(own_type, value);
+            self.builder.def_var(variable, value);
         }
     }
 }

@@ -2,9 +2,9 @@
 
 use fastrand::Rng;
 use region::Protection;
-use stridefuse_lanes::{Access, Class, Element, Inst, Leaf};
+use stridefuse_lanes::{Access, Element, Inst, Leaf, Width};
 
-use super::random::{MAX_OFFSET, bits};
+use super::random::{MAX_OFFSET, OFFSETS_BELOW, bits};
 
 #[derive(Clone)]
 pub struct Call {
@@ -31,11 +31,11 @@ impl Call {
 
         let mut call = Self { buffers: vec![], starts: vec![], steps: vec![], counts };
         let [n, rows, planes] = counts.map(|count| count as isize);
-        for (index, &Access { element, class }) in leaf.accesses.iter().enumerate() {
-            let stride = class.stride().unwrap_or_else(|| [-5, -2, 3, 7][rng.usize(..4)]);
-            let reach = 1
-                + isize::from(class == Class::Paired)
-                + isize::from(has_offset[index]) * MAX_OFFSET as isize;
+        for (index, &Access { element, class, spans_strip }) in leaf.accesses.iter().enumerate() {
+            let own = leaf.strip.filter(|_| spans_strip).unwrap_or(class.parts()) as isize;
+            let reach = own + isize::from(has_offset[index]) * MAX_OFFSET as isize;
+            let apart = if spans_strip { reach } else { 1 };
+            let stride = class.stride().unwrap_or_else(|| apart * [-5, -2, 1, 3][rng.usize(..4)]);
             let row_span = (n - 1) * stride.abs() + reach;
             let row = row_span + rng.isize(0..3);
             let plane = rows * row + rng.isize(0..3);
@@ -45,7 +45,8 @@ impl Call {
                 call.starts.push(rng.i64(-1 << 40..1 << 40) as isize);
                 call.buffers.push(vec![]);
             } else {
-                call.starts.push((n - 1) * (-stride).max(0) * size);
+                let below = isize::from(has_offset[index]) * OFFSETS_BELOW as isize;
+                call.starts.push(((n - 1) * (-stride).max(0) + below) * size);
                 let elements = (planes - 1) * plane + (rows - 1) * row + row_span;
                 call.buffers
                     .push((0..elements).flat_map(|_| random_element(rng, element)).collect());
@@ -89,6 +90,6 @@ impl Call {
 }
 
 fn random_element(rng: &mut Rng, element: Element) -> impl Iterator<Item = u8> + use<> {
-    let bits = if element.size() < 4 { rng.u64(..) } else { bits(rng, element.width()) };
+    let bits = if element.size() < 4 { rng.u64(..) } else { bits(rng, element.width(Width::W32)) };
     bits.to_le_bytes().into_iter().take(element.size())
 }

@@ -14,44 +14,66 @@ pub fn evaluate(leaf: &Leaf, call: &mut Call) {
     };
     for _ in 0..call.counts[2] {
         for _ in 0..call.counts[1] {
-            let element = |fold: Fold| leaf.accesses[fold.access].element;
-            let mut sums =
-                leaf.fold.map_or(vec![], |f| vec![f.identity; FOLD_BYTES / element(f).size()]);
+            let mut sums = fresh_sums(leaf);
             for k in 0..call.counts[0] {
-                let values = body(leaf, call, &at);
-                for store in &leaf.stores {
-                    let element = leaf.accesses[store.access].element;
-                    let start = at[store.access] as usize
-                        + store.offset.map_or(0, |v| values[v.index()] as usize);
-                    for (part, value) in [store.value].into_iter().chain(store.second).enumerate() {
-                        let bytes =
-                            &mut call.buffers[store.access][start + part * element.size()..];
-                        write(element, bytes, values[value.index()]);
-                    }
+                for place in 0..leaf.strip.unwrap_or(1) {
+                    let along = |(access, at): (&Access, &isize)| {
+                        at + (usize::from(access.spans_strip) * place * access.element.size())
+                            as isize
+                    };
+                    let at: Vec<_> = leaf.accesses.iter().zip(&at).map(along).collect();
+                    element(leaf, call, &at, leaf.strip.map_or(k, |_| place), &mut sums);
                 }
-                if let Some(fold) = leaf.fold {
-                    let k = k % sums.len();
-                    sums[k] =
-                        binary(fold.op, element(fold).width(), values[fold.value.index()], sums[k]);
+                if leaf.strip.is_some() {
+                    store_sums(leaf, call, &at, std::mem::replace(&mut sums, fresh_sums(leaf)));
                 }
                 advance(&mut at, call, 0);
             }
-            if let Some(fold) = leaf.fold {
-                while sums.len() > 1 {
-                    let upper = sums.split_off(sums.len() / 2);
-                    for (lower, upper) in sums.iter_mut().zip(upper) {
-                        *lower = binary(fold.op, element(fold).width(), upper, *lower);
-                    }
-                }
-                write(
-                    element(fold),
-                    &mut call.buffers[fold.access][at[fold.access] as usize..],
-                    sums[0],
-                );
+            if leaf.strip.is_none() {
+                store_sums(leaf, call, &at, sums);
             }
             advance(&mut at, call, 1);
         }
         advance(&mut at, call, 2);
+    }
+}
+
+fn fresh_sums(leaf: &Leaf) -> Vec<Vec<u64>> {
+    let own = |fold: &Fold| vec![fold.identity; FOLD_BYTES / leaf.width_of(fold.access).bytes()];
+    leaf.folds.iter().map(own).collect()
+}
+
+/// Runs the body on element `k` of a row or a strip.
+fn element(leaf: &Leaf, call: &mut Call, at: &[isize], k: usize, sums: &mut [Vec<u64>]) {
+    let values = body(leaf, call, at);
+    for store in &leaf.stores {
+        let element = leaf.accesses[store.access].element;
+        let start = at[store.access] + offset(leaf, &values, store.offset);
+        for (part, value) in store.parts.iter().enumerate() {
+            let bytes = &mut call.buffers[store.access][start as usize + part * element.size()..];
+            write(element, bytes, values[value.index()]);
+        }
+    }
+    for (fold, sums) in leaf.folds.iter().zip(sums) {
+        let k = k % sums.len();
+        sums[k] = binary(fold.op, leaf.width_of(fold.access), values[fold.value.index()], sums[k]);
+    }
+}
+
+fn offset(leaf: &Leaf, values: &[u64], offset: Option<Value>) -> isize {
+    offset.map_or(0, |v| signed(leaf.insts[v.index()].1, values[v.index()]) as isize)
+}
+
+fn store_sums(leaf: &Leaf, call: &mut Call, at: &[isize], sums: Vec<Vec<u64>>) {
+    for (fold, mut sums) in leaf.folds.iter().zip(sums) {
+        while sums.len() > 1 {
+            let upper = sums.split_off(sums.len() / 2);
+            for (lower, upper) in sums.iter_mut().zip(upper) {
+                *lower = binary(fold.op, leaf.width_of(fold.access), upper, *lower);
+            }
+        }
+        let bytes = &mut call.buffers[fold.access][at[fold.access] as usize..];
+        write(leaf.accesses[fold.access].element, bytes, sums[0]);
     }
 }
 
@@ -63,7 +85,7 @@ macro_rules! float {
                 $(let $name = f32::from_bits($name as u32);)+
                 u64::from($result.to_bits())
             }
-            Width::W64 => {
+            _ => {
                 $(let $name = f64::from_bits($name);)+
                 $result.to_bits()
             }
@@ -77,9 +99,9 @@ fn body(leaf: &Leaf, call: &Call, at: &[isize]) -> Vec<u64> {
         let get = |v: Value| values[v.index()];
         let bits = match inst {
             Inst::Const(bits) => bits,
-            Inst::Load { access, part, offset } => {
+            Inst::Load { access, part, offset: moved } => {
                 let element = leaf.accesses[access].element;
-                let start = at[access] as usize + offset.map_or(0, get) as usize;
+                let start = (at[access] + offset(leaf, &values, moved)) as usize;
                 read(element, &call.buffers[access][start + usize::from(part) * element.size()..])
             }
             Inst::Address(access) => at[access] as u64,
@@ -110,7 +132,7 @@ pub fn cut(width: Width, bits: u64) -> u64 {
 }
 
 fn signed(width: Width, bits: u64) -> i64 {
-    if width == Width::W32 { i64::from(bits as i32) } else { bits as i64 }
+    (bits as i64) << (64 - width.bits()) >> (64 - width.bits())
 }
 
 fn real(width: Width, bits: u64) -> f64 {
@@ -160,6 +182,7 @@ fn binary(op: Binary, width: Width, a: u64, b: u64) -> u64 {
         Binary::Add => a.wrapping_add(b),
         Binary::Sub => a.wrapping_sub(b),
         Binary::Mul => a.wrapping_mul(b),
+        Binary::MulHigh => ((u128::from(a) * u128::from(b)) >> width.bits()) as u64,
         Binary::SMin => either(signed(width, a) < signed(width, b)),
         Binary::SMax => either(signed(width, a) > signed(width, b)),
         Binary::Eq => mask(a == b),

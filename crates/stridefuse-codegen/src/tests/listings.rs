@@ -13,9 +13,9 @@ fn with_constant(element: Element, op: Binary, bits: u64) -> Leaf {
         Inst::Binary(op, Value(0), Value(1)),
     ];
     Leaf {
-        accesses: vec![Access { element, class: Class::Unit }; 2],
-        insts: insts.map(|inst| (inst, element.width())).to_vec(),
-        stores: vec![Store { access: 1, value: Value(2), second: None, offset: None }],
+        accesses: vec![Access { element, class: Class::Unit, spans_strip: false }; 2],
+        insts: insts.map(|inst| (inst, element.width(Width::W32))).to_vec(),
+        stores: vec![Store { access: 1, parts: [Value(2)][..].into(), offset: None }],
         idempotent: true,
         ..Leaf::default()
     }

@@ -31,6 +31,7 @@ fn check(seed: u64, leaf: &Leaf, code: &Code, run: Run) {
     let rng = &mut Rng::with_seed(seed);
     let counts = [1..8, 8..17, 17..34, 34..140, 140..200].map(|range| rng.usize(range));
     for count in counts.into_iter().chain([8 << rng.usize(..5)]) {
+        let count = if leaf.strip.is_some() { 1 + count % 19 } else { count };
         let counts = [count, rng.usize(1..4), rng.usize(1..3)];
         let mut actual = Call::random(rng, leaf, counts);
         let mut expected = actual.clone();
@@ -76,7 +77,8 @@ fn compiler(emitter: Emitter) -> impl Fn(&Leaf) -> Code {
 }
 
 fn leaf_with_many_spills(emitter: Emitter) -> Leaf {
-    random::leaf(&mut Rng::with_seed(1), emitter, 600, 600, 8)
+    let leaves = (1..).map(|seed| random::leaf(&mut Rng::with_seed(seed), emitter, 600, 600, 8));
+    leaves.into_iter().find(|leaf| leaf.strip.is_none()).expect("most have no strip")
 }
 
 #[test]

@@ -2,14 +2,16 @@
 
 use fastrand::Rng;
 use stridefuse_lanes::Binary::*;
-use stridefuse_lanes::Width::{W32, W64};
+use stridefuse_lanes::Width::{W8, W16, W32, W64};
 use stridefuse_lanes::*;
 
 use super::evaluate::cut;
 use crate::Emitter;
 
-/// The most elements that an offset adds. One less than a power of two.
+/// The elements from the lowest offset to the highest. One less than a power of two.
 pub const MAX_OFFSET: u64 = 7;
+/// How many of those are below zero.
+pub const OFFSETS_BELOW: u64 = 3;
 
 fn float_bits(width: Width, value: f64) -> u64 {
     if width == W32 { (value as f32).to_bits().into() } else { value.to_bits() }
@@ -21,6 +23,7 @@ pub fn bits(rng: &mut Rng, width: Width) -> u64 {
     match rng.u8(..8) {
         0 => cut(width, rng.i64(-3..70) as u64),
         1 => cut(width, rng.u64(..)),
+        _ if width < W32 => cut(width, rng.u64(..)),
         2 => float_bits(width, specials[rng.usize(..specials.len())]),
         _ => float_bits(width, rng.f64() * 20.0 - 8.0),
     }
@@ -36,26 +39,31 @@ pub fn leaf(
 ) -> Leaf {
     let mut maker = Maker { rng, emitter, leaf: Leaf::default(), nans: vec![], unread: vec![] };
     maker.leaf.idempotent = maker.rng.bool();
+    maker.leaf.narrowest = maker.choose(&[W8, W16, W32, W32, W32, W32]);
+    let is_narrow = maker.leaf.narrowest < W32;
+    let shortest = 4 * SHORTEST_STRIP / maker.leaf.narrowest.bytes();
+    maker.leaf.strip = (maker.rng.u8(..4) == 0).then(|| maker.rng.usize(shortest..shortest + 66));
     for _ in 0..loads {
         maker.load();
     }
     for _ in 0..operations {
-        maker.operation();
+        if is_narrow { maker.narrow_operation() } else { maker.operation() }
     }
-    if maker.rng.u8(..4) == 0 {
-        maker.fold();
-    } else {
+    let folds = if is_narrow { 0 } else { maker.choose(&[0, 0, 0, 0, 1, 1, 2]) };
+    (0..folds).for_each(|_| maker.fold());
+    if folds == 0 || maker.rng.bool() {
         let stores = maker.rng.usize(1..=stores);
         (1..=stores).for_each(|store| maker.store(store == stores));
     }
     let mut leaf = maker.leaf;
     if rng.bool() {
-        let moving = (0..leaf.accesses.len())
-            .filter(|&access| leaf.accesses[access].class.stride().is_some());
+        let moving = (0..leaf.accesses.len()).filter(|&access| {
+            leaf.accesses[access].class.stride().is_some() || leaf.accesses[access].spans_strip
+        });
         leaf.prefetches = moving.map(|access| Prefetch { access, ahead: 512 }).collect();
         // The verifier knows which stores may stream.
         leaf.streams = true;
-        leaf.streams = leaf.verify().is_ok();
+        leaf.streams = leaf.verify().is_ok() && !leaf.stores.is_empty();
     }
     leaf.verify().unwrap();
     leaf
@@ -126,9 +134,9 @@ impl Maker<'_> {
         }
         let op = match (width, self.nans[value.index()]) {
             (W32, true) => Unary::Demote,
-            (W64, true) => Unary::Promote,
+            (_, true) => Unary::Promote,
             (W32, false) => self.choose(&[Unary::Demote, Unary::Narrow]),
-            (W64, false) => self.choose(&[Unary::Promote, Unary::SignExtend, Unary::ZeroExtend]),
+            (_, false) => self.choose(&[Unary::Promote, Unary::SignExtend, Unary::ZeroExtend]),
         };
         self.push(Inst::Unary(op, value), width)
     }
@@ -232,8 +240,9 @@ impl Maker<'_> {
                 self.push(Inst::Fma(op, a, b, c), width)
             }
             5..8 => {
-                let op =
-                    self.choose(&[Add, Sub, Mul, SMin, SMax, And, AndNot, Or, Xor, Shl, Shr, UDiv]);
+                let op = self.choose(&[
+                    Add, Sub, Mul, MulHigh, SMin, SMax, And, AndNot, Or, Xor, Shl, Shr, UDiv,
+                ]);
                 let [a, mut b] = [(); 2].map(|()| self.exact(width));
                 match op {
                     UDiv if width == W32 || self.emitter != Emitter::Cranelift => return,
@@ -276,48 +285,90 @@ impl Maker<'_> {
         self.unread.push(value);
     }
 
-    fn access(&mut self, classes: &[Class]) -> (usize, Access) {
-        use Element::*;
-        let half = if self.emitter.conversions().f16 { F16 } else { U16 };
-        let element = self.choose(&[U8, I8, U16, I16, half, B32, B32, B32, B64, B64]);
-        let access = Access { element, class: self.choose(classes) };
-        (self.add_access(access), access)
+    fn narrow_operation(&mut self) {
+        let width = self.leaf.narrowest;
+        let [a, b] = [(); 2].map(|()| self.any(width));
+        let inst = match self.rng.u8(..6) {
+            0 => {
+                let op = self.choose(&[Shift::Left, Shift::Right, Shift::RightSigned]);
+                Inst::Shift(op, a, self.rng.u8(..width.bits() as u8))
+            }
+            1 => {
+                let (op, other) = (self.choose(&[Eq, SGt]), self.any(width));
+                Inst::Select(self.binary(op, a, other), a, b)
+            }
+            2 if width == W16 => Inst::Binary(Mul, a, b),
+            _ => Inst::Binary(self.choose(&[Add, Sub, SMin, SMax, And, AndNot, Or, Xor]), a, b),
+        };
+        let value = self.push(inst, width);
+        self.unread.push(value);
     }
 
-    fn add_access(&mut self, access: Access) -> usize {
+    fn access(&mut self, is_store: bool) -> (usize, Access) {
+        use {Class::*, Element::*};
+        let half = if self.emitter.conversions().f16 { F16 } else { U16 };
+        let element = match self.leaf.narrowest {
+            W8 => self.choose(&[U8, I8]),
+            W16 => self.choose(&[U8, I8, U16, I16]),
+            _ => self.choose(&[U8, I8, U16, I16, half, B32, B32, B32, B64, B64]),
+        };
+        let spans_strip = self.leaf.strip.is_some() && (is_store || self.rng.u8(..4) > 0);
+        let size = if self.rng.u8(..3) > 0 { self.rng.u8(2..=4) } else { self.rng.u8(5..=16) };
+        let parts = if is_store || self.rng.bool() { size } else { self.rng.u8(1..=size) };
+        let grouped = Grouped { stride: i16::from(size) * self.choose(&[1, 1, -1]), parts };
+        let class = match self.leaf.strip {
+            Some(length) if spans_strip => {
+                let dense = Grouped { stride: length as i16, parts: 1 };
+                self.choose(&[dense, Strided, if is_store { dense } else { Splat }])
+            }
+            _ => {
+                let strided = if self.leaf.narrowest < W32 { Unit } else { Strided };
+                let splat = if is_store { Unit } else { Splat };
+                self.choose(&[Unit, Unit, Reversed, splat, grouped, grouped, strided])
+            }
+        };
+        let access = Access { element, class, spans_strip };
         self.leaf.accesses.push(access);
+        (self.leaf.accesses.len() - 1, access)
+    }
+
+    fn add_access(&mut self, element: Element, class: Class) -> usize {
+        self.leaf.accesses.push(Access { element, class, spans_strip: false });
         self.leaf.accesses.len() - 1
     }
 
     fn offset(&mut self, access: Access) -> Option<Value> {
-        if access.class == Class::Paired || self.rng.u8(..4) > 0 {
+        if access.class.parts() > 1 || self.leaf.narrowest < W32 || self.rng.u8(..4) > 0 {
             return None;
         }
-        let source = if self.rng.bool() {
-            self.exact(W64)
+        let (width, element) = self.choose(&[(W32, Element::B32), (W64, Element::B64)]);
+        let source = if self.rng.bool() && self.leaf.strip.is_none() {
+            self.exact(width)
         } else {
-            let access = self.add_access(Access { element: Element::B64, class: Class::Splat });
-            self.push(Inst::Load { access, part: 0, offset: None }, W64)
+            let class = self.choose(&[Class::Splat, Class::Splat, Class::Unit]);
+            let access = self.add_access(element, class);
+            self.push(Inst::Load { access, part: 0, offset: None }, width)
         };
-        Some(self.with_constant(And, source, MAX_OFFSET * access.element.size() as u64))
+        let size = access.element.size() as u64;
+        let above = self.with_constant(And, source, MAX_OFFSET * size);
+        Some(self.with_constant(Sub, above, OFFSETS_BELOW * size))
     }
 
     fn load(&mut self) {
-        use Class::*;
-        if self.rng.u8(..10) == 0 {
-            let class = self.choose(&[Unit, Splat, Strided]);
-            let counter = self.add_access(Access { element: Element::U8, class });
-            let width = self.choose(&[W32, W64]);
+        if self.rng.u8(..10) == 0 && self.leaf.narrowest == W32 {
+            let class = self.choose(&[Class::Unit, Class::Splat, Class::Strided]);
+            let (counter, width) = (self.add_access(Element::U8, class), self.choose(&[W32, W64]));
             let value = self.push(Inst::Address(counter), width);
             return self.unread.push(value);
         }
-        let (index, access) =
-            self.access(&[Unit, Unit, Unit, Reversed, Splat, EveryOther, Paired, Strided]);
+        let (index, access) = self.access(false);
         let offset = self.offset(access);
-        for part in 0..=u8::from(access.class == Paired) {
-            let value =
-                self.push(Inst::Load { access: index, part, offset }, access.element.width());
-            self.unread.push(value);
+        for part in 0..access.class.parts() as u8 {
+            if part == 0 || self.rng.u8(..4) > 0 {
+                let value = self
+                    .push(Inst::Load { access: index, part, offset }, self.leaf.width_of(index));
+                self.unread.push(value);
+            }
         }
     }
 
@@ -333,50 +384,52 @@ impl Maker<'_> {
     }
 
     fn store(&mut self, last: bool) {
-        use Class::*;
-        let classes = [Unit, Unit, Reversed, Paired, Strided];
-        let is_free =
-            |this: &Self, access| this.leaf.stores.iter().all(|store| store.access != access);
+        let is_free = |this: &Self, access: usize| {
+            let Access { class, spans_strip, .. } = this.leaf.accesses[access];
+            let is_whole = match this.leaf.strip {
+                Some(_) => spans_strip && class != Class::Splat,
+                None => class.stride().is_none_or(|stride| stride.unsigned_abs() == class.parts()),
+            };
+            is_whole && this.leaf.stores.iter().all(|store| store.access != access)
+        };
         let earlier = self.rng.usize(..self.nans.len());
         let (index, access, offset) = match self.leaf.insts[earlier].0 {
-            Inst::Load { access, offset: None, .. }
-                if classes.contains(&self.leaf.accesses[access].class) && is_free(self, access) =>
-            {
+            Inst::Load { access, offset: None, .. } if is_free(self, access) => {
                 self.leaf.idempotent = false;
                 (access, self.leaf.accesses[access], None)
             }
             _ => {
-                let (index, access) = self.access(&classes);
+                let (index, access) = self.access(true);
                 (index, access, self.offset(access))
             }
         };
         let part = |this: &mut Self| {
-            let mut value = this.result(access.element.width(), last);
-            let unused = 32u8.saturating_sub(8 * access.element.size() as u8);
+            let width = this.leaf.width_of(index);
+            let mut value = this.result(width, last);
+            let unused = 8 * (width.bytes() - access.element.size()) as u8;
             let shift = match access.element {
+                _ if unused == 0 => return value,
                 Element::U16 if this.emitter.conversions().bf16 && this.rng.bool() => {
                     return this.bf16(value);
                 }
                 Element::U8 | Element::U16 => Shift::Right,
                 Element::I8 | Element::I16 => Shift::RightSigned,
-                Element::F16 => {
+                _ => {
                     this.nans[value.index()] = true;
                     return this.settle(value);
                 }
-                Element::B32 | Element::B64 => return value,
             };
             // Mixes the low bits into those that are kept.
-            value = this.with_constant(Mul, value, 0x9e37_79b1);
-            this.push(Inst::Shift(shift, value, unused), W32)
+            value = this.with_constant(Mul, value, cut(width, 0x9e37_79b1));
+            this.push(Inst::Shift(shift, value, unused), width)
         };
-        let value = part(self);
-        let second = (access.class == Paired).then(|| part(self));
-        self.leaf.stores.push(Store { access: index, value, second, offset });
+        let parts = (0..access.class.parts()).map(|_| part(self)).collect();
+        self.leaf.stores.push(Store { access: index, parts, offset });
     }
 
     fn fold(&mut self) {
         let element = self.choose(&[Element::B32, Element::B64]);
-        let (width, op) = (element.width(), self.choose(&[FAdd, FAdd, FMax, Add, SMax]));
+        let (width, op) = (element.width(W32), self.choose(&[FAdd, FAdd, FMax, Add, SMax]));
         let mut value = self.result(width, true);
         if matches!(op, FAdd | FMax) {
             // Without NaN and -0, `FMax` commutes.
@@ -384,12 +437,13 @@ impl Maker<'_> {
             value = self.with_constant(FAdd, value, 0);
         }
         let identity = match op {
-            FAdd => float_bits(width, -0.0),
+            FAdd => float_bits(width, self.choose(&[0.0, -0.0])),
             FMax => float_bits(width, f64::NEG_INFINITY),
             Add => 0,
             _ => 1 << (width.bits() - 1),
         };
-        let access = self.add_access(Access { element, class: Class::Splat });
-        self.leaf.fold = Some(Fold { access, value, op, identity });
+        let in_strips = self.choose(&[Class::Unit, Class::Unit, Class::Reversed, Class::Strided]);
+        let access = self.add_access(element, self.leaf.strip.map_or(Class::Splat, |_| in_strips));
+        self.leaf.folds.push(Fold { access, value, op, identity });
     }
 }

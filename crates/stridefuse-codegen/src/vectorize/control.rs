@@ -95,6 +95,9 @@ struct Writer<'a> {
     items: Vec<Control>,
 }
 
+/// A larger body is not worth compiling once more for the shortest tails.
+const SMALL_BODY: usize = 100;
+
 const IF_DONE: Control = Control::Branch(Test::RemainingBelow(1), "row_end");
 
 impl Writer<'_> {
@@ -139,12 +142,14 @@ impl Writer<'_> {
         use Control::{Advance, Branch, Jump, Label};
         let single = self.schedule.single_step();
         match self.schedule.tail {
+            Tail::None => {}
             Tail::Masked => {
                 let masked = Step { coverage: Coverage::Masked, ..single };
                 // Some CPUs take twice as long over the widest registers. A fold stays with them,
                 // as its accumulators are that wide.
-                if self.schedule.leaf.fold.is_none() {
-                    let half = Step { lanes: single.lanes / 2, ..masked };
+                if self.schedule.leaf.folds.is_empty() && self.schedule.fast.len() <= SMALL_BODY {
+                    let half = self.schedule.step_of(single.bytes / 2);
+                    let half = Step { coverage: Coverage::Masked, ..half };
                     self.add([Branch(Test::RemainingAtLeast(half.lanes + 1), "wide_tail")]);
                     self.add([Control::Step(half), Jump("after_tail"), Label("wide_tail")]);
                 }
@@ -170,10 +175,10 @@ impl Writer<'_> {
         let (widest, single) = (self.schedule.widest_step(), self.schedule.single_step());
         self.add([Label(RARE)]);
         let is_masked = self.schedule.tail == Tail::Masked;
-        let coverage = if is_masked { Coverage::Masked } else { Coverage::Whole };
+        let coverage = if is_masked { Coverage::Masked } else { single.coverage };
         self.add([Control::Step(Step { coverage, fast: false, ..single })]);
         self.add(is_masked.then_some(Branch(Test::RemainingBelow(single.lanes), "after_tail")));
-        self.add([Advance(Distance::Elements(single.lanes)), IF_DONE]);
+        self.add([Advance(Distance::Elements(single.elements())), IF_DONE]);
         // Where rare lanes are dense, a retry after each vector would waste a whole wide step.
         if widest != single {
             self.add([Branch(Test::RemainingBelow(single.lanes), "tail")]);

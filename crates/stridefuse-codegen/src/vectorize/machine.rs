@@ -34,14 +34,25 @@ pub(crate) struct Address<R> {
     pub access: usize,
     pub strides: usize,
     pub bytes: i32,
-    /// A register, and which of its 64-bit lanes is meant.
-    pub offset: Option<(R, usize)>,
+    pub offset: Option<Lane<R>>,
 }
+
+/// One lane of a register.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Lane<R> {
+    pub register: R,
+    pub width: Width,
+    pub number: usize,
+}
+
+/// Where a shuffle takes a lane from: its number among the lanes of the first register and then of
+/// the second, or `None` if any will do.
+pub(crate) type Pick = Option<u8>;
 
 /// Operations from registers to a new register.
 pub(crate) trait Arithmetic {
     /// A virtual register.
-    type Reg: Copy + Eq;
+    type Reg: Copy + Eq + std::hash::Hash;
 
     /// From here on only this many bytes of each register count, so a narrower instruction will do.
     fn use_bytes(&mut self, _bytes: usize) {}
@@ -58,12 +69,8 @@ pub(crate) trait Arithmetic {
     fn fma(&mut self, op: Fused, width: Width, operands: [Self::Reg; 3]) -> Self::Reg;
     fn select(&mut self, width: Width, mask: Self::Reg, a: Self::Reg, b: Self::Reg) -> Self::Reg;
 
-    /// The lanes from last to first.
-    fn reverse(&mut self, width: Width, a: Self::Reg) -> Self::Reg;
-    /// Every other lane of each register, starting at its lane 0 or 1.
-    fn alternate(&mut self, width: Width, from: [Self::Reg; 2], starts: [u8; 2]) -> Self::Reg;
-    /// `a0 b0 a1 b1 ...`
-    fn interleave(&mut self, width: Width, a: Self::Reg, b: Self::Reg) -> [Self::Reg; 2];
+    /// One pick for each lane. Lanes that keep their place are the cheapest.
+    fn shuffle(&mut self, width: Width, from: [Self::Reg; 2], picks: &[Pick]) -> Self::Reg;
     /// A register whose first `bytes` bytes are the `bytes` that follow those in `a`.
     fn move_down(&mut self, a: Self::Reg, bytes: usize) -> Self::Reg;
 }
@@ -82,8 +89,8 @@ pub(crate) trait Memory: Arithmetic {
     fn load_splat(&mut self, element: Element, at: Address<Self::Reg>) -> Self::Reg;
     /// Each lane from its own address.
     fn load_lanes(&mut self, element: Element, at: &[Address<Self::Reg>]) -> Self::Reg;
-    /// Writes consecutive elements from one register, or from two if they are narrow integers and
-    /// there is no mask.
+    /// Writes consecutive elements from one register, or from two if they are integers that are
+    /// narrower than their 32-bit lanes and there is no mask.
     fn store(
         &mut self,
         element: Element,
@@ -100,9 +107,10 @@ pub(crate) trait Machine: Memory {
     /// The number in every lane, cut to the width.
     fn splat(&mut self, width: Width, scalar: Scalar) -> Self::Reg;
     /// Notes that the steps of this row read the register, perhaps as an [`Address::offset`].
-    fn keep(&mut self, invariant: Self::Reg, is_offset: bool);
+    fn keep(&mut self, invariant: Self::Reg, width: Width, is_offset: bool);
     /// Abandons the step for [`RARE`](super::RARE) if a lane of one of the masks is set.
     fn exit_if_any(&mut self, masks: &[(Width, Self::Reg)]);
+    /// Those of each fold in turn.
     fn accumulators(&mut self) -> Vec<Self::Reg>;
     /// No value may be an accumulator that comes earlier than the one that it replaces.
     fn set_accumulators(&mut self, values: &[Self::Reg]);

@@ -7,12 +7,13 @@
 //! class        the element that each lane of a load belongs to    mask
 //! unit         0 1 2 3 4 5 6 7                                    1 1 1 0 0 0 0 0
 //! reversed     7 6 5 4 3 2 1 0                                    0 0 0 0 0 1 1 1
-//! paired       0 0 1 1 2 2 3 3                                    1 1 1 1 1 1 0 0
-//! every other  0 1 1 2 2 3 3 4   (a gap goes with what follows)   1 1 1 1 1 0 0 0
+//! 2 of 2       0 0 1 1 2 2 3 3                                    1 1 1 1 1 1 0 0
+//! 1 of 2       0 1 1 2 2 3 3 4   (a gap goes with what follows)   1 1 1 1 1 0 0 0
 //! ```
 
-use stridefuse_lanes::{Binary, Class, Element, Unary, Width};
+use stridefuse_lanes::{Binary, Element, Unary, Width};
 
+use super::access::Packed;
 use super::{Machine, Scalar, Step, Vectorizer};
 
 /// The masks of one step, each of which is made once.
@@ -42,17 +43,16 @@ impl<M: Machine> Vectorizer<'_, M> {
     pub(super) fn memory_mask(
         &mut self,
         machine: &mut M,
-        class: Class,
-        element: Element,
+        Packed { stride, parts, .. }: Packed,
+        width: Width,
         from: isize,
     ) -> Option<M::Reg> {
-        let (width, lanes) = (element.width(), self.lanes_per_register(element.width()));
+        let lanes = self.lanes_per_register(width);
         let masks = self.masks.as_mut()?;
-        let owner = |place: isize| match class {
-            Class::Reversed => -place,
-            Class::Paired => place / 2,
-            Class::EveryOther => (place + 1) / 2,
-            _ => place,
+        let gap = stride - parts as isize;
+        let owner = |place: isize| match stride {
+            ..0 => (-place - stride - 1) / -stride,
+            _ => (place + gap) / stride,
         };
         let owners: Vec<u64> = (from..).take(lanes).map(|place| owner(place) as u64).collect();
         if let Some(made) = masks.made.iter().find(|made| (made.0, &made.1) == (width, &owners)) {
@@ -74,7 +74,7 @@ impl<M: Machine> Vectorizer<'_, M> {
     ) -> Option<M::Reg> {
         let element = if width == Width::W32 { Element::B32 } else { Element::B64 };
         let from = position * self.lanes_per_register(width);
-        self.memory_mask(machine, Class::Unit, element, from as isize)
+        self.memory_mask(machine, Packed::plain(element), width, from as isize)
     }
 
     /// `mask`, without the lanes that are past the end of the row.

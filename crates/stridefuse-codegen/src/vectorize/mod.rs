@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `schedule` | Decides what is computed where, and how wide each step is |
 //! | `control` | Lays out the loops around the steps |
-//! | this one, `access`, `fold`, `mask` | Spell out one step |
+//! | this one, `access`, `shuffle`, `fold`, `mask`, `strip` | Spell out one step |
 //! | `machine` | What a back end provides for that |
 
 mod access;
@@ -13,6 +13,8 @@ mod fold;
 mod machine;
 mod mask;
 mod schedule;
+mod shuffle;
+mod strip;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -21,7 +23,7 @@ use stridefuse_lanes::{Inst, Unary, Value, Width};
 pub(crate) use control::{
     Control, Distance, Label, Outer, RARE, STREAM_ALIGNMENT, Test, control_flow,
 };
-pub(crate) use machine::{Address, Arithmetic, Capabilities, Machine, Memory, Scalar};
+pub(crate) use machine::{Address, Arithmetic, Capabilities, Lane, Machine, Memory, Pick, Scalar};
 use mask::Masks;
 use schedule::{Coverage, operands, registers_per_vector, results, transfers};
 pub(crate) use schedule::{Schedule, Step};
@@ -57,14 +59,19 @@ pub(crate) struct Vectorizer<'a, M: Machine> {
     /// Set in a step that has lanes past the end of the row.
     masks: Option<Masks<M::Reg>>,
     values: Vec<Registers<M::Reg>>,
-    /// What the group has loaded for both parts of a paired access, by access and register.
-    pairs: FxHashMap<(usize, usize), [M::Reg; 2]>,
+    /// The number of the current strip within its step.
+    strip: usize,
+    /// The registers of memory that the group has loaded, by access, offset and first element.
+    loaded: FxHashMap<(usize, Option<Value>, isize), M::Reg>,
+    /// The shuffles that the group has made.
+    collected: FxHashMap<Vec<shuffle::Source<M::Reg>>, M::Reg>,
 }
 
 impl<'a, M: Machine> Vectorizer<'a, M> {
     pub fn new(schedule: &'a Schedule<'a>) -> Self {
         let values = vec![Registers::new(); schedule.leaf.insts.len()];
-        Self { schedule, lanes: 0, masks: None, values, pairs: FxHashMap::default() }
+        let (loaded, collected) = Default::default();
+        Self { schedule, lanes: 0, masks: None, values, strip: 0, loaded, collected }
     }
 
     /// Computes the invariants and resets the accumulators.
@@ -79,14 +86,14 @@ impl<'a, M: Machine> Vectorizer<'a, M> {
         for &v in &schedule.per_row {
             self.compute(machine, v, Group::Element, false);
             if is_read[v.index()] {
-                machine.keep(self.register(v, 0), is_offset[v.index()]);
+                machine.keep(self.register(v, 0), leaf.insts[v.index()].1, is_offset[v.index()]);
             }
         }
         self.reset_accumulators(machine);
     }
 
     fn begin(&mut self, machine: &mut M, step: Step) {
-        machine.use_bytes(step.bytes());
+        machine.use_bytes(step.bytes);
         self.lanes = step.lanes;
         self.masks = (step.coverage == Coverage::Masked).then(|| Masks::new(machine, step));
     }
@@ -95,6 +102,9 @@ impl<'a, M: Machine> Vectorizer<'a, M> {
     pub fn step(&mut self, machine: &mut M, step: Step) {
         let (schedule, fast) = (self.schedule, step.fast);
         self.begin(machine, step);
+        if let Some(length) = schedule.leaf.strip {
+            return self.strips(machine, step, length);
+        }
         let count = schedule.interleave.min(step.vectors);
         let mut accumulators = machine.accumulators();
         for first in (0..step.vectors).step_by(count) {
@@ -103,21 +113,28 @@ impl<'a, M: Machine> Vectorizer<'a, M> {
             } else {
                 Group::Vectors { first, count }
             };
-            self.body(machine, group, fast);
-            self.make_constants(machine, results(schedule.leaf));
-            for store in &schedule.leaf.stores {
-                self.store(machine, store, group);
-            }
+            self.body(machine, group, fast, |_| true);
+            self.stores(machine, group);
             self.accumulate(machine, group, &mut accumulators);
         }
         machine.set_accumulators(&accumulators);
     }
 
-    fn body(&mut self, machine: &mut M, group: Group, fast: bool) {
+    /// Also makes the constants that the folds read.
+    fn stores(&mut self, machine: &mut M, group: Group) {
+        let leaf = self.schedule.leaf;
+        self.make_constants(machine, results(leaf));
+        leaf.stores.iter().for_each(|store| self.store(machine, store, group));
+    }
+
+    /// Computes the values that are `wanted` of those that vary along a row.
+    fn body(&mut self, machine: &mut M, group: Group, fast: bool, wanted: impl Fn(Value) -> bool) {
         let schedule = self.schedule;
-        self.pairs.clear();
+        self.loaded.clear();
+        self.collected.clear();
         let mut rare = Vec::new();
-        for &v in if fast { &schedule.fast } else { &schedule.full } {
+        let order = if fast { &schedule.fast } else { &schedule.full };
+        for v in order.iter().copied().filter(|&v| wanted(v)) {
             self.compute(machine, v, group, fast);
             if let (Inst::Rare(mask, ..), width) = schedule.leaf.insts[v.index()]
                 && fast
@@ -194,6 +211,6 @@ impl<'a, M: Machine> Vectorizer<'a, M> {
 
 /// A register's bytes, with these lanes repeated until it is full.
 pub(crate) fn constant_bytes<const N: usize>(width: Width, lanes: &[u64]) -> [u8; N] {
-    let size = width.bits() as usize / 8;
+    let size = width.bytes();
     std::array::from_fn(|i| lanes[i / size % lanes.len()].to_le_bytes()[i % size])
 }

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 use stridefuse_lanes::order::FOLD_BYTES;
-use stridefuse_lanes::{Inst, Leaf, Value, Width};
+use stridefuse_lanes::{Class, Fold, Inst, Leaf, Value, Width};
 
 use super::Capabilities;
 
@@ -14,13 +14,17 @@ pub(crate) enum Coverage {
     Masked,
     /// One element is in every lane.
     Element,
+    /// Each "vector" is a whole strip.
+    Strips,
 }
 
 /// One pass through the body.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Step {
-    /// The elements in a vector: one register of 32-bit lanes, or two of 64-bit lanes.
+    /// The elements in a vector: one register of the narrowest lanes, or two of 64-bit lanes.
     pub lanes: usize,
+    /// The bytes that it uses of each register.
+    pub bytes: usize,
     pub vectors: usize,
     pub coverage: Coverage,
     /// Whether it skips the costly side of each `Rare`, and exits if a lane needs that.
@@ -30,14 +34,9 @@ pub(crate) struct Step {
 }
 
 impl Step {
-    /// The elements that it covers when it is [`Coverage::Whole`].
+    /// The iterations of the row that it covers when no lane is masked.
     pub fn elements(self) -> usize {
-        self.lanes * self.vectors
-    }
-
-    /// The bytes that it uses of each register.
-    pub fn bytes(self) -> usize {
-        4 * self.lanes
+        if self.coverage == Coverage::Strips { self.vectors } else { self.lanes * self.vectors }
     }
 }
 
@@ -47,6 +46,8 @@ pub(crate) enum Tail {
     Masked,
     Overlapping,
     Elements,
+    /// A row of strips has nothing left.
+    None,
 }
 
 /// A leaf, and the decisions about it that every back end shares.
@@ -58,6 +59,7 @@ pub(crate) struct Schedule<'a> {
     /// Whether the widest step has a twin whose stores bypass the cache.
     pub streams: bool,
     pub invariant: Vec<bool>,
+    pub strip_invariant: Vec<bool>,
     /// The invariants to compute before each row. Constants are not among them.
     pub per_row: Vec<Value>,
     /// The other values, without those that only the costly side of a `Rare` needs.
@@ -68,30 +70,53 @@ pub(crate) struct Schedule<'a> {
     pub has_rare: bool,
     /// The vectors in the widest step.
     unroll: usize,
-    /// The lanes in a step of a single vector.
-    single_lanes: usize,
+    /// The bytes in a step of a single vector.
+    single_bytes: usize,
     /// How many of those vectors advance together, an instruction at a time.
     pub interleave: usize,
-    /// The registers that hold a fold's accumulators.
+    /// The registers that hold the accumulators of all folds.
     pub accumulators: usize,
     /// The registers that the hottest loop leaves for constants and invariants.
     pub spare_registers: usize,
 }
 
+/// A step has at most about this many instructions, unless one vector needs more.
+const MAX_UNROLLED_INSTRUCTIONS: usize = 640;
+
 /// How many vectors to interleave, given the instructions in the body, the registers that one
 /// vector needs at its peak, and the registers there are. A few spills cost less than idle units.
 fn choose_interleave(instructions: usize, pressure: usize, registers: usize) -> usize {
-    const MAX_UNROLLED_INSTRUCTIONS: usize = 640;
     let fits = |copies: &usize| {
         copies * instructions <= MAX_UNROLLED_INSTRUCTIONS && copies * pressure <= 2 * registers
     };
     [4, 2].into_iter().find(fits).unwrap_or(1)
 }
 
+/// The bytes of the widest step and of a single vector, and how a row ends.
+fn choose_widths(leaf: &Leaf, machine: Capabilities, invariant: &[bool]) -> (usize, usize, Tail) {
+    if let Some(length) = leaf.strip {
+        let bytes = machine.bytes.min(1 << (length * leaf.narrowest.bytes()).ilog2());
+        return (bytes, bytes, Tail::None);
+    }
+    let scatters = transfers(leaf).any(|(access, offset)| {
+        leaf.accesses[access].class.stride().is_none()
+            || offset.is_some_and(|v| !invariant[v.index()])
+    });
+    if machine.masks && !scatters {
+        return (machine.bytes, machine.bytes, Tail::Masked);
+    }
+    // No mask holds back an access that goes lane by lane. Half the width leaves it fewer elements
+    // to end on. A fold has one width throughout, which its accumulators fix.
+    let single = machine.bytes / if machine.masks { 2 } else { 1 };
+    match (leaf.folds.is_empty(), leaf.idempotent) {
+        (true, true) => (machine.bytes, single, Tail::Overlapping),
+        (true, false) => (machine.bytes, single, Tail::Elements),
+        (false, _) => (single, single, Tail::Elements),
+    }
+}
+
 impl<'a> Schedule<'a> {
     pub fn new(leaf: &'a Leaf, machine: Capabilities) -> Self {
-        /// A fold's loop is unrolled over all accumulators, so that none has to move, up to this.
-        const MAX_FOLD_INSTRUCTIONS: usize = 100;
         /// For the temporaries within one instruction's expansion.
         const SCRATCH_REGISTERS: usize = 2;
 
@@ -104,63 +129,93 @@ impl<'a> Schedule<'a> {
             .filter(|v| !matches!(leaf.insts[v.index()].0, Inst::Const(_)))
             .collect();
         let has_rare = fast.iter().any(|v| matches!(leaf.insts[v.index()].0, Inst::Rare(..)));
-
-        // No mask holds back an access that goes lane by lane. Half the width leaves it fewer
-        // elements to end on. A fold has one width throughout, which its accumulators fix.
-        let scatters = transfers(leaf).any(|(access, offset)| {
-            leaf.accesses[access].class.stride().is_none()
-                || offset.is_some_and(|v| !invariant[v.index()])
-        });
-        let single_bytes = machine.bytes / if machine.masks && scatters { 2 } else { 1 };
-        let bytes = if leaf.fold.is_some() { single_bytes } else { machine.bytes };
-        let tail = if machine.masks && !scatters {
-            Tail::Masked
-        } else if leaf.idempotent && leaf.fold.is_none() {
-            Tail::Overlapping
-        } else {
-            Tail::Elements
-        };
-
-        let accumulators = leaf.fold.map_or(0, |_| FOLD_BYTES / bytes);
-        let available = machine.registers - accumulators;
+        let (bytes, single_bytes, tail) = choose_widths(leaf, machine, &invariant);
         let pressure = pressure(leaf, &invariant, &fast);
-        let mut interleave = choose_interleave(fast.len(), pressure, available);
-        let mut unroll = interleave;
-        if let Some(fold) = leaf.fold {
-            let vectors = accumulators / registers_per_vector(leaf.insts[fold.value.index()].1);
-            interleave = interleave.min(vectors);
-            // A side exit must come before every update, so it allows one group only.
-            let covers_all = !has_rare && fast.len() <= MAX_FOLD_INSTRUCTIONS;
-            unroll = if covers_all { vectors } else { interleave };
-        }
-        let spare_registers = available.saturating_sub(interleave * pressure + SCRATCH_REGISTERS);
-        Self {
+        let mut schedule = Self {
             leaf,
             bytes,
             tail,
-            streams: machine.streams && leaf.streams && unroll > 1,
+            streams: false,
             invariant,
+            strip_invariant: leaf.strip_invariants(),
             per_row,
             fast,
             full,
             has_rare,
-            unroll,
-            single_lanes: single_bytes / 4,
-            interleave,
-            accumulators,
-            spare_registers,
-        }
+            unroll: 1,
+            single_bytes,
+            interleave: 1,
+            accumulators: 0,
+            spare_registers: 0,
+        };
+        schedule.accumulators = schedule.row_folds().len() * schedule.accumulators_each();
+        let available = machine.registers.saturating_sub(schedule.accumulators);
+        let interleave = choose_interleave(schedule.fast.len(), pressure, available);
+        (schedule.interleave, schedule.unroll) = match leaf.strip {
+            Some(length) => schedule.unroll_strips(length, interleave),
+            None => schedule.unroll_vectors(interleave),
+        };
+        schedule.streams = machine.streams && leaf.streams && schedule.unroll > 1;
+        let busy = schedule.interleave * pressure + SCRATCH_REGISTERS;
+        Self { spare_registers: available.saturating_sub(busy), ..schedule }
+    }
+
+    /// The vectors that advance together, and those in the widest step.
+    fn unroll_vectors(&self, interleave: usize) -> (usize, usize) {
+        /// A fold's loop is unrolled over all accumulators, so that none has to move, up to this.
+        const MAX_FOLD_INSTRUCTIONS: usize = 100;
+        let narrowest = self.leaf.folds.iter().map(|fold| self.leaf.width_of(fold.access)).min();
+        let Some(width) = narrowest else { return (interleave, interleave) };
+        let round = self.accumulators_each() / registers_per_vector(width);
+        // A side exit must come before every update, so it allows one group only.
+        let is_short = !self.has_rare && self.fast.len() <= MAX_FOLD_INSTRUCTIONS;
+        (interleave, if is_short { round.max(interleave) } else { interleave })
+    }
+
+    /// The vectors of a strip that advance together, and the strips in the widest step.
+    fn unroll_strips(&self, length: usize, interleave: usize) -> (usize, usize) {
+        let (leaf, vectors) = (self.leaf, length.div_ceil(self.single_step().lanes));
+        // An update in place loads the whole strip first, as its last vector may overlap.
+        let interleave = if leaf.idempotent { interleave.min(vectors) } else { vectors };
+        let counts = leaf.insts.iter().any(|(inst, _)| matches!(inst, Inst::Address(_)));
+        let shares_a_tree = |strips: &usize| {
+            let fills = |fold: &Fold| {
+                let access = leaf.accesses[fold.access];
+                access.class == Class::Unit
+                    && (16..=self.bytes).contains(&(strips * access.element.size()))
+            };
+            leaf.folds.iter().all(fills)
+                && strips * vectors * self.fast.len() <= MAX_UNROLLED_INSTRUCTIONS
+        };
+        let may_unroll = !leaf.folds.is_empty() && !self.has_rare && !counts;
+        (interleave, [8, 4, 2].into_iter().find(shares_a_tree).filter(|_| may_unroll).unwrap_or(1))
+    }
+
+    /// The folds whose accumulators last from one step to the next.
+    pub fn row_folds(&self) -> &'a [Fold] {
+        if self.leaf.strip.is_some() { &[] } else { &self.leaf.folds }
+    }
+
+    /// The registers that hold one fold's accumulators.
+    pub fn accumulators_each(&self) -> usize {
+        FOLD_BYTES / self.bytes
     }
 
     /// The step of the hottest loop.
     pub fn widest_step(&self) -> Step {
-        Step { lanes: self.bytes / 4, vectors: self.unroll, ..self.single_step() }
+        Step { vectors: self.unroll, ..self.step_of(self.bytes) }
     }
 
     /// The step that takes over when too little is left for the widest. It may be the same.
     pub fn single_step(&self) -> Step {
-        let lanes = self.single_lanes;
-        Step { lanes, vectors: 1, coverage: Coverage::Whole, fast: true, streams: false }
+        self.step_of(self.single_bytes)
+    }
+
+    /// One vector, or one strip, in registers of this many `bytes`.
+    pub fn step_of(&self, bytes: usize) -> Step {
+        let lanes = bytes / self.leaf.narrowest.bytes();
+        let coverage = if self.leaf.strip.is_some() { Coverage::Strips } else { Coverage::Whole };
+        Step { lanes, bytes, vectors: 1, coverage, fast: true, streams: false }
     }
 
     /// The bytes from one element of an access to the next, if its class fixes that.
@@ -185,7 +240,7 @@ impl<'a> Schedule<'a> {
 }
 
 pub(crate) fn registers_per_vector(width: Width) -> usize {
-    width.bits() as usize / 32
+    width.bytes().div_ceil(4)
 }
 
 /// What an instruction reads in the fast or the full variant.
@@ -209,10 +264,10 @@ pub(super) fn transfers(leaf: &Leaf) -> impl Iterator<Item = (usize, Option<Valu
     loads.chain(leaf.stores.iter().map(|store| (store.access, store.offset)))
 }
 
-/// What the stores and the fold read.
+/// What the stores and the folds read.
 pub(super) fn results(leaf: &Leaf) -> impl Iterator<Item = Value> {
-    let stored = leaf.stores.iter().flat_map(|s| [Some(s.value), s.second, s.offset]).flatten();
-    stored.chain(leaf.fold.map(|fold| fold.value))
+    let stored = leaf.stores.iter().flat_map(|store| store.parts.iter().chain(&store.offset));
+    stored.copied().chain(leaf.folds.iter().map(|fold| fold.value))
 }
 
 fn live(leaf: &Leaf, fast: bool) -> Vec<bool> {

@@ -1,18 +1,21 @@
 //! Turns addresses into memory operands, with `rax` and `rdx` as scratch.
 
-use iced_x86::Code::{Imul_r64_rm64_imm32, Lea_r64_m};
-use iced_x86::Register::{RAX, RDX};
+use iced_x86::Code::{Imul_r64_rm64_imm32, Lea_r64_m, Mov_r64_rm64, Movsxd_r64_rm32};
+use iced_x86::Register::{self, RAX, RDX};
+use stridefuse_lanes::Width;
 
 use super::frame::Frame;
 use super::ops::Vreg;
 use super::program::{Arg, Mem, Program};
-use crate::vectorize::Address;
+use crate::vectorize::{Address, Lane};
 
 /// What the scratch registers hold, so that neighbouring addresses share the work.
 #[derive(Default)]
 pub(super) struct Scratch {
     /// The address in `rax`, without its constant bytes.
     rax: Option<Address<Vreg>>,
+    /// The offset that `rax` holds instead.
+    index: Option<Lane<Vreg>>,
     /// The access whose stride is in `rdx`.
     rdx: Option<usize>,
 }
@@ -28,9 +31,20 @@ impl Scratch {
     ) -> Mem {
         let pointer = frame.pointers[at.access];
         let stride = frame.step(at.access, 0);
-        let plain = at.strides == 0 && offset.is_none();
-        if let (Arg::Reg(pointer), true) = (pointer, plain) {
-            return Mem::at(pointer, at.bytes);
+        let load_offset = |to: Register, out: &mut Program| {
+            let Some((lane, place)) = at.offset.zip(offset) else { return };
+            let code = if lane.width == Width::W32 { Movsxd_r64_rm32 } else { Mov_r64_rm64 };
+            out.push(code, &[Arg::Reg(to), Arg::Mem(place)]);
+        };
+        if let (Arg::Reg(base), 0) = (pointer, at.strides) {
+            if offset.is_none() {
+                return Mem::at(base, at.bytes);
+            }
+            if self.index != at.offset {
+                load_offset(RAX, out);
+                (self.rax, self.index) = (None, at.offset);
+            }
+            return Mem { index: RAX, ..Mem::at(base, at.bytes) };
         }
 
         let held = self.rax.filter(|held| (held.access, held.offset) == (at.access, at.offset));
@@ -50,25 +64,19 @@ impl Scratch {
             return indexed(1, at.bytes);
         }
 
-        // An offset that is read straight from another access may itself be addressed by `rax`.
-        let offset = offset.map(|place| {
-            if place.base != RAX {
-                return Arg::Mem(place);
-            }
-            out.copy(Arg::Reg(RDX), Arg::Mem(place));
-            self.rdx = None;
-            Arg::Reg(RDX)
-        });
+        // The offset comes first, as it may itself be addressed by `rax`.
+        load_offset(RDX, out);
         if at.strides == 0 {
             out.copy(Arg::Reg(RAX), pointer);
         } else {
             out.push(Imul_r64_rm64_imm32, &[Arg::Reg(RAX), stride, Arg::Long(at.strides as i32)]);
             out.add_word(Arg::Reg(RAX), pointer);
         }
-        if let Some(offset) = offset {
-            out.add_word(Arg::Reg(RAX), offset);
+        if offset.is_some() {
+            out.add_word(Arg::Reg(RAX), Arg::Reg(RDX));
+            self.rdx = None;
         }
-        self.rax = Some(at);
+        (self.rax, self.index) = (Some(at), None);
         Mem::at(RAX, at.bytes)
     }
 }

@@ -135,7 +135,7 @@ impl<'a> Allocator<'a> {
             match operand {
                 Field::Tied(_, value, _) | Field::Reg(value, _) => _ = self.load(value),
                 Field::Merging(mask) | Field::Zeroing(mask) => _ = self.load(mask),
-                Field::Memory(Address { offset: Some((value, _)), .. }) => self.give_home(value),
+                Field::Memory(Address { offset: Some(lane), .. }) => self.give_home(lane.register),
                 _ => {}
             }
         }
@@ -343,9 +343,9 @@ impl<'a> Allocator<'a> {
     }
 
     fn resolve(&mut self, address: Address<Vreg>) -> Mem {
-        let offset = address.offset.map(|(value, lane)| {
-            let home = self.home(value);
-            Mem { displacement: home.displacement + 8 * lane as i32, ..home }
+        let offset = address.offset.map(|lane| {
+            let (home, bytes) = (self.home(lane.register), lane.number * lane.width.bytes());
+            Mem { displacement: home.displacement + bytes as i32, ..home }
         });
         self.scratch.resolve(address, offset, self.frame, &mut self.out)
     }

@@ -7,7 +7,7 @@ use super::opcodes::*;
 use super::ops::Field::{Any, Def, Imm, Merging, Reg};
 use super::ops::{Facts, Vreg};
 use super::recorder::{Origin, Recorder, pick};
-use crate::vectorize::Arithmetic;
+use crate::vectorize::{Arithmetic, Pick};
 
 /// The immediate of `vcvtps2ph` for rounding to nearest, ties to even.
 pub(super) const TO_NEAREST: u8 = 0;
@@ -17,7 +17,7 @@ impl Recorder {
         self.op(opcode, self.size, &[Reg(a, self.size), Any(b, self.size)])
     }
 
-    fn commutative(&mut self, opcode: Opcode, a: Vreg, b: Vreg) -> Vreg {
+    pub(super) fn commutative(&mut self, opcode: Opcode, a: Vreg, b: Vreg) -> Vreg {
         let (result, size) = (self.fresh(Facts::default()), self.size);
         self.push(opcode, Def(result, size), &[Reg(a, size), Any(b, size)], true);
         result
@@ -27,9 +27,41 @@ impl Recorder {
         self.op(opcode, self.size, &[Reg(a, self.size), Any(b, self.size), Imm(number)])
     }
 
+    /// The upper 32 bits of each 64, moved down.
+    fn upper_halves(&mut self, a: Vreg) -> Vreg {
+        match self.repeated_bits(a) {
+            Some(bits) => self.constant(Width::W64, &[bits >> 32]),
+            None => self.shift(Shift::Right, Width::W64, a, 32),
+        }
+    }
+
+    /// Only the even 32-bit lanes can be multiplied into 64 bits, so this is done from such products.
+    fn multiply_high(&mut self, width: Width, a: Vreg, b: Vreg) -> Vreg {
+        let [a_high, b_high] = [a, b].map(|v| self.upper_halves(v));
+        let [low, high] =
+            [(a, b), (a_high, b_high)].map(|(x, y)| self.commutative(MUL_HALVES, x, y));
+        if width == Width::W32 {
+            let lanes = self.lanes(width) as u8;
+            let picks = (0..lanes).map(|lane| Some(lane % 2 * lanes + (lane | 1)));
+            return self.shuffle(width, [low, high], &picks.collect::<Vec<_>>());
+        }
+        let add = |this: &mut Self, x, y| this.binary(Binary::Add, width, x, y);
+        let [left, right] =
+            [(a_high, b), (a, b_high)].map(|(x, y)| self.commutative(MUL_HALVES, x, y));
+        let carry = self.upper_halves(low);
+        let left = add(self, left, carry);
+        let low_bits = self.constant(width, &[u32::MAX.into()]);
+        let carry = self.binary(Binary::And, width, left, low_bits);
+        let right = add(self, right, carry);
+        [left, right].into_iter().fold(high, |sum, cross| {
+            let upper = self.upper_halves(cross);
+            add(self, sum, upper)
+        })
+    }
+
     /// From three products of 32-bit halves.
     fn multiply_64(&mut self, a: Vreg, b: Vreg) -> Vreg {
-        let [a_high, b_high] = [a, b].map(|v| self.shift(Shift::Right, Width::W64, v, 32));
+        let [a_high, b_high] = [a, b].map(|v| self.upper_halves(v));
         let [low, left, right] =
             [(a, b), (a_high, b), (a, b_high)].map(|(x, y)| self.commutative(MUL_HALVES, x, y));
         let cross = self.binary(Binary::Add, Width::W64, left, right);
@@ -160,7 +192,8 @@ impl Arithmetic for Recorder {
     fn narrow(&mut self, op: Unary, halves: [Vreg; 2]) -> Vreg {
         if op == Unary::Narrow {
             let mask = self.narrow_masks(halves);
-            return mask.unwrap_or_else(|| self.alternate(Width::W32, halves, [0, 0]));
+            let evens: Vec<Pick> = (0..self.lanes(Width::W32) as u8).map(|k| Some(2 * k)).collect();
+            return mask.unwrap_or_else(|| self.shuffle(Width::W32, halves, &evens));
         }
         let halves = halves.map(|v| self.op(DEMOTE, self.size.half(), &[Any(v, self.size)]));
         self.join(self.size, halves)
@@ -173,8 +206,10 @@ impl Arithmetic for Recorder {
         }
         let is_missing = width == Width::W64 && !self.isa.is_evex();
         let opcodes = match op {
-            FEq | FNe | FLt | FLe | Eq | SGt => return self.compare(op, width, a, b),
             And | AndNot | Or | Xor => return self.bitwise(op, width, a, b),
+            _ if width < Width::W32 => return self.narrow_binary(op, width, a, b),
+            FEq | FNe | FLt | FLe | Eq | SGt => return self.compare(op, width, a, b),
+            MulHigh => return self.multiply_high(width, a, b),
             Mul if is_missing => return self.multiply_64(a, b),
             SMin | SMax if is_missing => {
                 let greater = self.binary(SGt, width, a, b);
@@ -205,15 +240,18 @@ impl Arithmetic for Recorder {
 
     fn shift(&mut self, op: Shift, width: Width, a: Vreg, bits: u8) -> Vreg {
         let opcodes = match op {
-            Shift::Left => LEFT,
-            Shift::Right => RIGHT,
-            // AVX2 has no such instruction. Flipping the moved sign and subtracting it spreads it.
-            Shift::RightSigned if width == Width::W64 && !self.isa.is_evex() => {
+            // There is no such instruction. Flipping the moved sign and subtracting it spreads it.
+            Shift::RightSigned
+                if matches!(width, Width::W8 | Width::W64) && !self.isa.is_evex() =>
+            {
                 let shifted = self.shift(Shift::Right, width, a, bits);
-                let sign = self.constant(width, &[1 << (63 - bits)]);
+                let sign = self.constant(width, &[1 << (width.bits() - 1) >> bits]);
                 let flipped = self.binary(Binary::Xor, width, shifted, sign);
                 return self.binary(Binary::Sub, width, flipped, sign);
             }
+            _ if width < Width::W32 => return self.narrow_shift(op, width, a, bits),
+            Shift::Left => LEFT,
+            Shift::Right => RIGHT,
             Shift::RightSigned => RIGHT_SIGNED,
         };
         let source = if self.isa.is_evex() { Any(a, self.size) } else { Reg(a, self.size) };
@@ -239,20 +277,17 @@ impl Arithmetic for Recorder {
             let mask = self.in_mask(width, mask);
             self.op(pick(BLEND, width), size, &[Reg(b, size), Any(a, size), Merging(mask)])
         } else {
-            self.op(BLEND_BY_SIGN, size, &[Reg(b, size), Any(a, size), Reg(mask, size)])
+            let opcode = if width < Width::W32 { BLEND_BYTES } else { BLEND_BY_SIGN };
+            self.op(opcode, size, &[Reg(b, size), Any(a, size), Reg(mask, size)])
         }
     }
 
-    fn reverse(&mut self, width: Width, a: Vreg) -> Vreg {
-        self.reversed(width, a)
-    }
-
-    fn alternate(&mut self, width: Width, from: [Vreg; 2], starts: [u8; 2]) -> Vreg {
-        self.alternated(width, from, starts)
-    }
-
-    fn interleave(&mut self, width: Width, a: Vreg, b: Vreg) -> [Vreg; 2] {
-        self.interleaved(width, a, b)
+    fn shuffle(&mut self, width: Width, from: [Vreg; 2], picks: &[Pick]) -> Vreg {
+        if self.isa.is_evex() {
+            self.permute(width, from, picks)
+        } else {
+            self.shuffle_by_halves(width, from, picks)
+        }
     }
 
     fn move_down(&mut self, a: Vreg, bytes: usize) -> Vreg {

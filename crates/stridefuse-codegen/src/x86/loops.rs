@@ -2,7 +2,7 @@
 
 use iced_x86::Code::*;
 use iced_x86::Register::RAX;
-use stridefuse_lanes::Leaf;
+use stridefuse_lanes::{Leaf, Width};
 
 use super::allocate::Allocator;
 use super::frame::{Convention, Counter, Frame, REMAINING};
@@ -18,11 +18,12 @@ use crate::vectorize::{
 const LEFT: Arg = Arg::Reg(REMAINING);
 
 pub(crate) fn emit(leaf: &Leaf, isa: Isa, convention: Convention) -> Program {
+    let isa = if leaf.narrowest < Width::W32 { Isa::Avx2 } else { isa };
     let schedule = Schedule::new(leaf, isa.capabilities());
     let flow = control_flow(&schedule);
 
     // All blocks are recorded first, as the hottest decides which values keep a register.
-    let mut recorder = Recorder::new(isa, schedule.accumulators);
+    let mut recorder = Recorder::new(isa, leaf.narrowest, schedule.accumulators);
     let mut vectorizer = Vectorizer::new(&schedule);
     let record = |&control: &Control| {
         let mut bytes = schedule.bytes;
@@ -30,7 +31,7 @@ pub(crate) fn emit(leaf: &Leaf, isa: Isa, convention: Convention) -> Program {
             Control::StartRow => vectorizer.start_row(&mut recorder),
             Control::FinishRow => vectorizer.finish_row(&mut recorder),
             Control::Step(step) => {
-                (recorder.streams, bytes) = (step.streams, step.bytes());
+                (recorder.streams, bytes) = (step.streams, step.bytes);
                 vectorizer.step(&mut recorder, step);
             }
             _ => return None,
@@ -123,6 +124,7 @@ impl Loops<'_> {
             match self.schedule.stride(access) {
                 Some(0) => {}
                 Some(stride) => self.out.add(pointer, elements * stride),
+                None if elements == 1 => self.out.add_word(pointer, self.frame.step(access, 0)),
                 None => {
                     let args = [Arg::Reg(RAX), self.frame.step(access, 0), Arg::Long(elements)];
                     self.out.push(Imul_r64_rm64_imm32, &args);
@@ -175,7 +177,9 @@ impl Loops<'_> {
                     RAX
                 }
             };
-            let bytes = elements * self.schedule.stride(hint.access).map_or(0, i32::abs);
+            let leaf = self.schedule.leaf;
+            let strip = leaf.strip.unwrap_or(0) * leaf.accesses[hint.access].element.size();
+            let bytes = elements * self.schedule.stride(hint.access).map_or(strip as i32, i32::abs);
             for line in (0..bytes).step_by(LINE) {
                 self.out.push(Prefetcht0_m8, &[Arg::Mem(Mem::at(base, hint.ahead + line))]);
             }

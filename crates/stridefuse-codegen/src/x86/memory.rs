@@ -11,15 +11,17 @@ use super::ops::{Fields, Vreg};
 use super::recorder::{Origin, Recorder, pick};
 use crate::vectorize::{Address, Memory, STREAM_ALIGNMENT};
 
-/// What turns narrow elements into 32-bit lanes.
-fn extension(element: Element) -> Option<Opcode> {
+/// What turns narrow elements into lanes of this `width`.
+fn extension(element: Element, width: Width) -> Option<Opcode> {
     match element {
+        _ if element.size() == width.bytes() => None,
+        Element::U8 if width == Width::W16 => Some(WORD_FROM_U8),
+        Element::I8 if width == Width::W16 => Some(WORD_FROM_I8),
         Element::U8 => Some(FROM_U8),
         Element::I8 => Some(FROM_I8),
         Element::U16 => Some(FROM_U16),
         Element::I16 => Some(FROM_I16),
-        Element::F16 => Some(FROM_F16),
-        Element::B32 | Element::B64 => None,
+        _ => Some(FROM_F16),
     }
 }
 
@@ -30,7 +32,7 @@ fn by_size(opcodes: [Opcode; 4], element: Element) -> Opcode {
 impl Recorder {
     /// The register that holds a vector of these elements as they are in memory.
     fn raw_size(&self, element: Element) -> Size {
-        Size::holding(self.lanes(element.width()) * element.size())
+        Size::holding(self.lanes(element.width(self.narrowest)) * element.size())
     }
 
     /// Repeats an element without extending it.
@@ -40,7 +42,8 @@ impl Recorder {
 
     fn extend(&mut self, element: Element, raw: Vreg) -> Vreg {
         let source = Any(raw, self.raw_size(element));
-        extension(element).map_or(raw, |opcode| self.op(opcode, self.size, &[source]))
+        extension(element, element.width(self.narrowest))
+            .map_or(raw, |opcode| self.op(opcode, self.size, &[source]))
     }
 
     /// The elements at these addresses, side by side.
@@ -85,6 +88,11 @@ impl Recorder {
             this.op(opcode, Xmm, &[Reg(a, Xmm), Any(upper, Xmm)])
         };
         let to_words = if element == Element::U16 { PACK_U16 } else { PACK_I16 };
+        let to_bytes = if element == Element::U8 { PACK_U8 } else { PACK_I8 };
+        if self.narrowest == Width::W16 {
+            let bytes = pack_halves(self, to_bytes, from[0]);
+            return self.write(STORE_WORDS, at, &[Reg(bytes, Xmm)]);
+        }
         let mut packed = if let &[a, b] = from {
             let within_halves = self.ordered(to_words, a, b);
             self.swap_middle_quarters(within_halves)
@@ -92,7 +100,6 @@ impl Recorder {
             pack_halves(self, to_words, from[0])
         };
         if element.size() == 1 {
-            let to_bytes = if element == Element::U8 { PACK_U8 } else { PACK_I8 };
             packed = match from {
                 [_] => self.op(to_bytes, Xmm, &[Reg(packed, Xmm); 2]),
                 _ => pack_halves(self, to_bytes, packed),
@@ -151,10 +158,12 @@ impl Recorder {
 
 impl Memory for Recorder {
     fn load(&mut self, element: Element, at: Address<Vreg>, mask: Option<Vreg>) -> Vreg {
-        match (extension(element), mask) {
-            (None, None) => self.attach(at),
+        // A load can be put off only if its offset will still be there.
+        let can_wait = at.offset.is_none_or(|lane| self.facts[lane.register.index()].lasting);
+        match (extension(element, element.width(self.narrowest)), mask) {
+            (None, None) if can_wait => self.attach(at),
             (opcode, _) => {
-                let opcode = opcode.unwrap_or(pick(LOAD, element.width()));
+                let opcode = opcode.unwrap_or(pick(LOAD, element.width(self.narrowest)));
                 let sources = [Field::Memory(at)].into_iter().chain(mask.map(Zeroing));
                 self.op(opcode, self.size, &sources.collect::<Fields>())
             }
@@ -182,8 +191,8 @@ impl Memory for Recorder {
                     self.write(STREAM, Address { bytes, ..at }, &[Reg(piece, Xmm)]);
                 }
             }
-            Element::B32 | Element::B64 => {
-                self.write_masked(pick(STORE, element.width()), at, &[whole], mask)
+            _ if element.size() == element.width(self.narrowest).bytes() => {
+                self.write_masked(pick(STORE, element.width(self.narrowest)), at, &[whole], mask)
             }
             Element::F16 => self.write_masked(TO_F16, at, &[whole, Imm(TO_NEAREST)], mask),
             _ if self.isa.is_evex() => self.store_truncated(element, at, from, mask),
@@ -192,7 +201,7 @@ impl Memory for Recorder {
     }
 
     fn store_lanes(&mut self, element: Element, at: &[Address<Vreg>], mut from: Vreg) {
-        let mut lane_bytes = element.width().bits() as usize / 8;
+        let mut lane_bytes = element.width(self.narrowest).bytes();
         if element == Element::F16 {
             from = self.op(TO_F16, self.size.half(), &[Reg(from, self.size), Imm(TO_NEAREST)]);
             lane_bytes = 2;
@@ -201,7 +210,7 @@ impl Memory for Recorder {
             let piece = Reg(self.piece(from, number), Xmm);
             for (lane, &at) in addresses.iter().enumerate() {
                 if lane == 0 && element.size() >= 4 {
-                    self.write(pick(STORE_FIRST, element.width()), at, &[piece]);
+                    self.write(pick(STORE_FIRST, element.width(self.narrowest)), at, &[piece]);
                 } else {
                     let index = Imm((lane * lane_bytes / element.size()) as u8);
                     self.write(by_size(EXTRACT, element), at, &[piece, index]);

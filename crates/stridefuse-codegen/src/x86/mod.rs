@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `isa`, `opcodes` | What the two instruction sets have, and each instruction in both encodings |
 //! | `ops`, `recorder` | Instructions on virtual registers, in straight-line blocks |
-//! | `arithmetic`, `masks`, `shuffles`, `memory` | Choose those instructions |
+//! | `arithmetic`, `narrow`, `masks`, `shuffles`, `halves`, `memory` | Choose those instructions |
 //! | `pin`, `allocate` | Give them real registers |
 //! | `addressing` | Gives them memory operands |
 //! | `frame` | The general registers, the stack and the calling conventions |
@@ -15,10 +15,12 @@ mod addressing;
 mod allocate;
 mod arithmetic;
 mod frame;
+mod halves;
 mod isa;
 mod loops;
 mod masks;
 mod memory;
+mod narrow;
 mod opcodes;
 mod ops;
 mod pin;

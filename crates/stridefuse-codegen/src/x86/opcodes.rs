@@ -1,6 +1,7 @@
 //! The vector instructions, each in its VEX and its EVEX encoding.
 //!
-//! A pair of opcodes is for 32-bit and for 64-bit lanes.
+//! A pair of opcodes is for 32-bit and for 64-bit lanes, or if its name says so for narrow ones, of
+//! 8 and of 16 bits.
 
 #![cfg_attr(rustfmt, rustfmt::skip)]
 
@@ -56,6 +57,21 @@ pub const MIN: Pair = [both(VEX_Vpminsd_ymm_ymm_ymmm256, EVEX_Vpminsd_zmm_k1z_zm
 pub const MAX: Pair = [both(VEX_Vpmaxsd_ymm_ymm_ymmm256, EVEX_Vpmaxsd_zmm_k1z_zmm_zmmm512b32), evex(EVEX_Vpmaxsq_zmm_k1z_zmm_zmmm512b64)];
 pub const EQUAL: Pair = [both(VEX_Vpcmpeqd_ymm_ymm_ymmm256, EVEX_Vpcmpeqd_kr_k1_zmm_zmmm512b32), both(VEX_Vpcmpeqq_ymm_ymm_ymmm256, EVEX_Vpcmpeqq_kr_k1_zmm_zmmm512b64)];
 pub const GREATER: Pair = [both(VEX_Vpcmpgtd_ymm_ymm_ymmm256, EVEX_Vpcmpgtd_kr_k1_zmm_zmmm512b32), both(VEX_Vpcmpgtq_ymm_ymm_ymmm256, EVEX_Vpcmpgtq_kr_k1_zmm_zmmm512b64)];
+
+// Narrow integers, which both widths do in the VEX encoding.
+pub const NARROW_ADD: Pair = [vex(VEX_Vpaddb_ymm_ymm_ymmm256), vex(VEX_Vpaddw_ymm_ymm_ymmm256)];
+pub const NARROW_SUB: Pair = [vex(VEX_Vpsubb_ymm_ymm_ymmm256), vex(VEX_Vpsubw_ymm_ymm_ymmm256)];
+pub const NARROW_MIN: Pair = [vex(VEX_Vpminsb_ymm_ymm_ymmm256), vex(VEX_Vpminsw_ymm_ymm_ymmm256)];
+pub const NARROW_MAX: Pair = [vex(VEX_Vpmaxsb_ymm_ymm_ymmm256), vex(VEX_Vpmaxsw_ymm_ymm_ymmm256)];
+pub const NARROW_EQUAL: Pair = [vex(VEX_Vpcmpeqb_ymm_ymm_ymmm256), vex(VEX_Vpcmpeqw_ymm_ymm_ymmm256)];
+pub const NARROW_GREATER: Pair = [vex(VEX_Vpcmpgtb_ymm_ymm_ymmm256), vex(VEX_Vpcmpgtw_ymm_ymm_ymmm256)];
+pub const WORD_MUL: Opcode = vex(VEX_Vpmullw_ymm_ymm_ymmm256);
+pub const WORD_LEFT: Opcode = vex(VEX_Vpsllw_ymm_ymm_imm8);
+pub const WORD_RIGHT: Opcode = vex(VEX_Vpsrlw_ymm_ymm_imm8);
+pub const WORD_RIGHT_SIGNED: Opcode = vex(VEX_Vpsraw_ymm_ymm_imm8);
+pub const WORD_FROM_U8: Opcode = vex(VEX_Vpmovzxbw_ymm_xmmm128);
+pub const WORD_FROM_I8: Opcode = vex(VEX_Vpmovsxbw_ymm_xmmm128);
+pub const BLEND_BYTES: Opcode = vex(VEX_Vpblendvb_ymm_ymm_ymmm256_ymm);
 
 // Bits.
 pub const AND: Pair = [both(VEX_Vpand_ymm_ymm_ymmm256, EVEX_Vpandd_zmm_k1z_zmm_zmmm512b32), both(VEX_Vpand_ymm_ymm_ymmm256, EVEX_Vpandq_zmm_k1z_zmm_zmmm512b64)];
@@ -122,9 +138,13 @@ pub const PERMUTE_TWO_WORDS: Opcode = evex(EVEX_Vpermt2w_zmm_k1z_zmm_zmmm512);
 pub const PERMUTE_QUARTERS: Opcode = vex(VEX_Vpermq_ymm_ymmm256_imm8);
 pub const PERMUTE_HALVES: Opcode = vex(VEX_Vperm2f128_ymm_ymm_ymmm256_imm8);
 pub const SHUFFLE_ONE: Opcode = both(VEX_Vpshufd_ymm_ymmm256_imm8, EVEX_Vpshufd_zmm_k1z_zmmm512b32_imm8);
-pub const SHUFFLE_TWO: Pair = [vex(VEX_Vshufps_ymm_ymm_ymmm256_imm8), vex(VEX_Vshufpd_ymm_ymm_ymmm256_imm8)];
-pub const UNPACK_LOW: Pair = [vex(VEX_Vunpcklps_ymm_ymm_ymmm256), vex(VEX_Vunpcklpd_ymm_ymm_ymmm256)];
-pub const UNPACK_HIGH: Pair = [vex(VEX_Vunpckhps_ymm_ymm_ymmm256), vex(VEX_Vunpckhpd_ymm_ymm_ymmm256)];
+pub const SHUFFLE_TWO: Opcode = vex(VEX_Vshufps_ymm_ymm_ymmm256_imm8);
+pub const SHUFFLE_BYTES: Opcode = vex(VEX_Vpshufb_ymm_ymm_ymmm256);
+/// For the lower and the upper half of each piece, in elements of 1, 2, 4 and 8 bytes.
+pub const UNPACK: [[Opcode; 4]; 2] = [
+    [vex(VEX_Vpunpcklbw_ymm_ymm_ymmm256), vex(VEX_Vpunpcklwd_ymm_ymm_ymmm256), vex(VEX_Vunpcklps_ymm_ymm_ymmm256), vex(VEX_Vunpcklpd_ymm_ymm_ymmm256)],
+    [vex(VEX_Vpunpckhbw_ymm_ymm_ymmm256), vex(VEX_Vpunpckhwd_ymm_ymm_ymmm256), vex(VEX_Vunpckhps_ymm_ymm_ymmm256), vex(VEX_Vunpckhpd_ymm_ymm_ymmm256)],
+];
 pub const BLEND_LANES: Opcode = vex(VEX_Vpblendd_ymm_ymm_ymmm256_imm8);
 pub const EXTRACT_XMM: Opcode = both(VEX_Vextracti128_xmmm128_ymm_imm8, EVEX_Vextracti32x4_xmmm128_k1z_zmm_imm8);
 pub const EXTRACT_YMM: Opcode = evex(EVEX_Vextracti64x4_ymmm256_k1z_zmm_imm8);

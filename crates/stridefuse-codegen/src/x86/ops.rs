@@ -51,7 +51,7 @@ impl Field {
         match *self {
             Self::Tied(_, v, _) | Self::Reg(v, _) | Self::Any(v, _) => Some(v),
             Self::Merging(v) | Self::Zeroing(v) => Some(v),
-            Self::Memory(address) => address.offset.map(|(v, _)| v),
+            Self::Memory(address) => address.offset.map(|lane| lane.register),
             Self::Def(..) | Self::Scalar(_) | Self::General(_) | Self::Imm(_) => None,
         }
     }

@@ -249,6 +249,7 @@ impl fmt::Display for Constant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let show = |&bits: &u64| {
             let (integer, float, text) = match self.width {
+                Width::W8 | Width::W16 => return bits.to_string(),
                 Width::W32 => {
                     let float = f32::from_bits(bits as u32);
                     (i64::from(bits as i32), f64::from(float), format!("{float:?}"))

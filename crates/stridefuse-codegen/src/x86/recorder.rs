@@ -3,6 +3,7 @@
 //! Instructions are chosen as they are asked for. Where one can stand for several, it looks back at
 //! the [`Origin`] of an operand, and what then goes unread is dropped at the end of the block.
 
+use iced_x86::Code;
 use iced_x86::Register::{ECX, RCX};
 use rustc_hash::FxHashMap;
 use stridefuse_lanes::{Binary, Width};
@@ -11,7 +12,7 @@ use super::isa::{Isa, Opcode, Size};
 use super::opcodes::{BROADCAST, BROADCAST_WORD, FROM_WORD, Pair};
 use super::ops::{Block, Facts, Field, Fields, Home, Op, Vreg};
 use super::program::Constant;
-use crate::vectorize::{Address, Machine, Scalar, constant_bytes};
+use crate::vectorize::{Address, Lane, Machine, Scalar, constant_bytes};
 
 /// How a value of the current block was made, where a later instruction can use that.
 #[derive(Clone, Copy)]
@@ -28,6 +29,7 @@ pub(super) struct Recorder {
     pub isa: Isa,
     /// The registers that a whole vector takes at present.
     pub size: Size,
+    pub narrowest: Width,
     pub facts: Vec<Facts>,
     pub pool: Vec<Constant>,
     /// Whether stores bypass the cache.
@@ -35,7 +37,10 @@ pub(super) struct Recorder {
     pub origins: FxHashMap<Vreg, Origin>,
     /// For a value in a mask register, the same in a vector register, if this block has that.
     pub twins: FxHashMap<Vreg, Vreg>,
+    /// The shuffles of the block, by instruction, operands and immediate.
+    pub shuffles: FxHashMap<(Code, Vreg, Vreg, Option<u8>), Vreg>,
     ops: Vec<Op>,
+    mask_constants: FxHashMap<(Width, u64), Vreg>,
     constants: FxHashMap<[u8; 64], Vreg>,
     accumulators: Vec<Vreg>,
     /// The values whose home is an access.
@@ -44,12 +49,12 @@ pub(super) struct Recorder {
 
 /// The opcode for lanes of this width.
 pub(super) fn pick(pair: Pair, width: Width) -> Opcode {
-    pair[usize::from(width == Width::W64)]
+    pair[width as usize % 2]
 }
 
 impl Recorder {
     /// The accumulators take the first registers.
-    pub fn new(isa: Isa, accumulators: usize) -> Self {
+    pub fn new(isa: Isa, narrowest: Width, accumulators: usize) -> Self {
         let pinned = |register| Facts { pinned: Some(register), ..Facts::default() };
         Self {
             isa,
@@ -59,7 +64,10 @@ impl Recorder {
             streams: false,
             origins: FxHashMap::default(),
             twins: FxHashMap::default(),
+            narrowest,
+            shuffles: FxHashMap::default(),
             ops: Vec::new(),
+            mask_constants: FxHashMap::default(),
             constants: FxHashMap::default(),
             accumulators: (0..accumulators as u32).map(Vreg).collect(),
             attached: Vec::new(),
@@ -71,6 +79,7 @@ impl Recorder {
         self.attached.clear();
         self.origins.clear();
         self.twins.clear();
+        self.shuffles.clear();
         let mut is_read = vec![false; self.facts.len()];
         let is_needed = |op: &Op| {
             let is_needed = op.result().is_none_or(|result| is_read[result.index()]);
@@ -102,6 +111,23 @@ impl Recorder {
         let value = self.fresh(Facts { home, lasting: true, ..Facts::default() });
         self.constants.insert(bytes, value);
         value
+    }
+
+    /// A constant for a mask register, with one of these `bits` for each lane.
+    pub fn pooled_mask(&mut self, width: Width, bits: u64) -> Vreg {
+        let word = self.pooled(Width::W32, &[bits]);
+        let facts = Facts { mask: Some(width), ..self.facts[word.index()] };
+        let mask =
+            self.mask_constants.get(&(width, bits)).copied().unwrap_or_else(|| self.fresh(facts));
+        self.mask_constants.insert((width, bits), mask);
+        mask
+    }
+
+    /// The first 64 bits of the value, if it is a constant that repeats them.
+    pub fn repeated_bits(&self, value: Vreg) -> Option<u64> {
+        let Some(Home::Pool(number)) = self.facts[value.index()].home else { return None };
+        let Constant { width, lanes } = &self.pool[number];
+        (lanes.len() == 1).then(|| u64::from_le_bytes(constant_bytes(*width, lanes)))
     }
 
     /// Whether the value is a constant that has this `byte` throughout.
@@ -161,7 +187,10 @@ impl Recorder {
     }
 
     fn with_plain_offset(&mut self, at: Address<Vreg>) -> Address<Vreg> {
-        Address { offset: at.offset.map(|(v, lane)| (self.in_vector(v), lane)), ..at }
+        Address {
+            offset: at.offset.map(|lane| Lane { register: self.in_vector(lane.register), ..lane }),
+            ..at
+        }
     }
 }
 
@@ -176,7 +205,7 @@ impl Machine for Recorder {
         self.op(broadcast, self.size, &[Field::Any(low, Size::Xmm)])
     }
 
-    fn keep(&mut self, value: Vreg, is_offset: bool) {
+    fn keep(&mut self, value: Vreg, _: Width, is_offset: bool) {
         self.facts[value.index()].lasting = true;
         self.ops.push(Op::Keep { value, is_offset });
     }

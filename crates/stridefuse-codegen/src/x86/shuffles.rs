@@ -1,7 +1,6 @@
 //! Chooses instructions that move lanes.
 //!
-//! AVX-512 picks any lanes from two registers in one instruction. Most shuffles of AVX2 stay within
-//! each 128-bit half, and take a second instruction to cross over.
+//! AVX-512 picks any lanes from two registers in one instruction. For AVX2, see [`super::halves`].
 
 use stridefuse_lanes::Width;
 
@@ -10,6 +9,7 @@ use super::opcodes::*;
 use super::ops::Field::{Any, Imm, Reg};
 use super::ops::Vreg;
 use super::recorder::{Recorder, pick};
+use crate::vectorize::{Arithmetic, Pick};
 
 impl Recorder {
     pub(super) fn upper_half(&mut self, a: Vreg) -> Vreg {
@@ -36,49 +36,20 @@ impl Recorder {
         self.op(PERMUTE_QUARTERS, Ymm, &[Any(a, Ymm), Imm(0b11_01_10_00)])
     }
 
-    /// Lane `k` of the result is lane `source(k)` of `a` followed by `b`.
-    fn permute_two(
-        &mut self,
-        width: Width,
-        [a, b]: [Vreg; 2],
-        source: impl Fn(usize) -> usize,
-    ) -> Vreg {
-        let order: Vec<u64> = (0..self.lanes(width)).map(|lane| source(lane) as u64).collect();
+    /// One instruction, whatever the picks. Only with AVX-512.
+    pub(super) fn permute(&mut self, width: Width, [a, b]: [Vreg; 2], picks: &[Pick]) -> Vreg {
+        let lanes = picks.len() as u64;
+        let order = (0..).zip(picks).map(|(lane, pick)| pick.map_or(lane, u64::from));
+        let order: Vec<u64> = order.collect();
+        if (0..).zip(&order).all(|(lane, source)| source % lanes == lane) {
+            let from_b = order.iter().rev().fold(0, |bits, source| bits << 1 | (source / lanes));
+            let mask = self.pooled_mask(width, from_b);
+            return self.select(width, mask, b, a);
+        }
         let order = self.pooled(width, &order);
+        if a == b {
+            return self.ordered(pick(PERMUTE, width), order, a);
+        }
         self.tied(pick(PERMUTE_TWO, width), a, &[Reg(order, self.size), Any(b, self.size)])
-    }
-
-    pub(super) fn reversed(&mut self, width: Width, a: Vreg) -> Vreg {
-        if width == Width::W64 && !self.isa.is_evex() {
-            return self.op(PERMUTE_QUARTERS, Ymm, &[Any(a, Ymm), Imm(0b00_01_10_11)]);
-        }
-        let order: Vec<u64> = (0..self.lanes(width) as u64).rev().collect();
-        let order = self.pooled(width, &order);
-        self.ordered(pick(PERMUTE, width), order, a)
-    }
-
-    pub(super) fn alternated(&mut self, width: Width, [a, b]: [Vreg; 2], [i, j]: [u8; 2]) -> Vreg {
-        if self.isa.is_evex() {
-            let half = self.lanes(width) / 2;
-            let source = |lane| 2 * lane + usize::from(if lane < half { i } else { j });
-            return self.permute_two(width, [a, b], source);
-        }
-        let lanes = match width {
-            Width::W32 => i | (i + 2) << 2 | j << 4 | (j + 2) << 6,
-            Width::W64 => i | j << 1 | i << 2 | j << 3,
-        };
-        let within_halves = self.with_immediate(pick(SHUFFLE_TWO, width), a, b, lanes);
-        self.swap_middle_quarters(within_halves)
-    }
-
-    pub(super) fn interleaved(&mut self, width: Width, a: Vreg, b: Vreg) -> [Vreg; 2] {
-        if self.isa.is_evex() {
-            let lanes = self.lanes(width);
-            return [0, lanes / 2]
-                .map(|first| self.permute_two(width, [a, b], |k| first + k / 2 + k % 2 * lanes));
-        }
-        let [low, high] =
-            [UNPACK_LOW, UNPACK_HIGH].map(|opcodes| self.ordered(pick(opcodes, width), a, b));
-        [self.join(Ymm, [low, high]), self.with_immediate(PERMUTE_HALVES, low, high, 0x31)]
     }
 }

@@ -27,6 +27,6 @@ pub use gaussian::{erf, gelu};
 pub use hyperbolic::{acosh, asinh, atanh, cosh, sinh, tanh};
 pub use inverse_trig::{acos, asin, atan, atan2};
 pub use logarithm::{log, log1p, log2};
-pub use power::pow;
+pub use power::{pow, small_power};
 pub use remainder::fmod;
 pub use trig::{cos, sin, tan};

@@ -47,3 +47,53 @@ pub fn pow<'b>(x: Float<'b>, y: Float<'b>) -> Float<'b> {
     let has_no_real_power = is_fractional(y) & x.lt(0.0) & x.gt(f64::NEG_INFINITY);
     magnitude.flipped(is_odd.keep(x.sign())).nan_where(has_no_real_power)
 }
+
+/// `x` to the power `y` by products and a root, if `y` is a small constant that is whole or half.
+pub fn small_power<'b>(x: Float<'b>, y: Float<'b>) -> Option<Float<'b>> {
+    const LARGEST: f64 = 8.0;
+    let exponent = y.as_constant().filter(|y| y.abs() <= LARGEST && (2.0 * y).fract() == 0.0)?;
+    if exponent.fract() == 0.0 {
+        // Each of these has few enough roundings as it stands.
+        return Some(match exponent as i32 {
+            0 => x.like(1.0),
+            1 => x,
+            2 => x * x,
+            3 => x * x * x,
+            4 => (x * x) * (x * x),
+            -1 => 1.0 / x,
+            -2 => (1.0 / x) * (1.0 / x),
+            count => times_power(None, x, count),
+        });
+    }
+    // Unlike a root, a power takes -0 as +0, and negative infinity as infinity.
+    let base = x.eq(f64::NEG_INFINITY).select(x.like(f64::INFINITY), x + 0.0);
+    let root = base.unary(Unary::Sqrt);
+    Some(match exponent.floor() as i32 {
+        0 => root,
+        1 => base * root,
+        -1 => 1.0 / root,
+        count @ 2.. => times_power(Some(root), base, count),
+        // The root of 0 or of infinity would meet its own reciprocal. These bounds change no other.
+        count => {
+            let (least, most) = x.by_width((1e-30, 1e30), (1e-200, 1e200));
+            times_power(Some(root.at_least(least).at_most(most)), base, count)
+        }
+    })
+}
+
+/// `first` times `x` to the power `count`, one factor at a time. A second word collects what each
+/// product and the reciprocal lose, so the sum of the two has one rounding.
+fn times_power<'b>(first: Option<Float<'b>>, x: Float<'b>, count: i32) -> Float<'b> {
+    let factor = if count < 0 { 1.0 / x } else { x };
+    let (mut high, mut low) = (first.unwrap_or(factor), x.like(0.0));
+    for _ in u32::from(first.is_none())..count.unsigned_abs() {
+        let (product, lost) = high.exact_product(factor);
+        (high, low) = (product, low.mul_add(factor, lost));
+    }
+    if count < 0 {
+        let shortfall = factor.neg_mul_add(x, 1.0);
+        low = (shortfall * f64::from(-count)).mul_add(high, low);
+    }
+    // At a zero or an infinity the second word means nothing.
+    low.abs().lt(high.abs()).select(high + low, high)
+}

@@ -4,8 +4,8 @@ use super::expand::Expander;
 use super::shaped::{Shaped, view_layout};
 use super::{Edge, Kind, Prim};
 use crate::body::Calc;
-use crate::plan::{Buffer, BufferId, Home};
-use crate::tuning::COST_CEILING;
+use crate::plan::{Buffer, BufferId, Home, Reason};
+use crate::tuning::{COST_CEILING, SPREAD_BELOW, SPREAD_BYTES, SPREAD_USES, WORTH_PICKING};
 use smallvec::SmallVec;
 use stridefuse_ir::layout::row_major;
 use stridefuse_ir::op::{BinaryOp, UnaryOp};
@@ -39,7 +39,9 @@ impl Expander<'_> {
         let costs = operands.iter().map(|edge| self.flow.prims[edge.prim].cost);
         let cost = match kind {
             Kind::Calc(calc) => {
-                calc.cost(self.flow.prims[operands[0].prim].dtype) + costs.sum::<u32>()
+                let [first, last] =
+                    [0, operands.len() - 1].map(|at| &self.flow.prims[operands[at].prim]);
+                calc.cost(first.dtype, matches!(last.kind, Kind::Constant(_))) + costs.sum::<u32>()
             }
             Kind::Copy | Kind::Concat { .. } => costs.max().unwrap_or(0),
             _ => 0,
@@ -95,9 +97,59 @@ impl Expander<'_> {
             let sizes = shape.iter_mut().rev().zip(operand.shape().iter().rev());
             sizes.filter(|(joint, _)| **joint == 1).for_each(|(joint, size)| *joint = *size);
         }
-        let edges: Result<SmallVec<[Edge; 3]>> =
-            operands.iter().map(|operand| operand.broadcast_edge(&shape)).collect();
-        Ok(self.push(Kind::Calc(calc), dtype, &shape, edges?))
+        let operands = operands.iter().map(|operand| operand.broadcast(&shape));
+        self.elementwise(Kind::Calc(calc), dtype, operands.collect::<Result<_>>()?)
+    }
+
+    /// A primitive over operands of one shape, which is laid out as the largest of them is and has
+    /// no axis that all are broadcast along. Loops, reductions and temporaries then follow the
+    /// memory that is read.
+    ///
+    /// For `t * t`, where `t` is a transposed `[2, 3]` with strides `[1, 2]`, the primitive is the
+    /// row-major `[3, 2]` in which both edges are plain, and the result a transposed view of that.
+    fn elementwise(
+        &mut self,
+        kind: Kind,
+        dtype: DType,
+        mut operands: SmallVec<[Shaped; 3]>,
+    ) -> Result<Shaped> {
+        let shape = Extents::from_slice(operands[0].shape());
+        for axis in (0..shape.len()).filter(|&axis| shape[axis] > 1) {
+            if operands.iter().all(|operand| operand.step(axis) == 0) {
+                operands.iter_mut().for_each(|operand| *operand = operand.narrow(axis, 0, 1));
+            }
+        }
+        let lead =
+            operands.iter().rev().max_by_key(|operand| operand.distinct()).expect("there is one");
+        let order = memory_order(lead);
+        let mut edges = SmallVec::<[Edge; 3]>::new();
+        for operand in &operands {
+            edges.push(self.spread(operand.permute(&order)?)?.edge());
+        }
+        let ordered: Extents = order.iter().map(|&axis| operands[0].shape()[axis]).collect();
+        self.push(kind, dtype, &ordered, edges).unpermute(&order)?.broadcast(&shape)
+    }
+
+    /// `x`, from a table if that spares the loops a short fastest axis. The mean of each of 32 groups
+    /// of 10 channels becomes 320 values, which then run beside each pixel's channels.
+    fn spread(&mut self, x: Shaped) -> Result<Shaped> {
+        let mut axes = (0..x.layout.rank()).rev().filter(|&axis| x.shape()[axis] > 1);
+        let (Some(last), Some(next)) = (axes.next(), axes.next()) else { return Ok(x) };
+        let (length, len) = (x.shape()[last], x.distinct().saturating_mul(x.shape()[last]));
+        let pays = x.step(last) == 0
+            && x.step(next) > 0
+            && length < SPREAD_BELOW
+            && len <= x.layout.len() / SPREAD_USES
+            && len <= SPREAD_BYTES / self.dtype(&x).size()
+            && x.layout.len() >= WORTH_PICKING;
+        if !pays {
+            return Ok(x);
+        }
+        let mut shape = Extents::from_slice(x.without_repeats().shape());
+        shape[last] = length;
+        let table = self.flattened(&x.without_repeats().broadcast(&shape)?);
+        self.flow.materialise(table.prim, Reason::Spread);
+        table.broadcast(x.shape())
     }
 
     /// An op whose result has its operand's dtype.
@@ -118,7 +170,13 @@ impl Expander<'_> {
         }
     }
 
-    pub fn copy(&mut self, x: &Shaped) -> Shaped {
+    /// `x` as a primitive of its own, which can be materialised without the rest of its source.
+    pub fn copy(&mut self, x: &Shaped) -> Result<Shaped> {
+        self.elementwise(Kind::Copy, self.dtype(x), smallvec::smallvec![x.clone()])
+    }
+
+    /// The same in row-major order, repeats included.
+    pub fn flattened(&mut self, x: &Shaped) -> Shaped {
         self.push(Kind::Copy, self.dtype(x), x.shape(), [x.edge()])
     }
 
@@ -133,7 +191,7 @@ impl Expander<'_> {
     pub fn reshape(&mut self, x: &Shaped, shape: &[usize]) -> Result<Shaped> {
         Ok(match x.layout.reshape(shape)? {
             Some(layout) => x.with(layout),
-            None => self.copy(x).with(row_major(shape)),
+            None => self.flattened(x).with(row_major(shape)),
         })
     }
 
@@ -166,4 +224,13 @@ impl Expander<'_> {
             parts.iter().map(|part| part.edge()),
         )
     }
+}
+
+/// The axes from the slowest in memory to the fastest. Those that `x` is broadcast along stay put.
+fn memory_order(x: &Shaped) -> Extents {
+    let mut moving: Extents = (0..x.layout.rank()).filter(|&axis| x.step(axis) > 0).collect();
+    moving.sort_by_key(|&axis| x.step(axis));
+    (0..x.layout.rank())
+        .map(|axis| if x.step(axis) > 0 { moving.pop().unwrap_or(axis) } else { axis })
+        .collect()
 }

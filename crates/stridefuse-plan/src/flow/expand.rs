@@ -2,10 +2,10 @@
 
 use super::Flow;
 use super::shaped::Shaped;
+use crate::Request;
 use crate::body::Calc;
 use crate::plan::Home;
 use crate::ports::{Direction, Port};
-use crate::tuning::Machine;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use stridefuse_ir::op::NormOp;
@@ -24,15 +24,10 @@ pub(super) struct Expander<'a> {
     pub angle_tables: FxHashMap<(NodeId, DType, Rope), Shaped>,
 }
 
-/// The flow of a call whose nodes have these `shapes` and whose `ports` have these `layouts`.
-pub fn expand(
-    graph: &Graph,
-    shapes: &[Extents],
-    ports: &[Port],
-    layouts: &[&Layout],
-    machine: Machine,
-) -> Result<Flow> {
-    let flow = Flow::new(machine, shapes.len());
+/// The flow of a call. See [`Flow::recomputed_from`].
+pub fn expand(request: Request, recomputed_from: i64) -> Result<Flow> {
+    let Request { graph, shapes, ports, layouts, .. } = request;
+    let flow = Flow::new(request, recomputed_from);
     let Some((first, _)) = graph.nodes().next() else { return Ok(flow) };
     let mut expander = Expander {
         graph,
@@ -55,9 +50,9 @@ pub fn expand(
         expander.node = id;
         let view = match inputs.pop_if(|port| ports[*port].node == id) {
             Some(port) => expander.load(port, memory[port].clone()),
-            None => {
-                expander.op(&node.op, &node.operands).map_err(|error| graph.blame(id, error))?
-            }
+            None => expander
+                .expand_node(&node.op, &node.operands)
+                .map_err(|error| graph.blame(id, error))?,
         };
         expander.values.push(view);
         expander.flow.check_steps()?;
@@ -82,15 +77,38 @@ impl Expander<'_> {
         Layout::new(layout.shape(), layout.strides(), origin)
     }
 
-    fn op(&mut self, op: &Op, operands: &[NodeId]) -> Result<Shaped> {
+    /// The value of the current node.
+    fn expand_node(&mut self, op: &Op, operands: &[NodeId]) -> Result<Shaped> {
         let shapes = self.shapes;
         let shape = &shapes[self.node.index()][..];
-        let dtype = self.graph[self.node].dtype.carrier();
-        let operands: SmallVec<[Shaped; 3]> =
+        let mut values: SmallVec<[Shaped; 3]> =
             operands.iter().map(|id| self.values[id.index()].clone()).collect();
+        match op {
+            Op::Gather => return self.gather(operands[0], &values[1], shape),
+            Op::Slice(slice) => {
+                if let Some(part) = self.pick_slice(operands[0], slice)? {
+                    return Ok(part);
+                }
+            }
+            Op::Reduce(_, axis) if self.needs_huge_scratch(&values[0], axis.index(shape.len())) => {
+                values[0] = self.pick_elements(operands[0])?;
+            }
+            _ => {}
+        }
+        self.apply(op, self.graph[self.node].dtype.carrier(), &values, shape)
+    }
+
+    /// `op` of these values, which gives this `dtype` and `shape`.
+    pub fn apply(
+        &mut self,
+        op: &Op,
+        dtype: DType,
+        operands: &[Shaped],
+        shape: &[usize],
+    ) -> Result<Shaped> {
         let all: SmallVec<[&Shaped; 3]> = operands.iter().collect();
         match op {
-            Op::Gather => self.gather(all[0], all[1], shape),
+            Op::Gather => unreachable!("it needs its table's node"),
             Op::Input(..) => unreachable!("an input is a port"),
             // Nothing ever asks for an element of it.
             _ if shape.contains(&0) => self.filled(dtype, 0, shape),

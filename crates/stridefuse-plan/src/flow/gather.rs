@@ -1,55 +1,108 @@
-//! Accesses at offsets that are known only at run time.
+//! Indices that are known only at run time, and the checks that come before their use.
 
-use super::Kind;
 use super::expand::Expander;
+use super::pick::{Picker, Window};
 use super::shaped::Shaped;
+use super::{Kind, PrimId};
+use crate::bounds::Bounds;
 use crate::plan::{Check, Limit, Reason};
-use stridefuse_ir::op::BinaryOp;
-use stridefuse_ir::{DType, Extents, Result};
+use crate::tuning::{FEW_OF_MANY, HUGE_BYTES};
+use smallvec::SmallVec;
+use stridefuse_ir::op::{BinaryOp, ReduceOp};
+use stridefuse_ir::{DType, NodeId, Result};
 
 impl Expander<'_> {
-    /// Has `indices` checked before use, and returns them times `bytes`.
-    pub fn checked_offsets(
-        &mut self,
-        indices: &Shaped,
-        limit: Limit,
-        bytes: isize,
-    ) -> Result<Shaped> {
-        if !indices.layout.is_empty() {
-            let buffer = self.flow.materialise(indices.prim, Reason::Indices);
-            self.flow.checks.push(Check {
-                buffer,
-                layout: indices.layout.clone(),
-                limit,
-                bytes,
-                node: self.node,
-            });
+    /// `indices`, which the call fails on unless they keep to the `limit`.
+    pub fn checked(&mut self, indices: &Shaped, limit: Limit) -> Result<Shaped> {
+        /// How far back an index's range is followed.
+        const DEPTH: usize = 6;
+        let (dtype, highest) = (self.dtype(indices), limit.end() as i128 - 1);
+        let must_differ = matches!(limit, Limit::Rows { .. });
+        if indices.layout.is_empty()
+            || !must_differ && self.bounds(indices.prim, DEPTH).is_within(Bounds(0, highest))
+        {
+            return Ok(indices.clone());
         }
-        let (wide, bytes) =
-            (self.cast(indices, DType::I64)?, self.table(DType::I64, &[bytes as u64], &[]));
-        self.binary(BinaryOp::Mul, &wide, &bytes)
+        if self.flow.buffer_of(indices.prim).is_some() {
+            return Ok(self.check(indices.clone(), limit, false));
+        }
+        let bytes = indices.distinct().saturating_mul(dtype.size()) as i64;
+        if must_differ || highest < 0 || !self.flow.outgrows_the_tensors(bytes) {
+            let own = self.copy(indices)?;
+            return Ok(self.check(own, limit, false));
+        }
+        // They are too many to keep, so only the extremes are checked. The clamp then changes no
+        // index, but shows the verifier that those computed anew are in range too.
+        for op in [ReduceOp::Amin, ReduceOp::Amax] {
+            let mut axes = (0..indices.layout.rank()).rev();
+            let extreme =
+                axes.try_fold(indices.without_repeats(), |x, axis| self.reduce(op, &x, axis))?;
+            self.check(extreme, limit, true);
+        }
+        let [low, high] =
+            [0, highest.min(Bounds::of(dtype).1) as u64].map(|end| self.constant(dtype, end));
+        self.clamp(indices, &low, &high)
     }
 
-    pub fn gather(&mut self, table: &Shaped, indices: &Shaped, shape: &[usize]) -> Result<Shaped> {
-        let (dtype, rows) = (self.dtype(table), table.shape()[0]);
-        if table.layout.is_empty() || indices.layout.is_empty() {
-            self.checked_offsets(indices, Limit::Gather { rows }, 0)?;
+    fn check(&mut self, indices: Shaped, limit: Limit, is_extreme: bool) -> Shaped {
+        let (buffer, layout) =
+            (self.flow.materialise(indices.prim, Reason::Indices), indices.layout.clone());
+        self.flow.checks.push(Check { buffer, layout, limit, is_extreme, node: self.node });
+        indices
+    }
+
+    fn bounds(&self, id: PrimId, depth: usize) -> Bounds {
+        let prim = &self.flow.prims[id];
+        let is_integer = |prim: PrimId| self.flow.prims[prim].dtype.is_integer();
+        let operands = || prim.operands.iter().map(|edge| self.bounds(edge.prim, depth - 1));
+        match prim.kind {
+            Kind::Constant(bits) => Bounds::of_constant(bits, prim.dtype),
+            Kind::Counter(_) => Bounds(0, (prim.len - 1).into()),
+            _ if depth == 0 || !prim.operands.last().is_some_and(|edge| is_integer(edge.prim)) => {
+                Bounds::of(prim.dtype)
+            }
+            Kind::Copy => self.bounds(prim.operands[0].prim, depth - 1),
+            Kind::Calc(calc) => {
+                Bounds::after(calc, &operands().collect::<SmallVec<[_; 3]>>(), prim.dtype)
+            }
+            _ => Bounds::of(prim.dtype),
+        }
+    }
+
+    /// Checked `indices` times `stride` elements of `size` bytes, in a buffer of `len` elements.
+    pub fn byte_offsets(
+        &mut self,
+        indices: &Shaped,
+        stride: isize,
+        size: usize,
+        len: i64,
+    ) -> Result<Shaped> {
+        let dtype = index_dtype((len as usize).saturating_mul(size));
+        let bytes = self.table(dtype, &[(stride * size as isize) as u64], &[]);
+        let indices = self.cast(indices, dtype)?;
+        self.binary(BinaryOp::Mul, &indices, &bytes)
+    }
+
+    /// Rows of the `table`. If they are few, or the table is huge, only they are computed.
+    pub fn gather(&mut self, table: NodeId, indices: &Shaped, shape: &[usize]) -> Result<Shaped> {
+        let whole = self.values[table.index()].clone();
+        let (dtype, rows, count) = (self.dtype(&whole), whole.shape()[0], indices.distinct());
+        let indices = self.checked(indices, Limit::Gather { rows })?;
+        if whole.layout.is_empty() || indices.layout.is_empty() {
             return self.filled(dtype, 0, shape);
         }
-        let buffer = self.flow.materialise(table.prim, Reason::Gathered);
-        let stride = if rows > 1 { table.layout.strides()[0] } else { 0 };
-        let bytes = stride * self.flow.buffers[buffer].dtype.size() as isize;
-        let offsets = self.checked_offsets(indices, Limit::Gather { rows }, bytes)?;
-        let mut column = Extents::from_slice(indices.shape());
-        column.resize(shape.len(), 1);
-        let offsets = self.reshape(&offsets, &column)?;
-        let first_row = self.reshape(&table.narrow(0, 0, 1), &table.shape()[1..])?;
-        let operands = [first_row.broadcast_edge(shape)?, offsets.broadcast_edge(shape)?];
-        Ok(self.push(
-            Kind::Gather { reach: stride as i64 * (rows as i64 - 1) },
-            dtype,
-            shape,
-            operands,
-        ))
+        let is_huge = whole.distinct().saturating_mul(dtype.size()) > HUGE_BYTES as usize;
+        let distinct = indices.without_repeats();
+        let listed = self.reshape(&distinct, &[count])?;
+        let window = Window::at(self.cast(&listed, index_dtype(rows))?);
+        let computes = count <= rows / FEW_OF_MANY || is_huge;
+        let picked = Picker::values(self, computes).pick_along(table, 0, window)?;
+
+        self.reshape(&picked, &[distinct.shape(), &whole.shape()[1..]].concat())?.broadcast(shape)
     }
+}
+
+/// The narrowest dtype that has lanes of its own width, for numbers up to `most` in magnitude.
+pub fn index_dtype(most: usize) -> DType {
+    if i32::try_from(most).is_ok() { DType::I32 } else { DType::I64 }
 }

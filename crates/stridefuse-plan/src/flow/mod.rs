@@ -7,20 +7,24 @@
 mod build;
 mod composites;
 mod expand;
+mod fixed;
 mod gather;
 mod like;
+mod pick;
 mod reduce;
+mod regroup;
 mod roots;
 mod rope;
 mod shaped;
 mod store;
 
 pub use expand::expand;
+pub use fixed::FixedLengths;
 
 use crate::affine::Map;
 use crate::body::{Calc, Join};
 use crate::plan::{Buffer, BufferId, Check, Home, Reason};
-use crate::tuning::Machine;
+use crate::tuning::{HUGE_BYTES, Machine};
 use smallvec::SmallVec;
 use stridefuse_ir::{DType, Error, ErrorKind, NodeId, Result, limits};
 
@@ -50,21 +54,20 @@ pub enum Kind {
     Concat {
         seams: Vec<i64>,
     },
-    /// Element `i` of operand 0, which is in memory, moved by the bytes in operand 1. The rows it
-    /// may move to are within `reach` elements.
-    Gather {
-        reach: i64,
-    },
-    /// A reduction, always stored. Each operand runs in turn as one of the `parts`.
+    /// Element `i` of operand 0, which is in memory, moved by the bytes in operand 1.
+    Gather,
+    /// A reduction, always materialised. The `parts` run in turn, each on the next of the operands.
     Reduce {
         parts: Vec<Part>,
     },
 }
 
-/// How one operand of a reduction reaches the result.
+/// How some operands of a reduction reach the result.
 #[derive(Debug)]
 pub struct Part {
-    /// The operand's shape. The middle axis is reduced.
+    /// How many they are. Each element of the result takes them in their order.
+    pub operands: usize,
+    /// Their shape. The middle axis is reduced.
     pub extents: [i64; 3],
     /// Where each of its elements goes.
     pub target: Map,
@@ -103,8 +106,8 @@ pub struct Root {
     pub value: Edge,
     pub buffer: BufferId,
     pub target: Map,
-    /// Bytes to add to each address, and how many elements they can amount to.
-    pub offset: Option<(Edge, i64)>,
+    /// Bytes to add to each address.
+    pub offset: Option<Edge>,
 }
 
 /// Outputs and stores of one shape, which are computed in the same loops.
@@ -126,15 +129,20 @@ pub struct Flow {
     /// In the order in which they must run.
     pub groups: Vec<RootGroup>,
     pub checks: Vec<Check>,
+    pub fixed: FixedLengths,
+    /// Values of this many elements are computed anew wherever that is a choice.
+    pub recomputed_from: i64,
     /// The work that planning has taken so far.
     steps: usize,
 }
 
 impl Flow {
-    fn new(machine: Machine, nodes: usize) -> Self {
+    fn new(request: crate::Request, recomputed_from: i64) -> Self {
         Self {
-            machine,
-            prims: Vec::with_capacity(nodes + 8),
+            machine: request.machine,
+            fixed: FixedLengths::of(request.graph),
+            recomputed_from,
+            prims: Vec::with_capacity(request.shapes.len() + 8),
             buffers: Vec::new(),
             constants: Vec::new(),
             groups: Vec::new(),
@@ -155,6 +163,13 @@ impl Flow {
         }
         let expected = format!("a graph that is planned in {} steps", limits::PLANNING_STEPS);
         Err(Error::new(ErrorKind::Limit, expected, "a larger one").with_help("split it in two"))
+    }
+
+    /// Whether a value of this many `bytes` is huge, and larger than any tensor of the call.
+    pub fn outgrows_the_tensors(&self, bytes: i64) -> bool {
+        let mut ports =
+            self.buffers.iter().take_while(|buffer| matches!(buffer.home, Home::Port(_)));
+        bytes > HUGE_BYTES && ports.all(|port| port.bytes() < bytes)
     }
 
     /// The buffer that holds `prim`, if one does.

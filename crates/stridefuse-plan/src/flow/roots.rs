@@ -2,7 +2,7 @@
 
 use super::expand::Expander;
 use super::shaped::Shaped;
-use super::{Root, RootGroup};
+use super::{Edge, Root, RootGroup};
 use crate::plan::BufferId;
 use crate::ports::{Direction, Port};
 use crate::tuning::MOST_ROOTS;
@@ -40,19 +40,17 @@ impl Expander<'_> {
         value: &Shaped,
         buffer: BufferId,
         target: &Layout,
-        offset: Option<(Shaped, i64)>,
+        offset: Option<Shaped>,
     ) -> Result<Option<(Extents, Root)>> {
         if target.is_empty() {
             return Ok(None);
         }
         // Each copy is a place to materialise, should a store overwrite what the root reads.
-        let mut edge = |view: &Shaped| match self.graph.stores() {
-            [] => view.broadcast_edge(target.shape()),
-            _ => self.copy(view).broadcast_edge(target.shape()),
+        let mut edge = |x: &Shaped| -> Result<Edge> {
+            let own = if self.graph.stores().is_empty() { x.clone() } else { self.copy(x)? };
+            Ok(own.broadcast(target.shape())?.edge())
         };
-        let value = edge(value)?;
-        let offset =
-            offset.map(|(offsets, reach)| edge(&offsets).map(|edge| (edge, reach))).transpose()?;
+        let (value, offset) = (edge(value)?, offset.as_ref().map(edge).transpose()?);
         let shape = target.shape().iter().copied().filter(|&size| size != 1).collect();
         Ok(Some((shape, Root { value, buffer, target: target.into(), offset })))
     }
@@ -76,7 +74,9 @@ fn group_by_shape(roots: Vec<(Extents, Root)>, ports: &[Port]) -> Vec<RootGroup>
             groups.push(RootGroup { shape, roots: vec![root], updates });
         }
     }
-    // What reads an input goes before what overwrites it.
-    groups.sort_by_key(|group| group.updates);
+    // What reads an input goes before what overwrites it. Large outputs go first, so that the
+    // reductions behind small ones can join their kernels.
+    let size = |group: &RootGroup| if group.updates { 0 } else { group.shape.iter().product() };
+    groups.sort_by_key(|group| std::cmp::Reverse::<usize>(size(group)));
     groups
 }

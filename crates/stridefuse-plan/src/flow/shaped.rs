@@ -3,7 +3,7 @@
 use super::{Edge, PrimId};
 use smallvec::SmallVec;
 use stridefuse_ir::layout::narrow;
-use stridefuse_ir::{Layout, Op, Result};
+use stridefuse_ir::{Extents, Layout, Op, Result};
 
 /// A view of a primitive that still has its axes.
 #[derive(Clone)]
@@ -29,11 +29,49 @@ impl Shaped {
         Edge { prim: self.prim, map: (&self.layout).into() }
     }
 
-    pub fn broadcast_edge(&self, shape: &[usize]) -> Result<Edge> {
-        if self.shape() == shape {
-            return Ok(self.edge());
+    pub fn broadcast(&self, shape: &[usize]) -> Result<Self> {
+        Ok(if self.shape() == shape {
+            self.clone()
+        } else {
+            self.with(self.layout.broadcast(shape)?)
+        })
+    }
+
+    /// Axis `i` of the result is axis `order[i]`.
+    pub fn permute(&self, order: &[usize]) -> Result<Self> {
+        if order.is_sorted() {
+            return Ok(self.clone());
         }
-        Ok(Edge { prim: self.prim, map: (&self.layout.broadcast(shape)?).into() })
+        let axes: SmallVec<[isize; 6]> = order.iter().map(|&axis| axis as isize).collect();
+        Ok(self.with(self.layout.permute(&axes)?))
+    }
+
+    /// Undoes [`Self::permute`].
+    pub fn unpermute(&self, order: &[usize]) -> Result<Self> {
+        let mut back: Extents = (0..order.len()).collect();
+        back.sort_by_key(|&position| order[position]);
+        self.permute(&back)
+    }
+
+    /// The distance between neighbours along `axis`, which is 0 if there are none.
+    pub fn step(&self, axis: usize) -> usize {
+        if self.shape()[axis] > 1 { self.layout.strides()[axis].unsigned_abs() } else { 0 }
+    }
+
+    /// The same with size 1 on each axis that it is broadcast along.
+    pub fn without_repeats(&self) -> Self {
+        let repeats = |&axis: &usize| self.shape()[axis] > 1 && self.step(axis) == 0;
+        (0..self.layout.rank())
+            .filter(repeats)
+            .fold(self.clone(), |less, axis| less.narrow(axis, 0, 1))
+    }
+
+    /// How many elements it has, repeats aside.
+    pub fn distinct(&self) -> usize {
+        (0..self.layout.rank())
+            .filter(|&axis| self.step(axis) > 0)
+            .map(|axis| self.shape()[axis])
+            .product()
     }
 }
 

@@ -2,8 +2,9 @@
 
 use super::Root;
 use super::expand::Expander;
+use super::pick::{Picker, Wanted, Window};
 use super::shaped::{Shaped, view_layout};
-use crate::plan::{BufferId, Limit};
+use crate::plan::{Buffer, BufferId, Limit};
 use stridefuse_ir::graph::Place;
 use stridefuse_ir::op::BinaryOp;
 use stridefuse_ir::{DType, Extents, Layout, NodeId, Op, Result};
@@ -79,8 +80,9 @@ impl Expander<'_> {
     ) -> Result<Option<(Extents, Root)>> {
         let moves = target.shape()[axis] > 1 && !target.is_empty();
         let stride = if moves { target.strides()[axis] } else { 0 };
-        let size = self.flow.buffers[buffer].dtype.size() as isize;
-        let offsets = self.checked_offsets(index, limit, stride * size)?;
+        let (index, Buffer { dtype, len, .. }) =
+            (self.checked(index, limit)?, self.flow.buffers[buffer]);
+        let offsets = self.byte_offsets(&index, stride, dtype.size(), len)?;
         if target.is_empty() {
             return Ok(None);
         }
@@ -91,14 +93,13 @@ impl Expander<'_> {
         if matches!(limit, Limit::Rows { .. }) {
             (column[axis], strides[axis]) = (length, 0);
         }
-        let (offsets, reach) =
-            (self.reshape(&offsets, &column)?, stride as i64 * (limit.end() as i64 - 1));
+        let offsets = self.reshape(&offsets, &column)?;
         let target = Layout::new(&region, &strides, target.offset())?;
-        self.root(value, buffer, &target, Some((offsets, reach)))
+        self.root(value, buffer, &target, Some(offsets))
     }
 
-    /// The slow way, for a `chain` of views that no strides can follow: the views are applied to
-    /// the position of each element, and each is stored by itself.
+    /// For a `chain` of views that no strides can follow. They are applied to the positions of the
+    /// elements that are written. If no strides give even those, each is stored by itself.
     fn scatter(
         &mut self,
         value: &Shaped,
@@ -107,29 +108,44 @@ impl Expander<'_> {
         chain: &[NodeId],
         indexed: Option<Indexed>,
     ) -> Result<Option<(Extents, Root)>> {
-        let (graph, shapes) = (self.graph, self.shapes);
-        let (span, size) = (memory.span().end, self.flow.buffers[buffer].dtype.size() as isize);
-        let mut positions = self.iota(DType::I64, span)?.with(memory.clone());
+        let (graph, shapes, Buffer { dtype, len, .. }) =
+            (self.graph, self.shapes, self.flow.buffers[buffer]);
+        let all = self.iota(DType::I64, len as usize)?.with(memory.clone());
+        let mut positions = vec![(graph[chain[0]].operands[0], all.clone())];
         for &id in chain {
-            positions = self.view(&graph[id].op, &positions, &shapes[id.index()])?;
+            let viewed =
+                self.view(&graph[id].op, &positions[positions.len() - 1].1, &shapes[id.index()])?;
+            positions.push((id, viewed));
         }
+        let (target, mut places) = positions[chain.len()].clone();
+        let mut offsets = None;
         if let Some(Indexed { axis, index, length, limit }) = indexed {
-            // With a step of 1, the checked offsets are the indices themselves.
-            let mut rows = self.checked_offsets(&index, limit, 1)?;
+            let index = self.checked(&index, limit)?;
+            let mut rows = self.cast(&index, DType::I64)?;
             if matches!(limit, Limit::Offset { .. }) {
                 let (first, count) = (self.reshape(&rows, &[])?, self.iota(DType::I64, length)?);
                 rows = self.binary(BinaryOp::Add, &first, &count)?;
             }
-            let mut swap: Vec<isize> = (0..positions.layout.rank() as isize).collect();
-            swap.swap(0, axis);
-            let table = positions.with(positions.layout.permute(&swap)?);
-            let mut shape = Extents::from_slice(table.shape());
-            shape[0] = length;
-            let chosen = self.gather(&table, &rows, &shape)?;
-            positions = chosen.with(chosen.layout.permute(&swap)?);
+            if length == 0 || places.layout.is_empty() {
+                return Ok(None);
+            }
+            let window = Window::at(self.reshape(&rows, &[length])?);
+            let mut pick = |offsets| {
+                let mut picker = Picker::values(self, true);
+                picker.wanted = Wanted::Places { positions: &positions, buffer, offsets };
+                picker.pick_along(target, axis, window.clone())
+            };
+            (places, offsets) = (pick(false)?, Some(pick(true)?));
         }
-        let offsets = self.checked_offsets(&positions, Limit::Gather { rows: span }, size)?;
-        let lowest = Layout::new(&[], &[], 0)?.broadcast(positions.shape())?;
-        self.root(value, buffer, &lowest, Some((offsets, span as i64 - 1)))
+        if places.prim == all.prim {
+            return self.root(value, buffer, &places.layout, offsets);
+        }
+        let mut bytes = self.byte_offsets(&places, 1, dtype.size(), len)?;
+        if let Some(offsets) = offsets {
+            let offsets = self.cast(&offsets, self.dtype(&bytes))?;
+            bytes = self.binary(BinaryOp::Add, &bytes, &offsets)?;
+        }
+        let lowest = Layout::new(&[], &[], 0)?.broadcast(places.shape())?;
+        self.root(value, buffer, &lowest, Some(bytes))
     }
 }

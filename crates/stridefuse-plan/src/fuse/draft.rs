@@ -2,20 +2,21 @@
 
 use super::trace::{Source, Trace};
 use crate::affine::{Affine, Space};
-use crate::body::{Body, Calc, Slot, Term, TermId};
+use crate::body::{Body, Calc, Slot, Store, Term, TermId, Terms};
 use crate::flow::{Flow, Kind, Root, Write};
 use crate::plan::{Buffer, BufferId};
+use crate::tuning::Machine;
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
-use stridefuse_ir::{DType, NodeId};
+use stridefuse_ir::NodeId;
 
 /// The elements of a buffer that a draft loads or stores.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Region {
     pub buffer: BufferId,
     pub position: Affine,
-    /// How many elements a run-time offset can move it, if it has one.
-    pub reach: Option<i64>,
+    /// Whether a run-time offset moves it.
+    pub is_indexed: bool,
     pub is_store: bool,
 }
 
@@ -30,7 +31,7 @@ pub struct Draft {
 
 struct Builder {
     draft: Draft,
-    terms: FxHashMap<(Term, DType), TermId>,
+    terms: Terms,
     regions: FxHashMap<Region, usize>,
 }
 
@@ -43,10 +44,7 @@ impl Draft {
             body: Body::default(),
             nodes: Vec::new(),
         };
-        let terms = FxHashMap::with_capacity_and_hasher(
-            pieces[0].order.len() * pieces.len(),
-            <_>::default(),
-        );
+        let terms = Terms::default();
         let mut builder = Builder {
             draft,
             terms,
@@ -56,6 +54,7 @@ impl Draft {
             builder.piece(flow, roots, piece, write);
         }
         let mut draft = builder.draft;
+        draft.body.terms = builder.terms.list;
         let is_stored = |buffer| roots.iter().any(|root| root.buffer == buffer);
         draft.body.in_place =
             draft.regions.iter().any(|access| !access.is_store && is_stored(access.buffer));
@@ -64,7 +63,7 @@ impl Draft {
 
     /// The bytes that `access` touches.
     pub fn footprint(&self, access: &Region, buffers: &[Buffer]) -> f64 {
-        let moves = |&(&stride, _): &(&i64, &i64)| stride != 0 || access.reach.is_some();
+        let moves = |&(&stride, _): &(&i64, &i64)| stride != 0 || access.is_indexed;
         let extents = access.position.strides.iter().zip(&self.space.extents).filter(moves);
         extents.map(|(_, &extent)| extent as f64).product::<f64>()
             * buffers[access.buffer].element_bytes() as f64
@@ -75,40 +74,46 @@ impl Draft {
         self.regions.iter().map(|access| self.footprint(access, buffers)).sum()
     }
 
+    /// Roughly how long it takes on one thread.
+    pub fn nanoseconds(&self, buffers: &[Buffer], machine: &Machine) -> f64 {
+        machine
+            .nanoseconds(self.bytes(buffers), self.space.len() as f64 * f64::from(self.body.cost()))
+    }
+
+    /// The region whose memory order the loops follow: the store, or in a reduction what it reads.
+    pub fn lead(&self, buffers: &[Buffer]) -> usize {
+        if self.space.fold.is_none() {
+            return self.body.stores[0].slot.access;
+        }
+        let footprint = |number: &usize| self.footprint(&self.regions[*number], buffers);
+        (0..self.regions.len())
+            .rev()
+            .max_by(|a, b| footprint(a).total_cmp(&footprint(b)))
+            .unwrap_or(0)
+    }
+
     /// The first store.
     pub fn store(&self) -> &Region {
-        &self.regions[self.body.stores[0].0.access]
+        &self.regions[self.body.stores[0].slot.access]
     }
 }
 
 impl Builder {
-    fn term(&mut self, term: Term, dtype: DType) -> TermId {
-        let terms = &mut self.draft.body.terms;
-        *self.terms.entry((term, dtype)).or_insert_with_key(|key| {
-            terms.push(key.clone());
-            terms.len() as TermId - 1
-        })
-    }
-
     fn slot(
         &mut self,
         buffer: BufferId,
         position: &Affine,
-        offset: Option<(TermId, i64)>,
+        offset: Option<TermId>,
         is_store: bool,
     ) -> Slot {
         let accesses = &mut self.draft.regions;
-        let access = Region {
-            buffer,
-            position: position.clone(),
-            reach: offset.map(|(_, reach)| reach),
-            is_store,
-        };
+        let access =
+            Region { buffer, position: position.clone(), is_indexed: offset.is_some(), is_store };
         let access = *self.regions.entry(access).or_insert_with_key(|key| {
             accesses.push(key.clone());
             accesses.len() - 1
         });
-        Slot { access, part: 0, offset: offset.map(|(term, _)| term) }
+        Slot { access, part: 0, offset }
     }
 
     fn piece(&mut self, flow: &Flow, roots: &[Root], piece: &Trace, write: Write) {
@@ -127,7 +132,7 @@ impl Builder {
                     continue;
                 }
                 (Source::Loaded(buffer, offset), _) => {
-                    let offset = offset.map(|(visit, reach)| (terms[visit], reach));
+                    let offset = offset.map(|visit| terms[visit]);
                     Term::Load(self.slot(*buffer, &visit.index, offset, false))
                 }
                 (Source::Computed(operands), Kind::Calc(calc)) => {
@@ -139,25 +144,32 @@ impl Builder {
                 }
                 (_, kind) => unreachable!("{kind:?} is traced to a load or to another visit"),
             };
-            terms[id] = self.term(term, prim.dtype);
+            terms[id] = self.terms.add(term, prim.dtype);
         }
 
-        for (root, written) in roots.iter().zip(&piece.written) {
-            let mut value = terms[written.value];
-            match write {
-                Write::Replace => {}
-                Write::Fold(join) => self.draft.body.fold = Some(join),
-                Write::Accumulate(join) => {
-                    let dtype = flow.buffers[root.buffer].dtype;
-                    let slot = self.slot(root.buffer, &written.position, None, false);
-                    let so_far = self.term(Term::Load(slot), dtype);
-                    value =
-                        self.term(Term::Calc(Calc::Join(join), smallvec![value, so_far]), dtype);
-                }
+        if let Write::Accumulate(join) = write {
+            let (buffer, position) = (roots[0].buffer, &piece.written[0].position);
+            let (dtype, so_far) =
+                (flow.buffers[buffer].dtype, self.slot(buffer, position, None, false));
+            let mut value = self.terms.add(Term::Load(so_far), dtype);
+            for written in &piece.written {
+                value = self.terms.add(
+                    Term::Calc(Calc::Join(join), smallvec![terms[written.value], value]),
+                    dtype,
+                );
             }
-            let offset = written.offset.map(|(visit, reach)| (terms[visit], reach));
-            let slot = self.slot(root.buffer, &written.position, offset, true);
-            self.draft.body.stores.push((slot, value));
+            let slot = self.slot(buffer, position, None, true);
+            return self.draft.body.stores.push(Store { slot, value, fold: None });
+        }
+        let fold = if let Write::Fold(join) = write { Some(join) } else { None };
+        for (root, written) in roots.iter().zip(&piece.written) {
+            let slot = self.slot(
+                root.buffer,
+                &written.position,
+                written.offset.map(|visit| terms[visit]),
+                true,
+            );
+            self.draft.body.stores.push(Store { slot, value: terms[written.value], fold });
         }
     }
 }

@@ -35,7 +35,7 @@ impl Stores {
         own.extend(drafts);
         regions(drafts, false).any(|(draft, load)| {
             let in_step = || {
-                load.reach.is_none()
+                !load.is_indexed
                     && draft.regions.contains(&Region { is_store: true, ..load.clone() })
             };
             self.may_meet(draft, load) || (own.may_meet(draft, load) && !in_step())
@@ -52,7 +52,8 @@ impl Stores {
 }
 
 /// True only if two accesses to one buffer share no element: their spans are apart, or are so
-/// modulo some stride, as with two ranges of columns.
+/// modulo some stride, as with two ranges of columns. In rows of 10, columns `0..4` and `4..10`
+/// are `0..=3` and `4..=9` modulo 10.
 fn are_apart((extents_a, a): (&[i64], &Region), (extents_b, b): (&[i64], &Region)) -> bool {
     let apart = |modulus: i64| {
         let (low_a, high_a) = a.position.reduced(modulus).range(extents_a);
@@ -61,7 +62,29 @@ fn are_apart((extents_a, a): (&[i64], &Region), (extents_b, b): (&[i64], &Region
         within_one_turn && (high_a < low_b || high_b < low_a)
     };
     let strides = a.position.strides.iter().chain(&b.position.strides).map(|stride| stride.abs());
-    a.reach.is_none()
-        && b.reach.is_none()
+    !a.is_indexed
+        && !b.is_indexed
         && strides.filter(|&stride| stride > 1).chain([i64::MAX]).any(apart)
+}
+
+#[test]
+fn regions_that_count_as_apart_share_no_element() {
+    use crate::affine::{Affine, tests::values};
+    let (rng, mut apart) = (&mut fastrand::Rng::with_seed(0), 0);
+    for _ in 0..50_000 {
+        let [a, b] = [(); 2].map(|()| {
+            let extents: PerLoop = (0..rng.usize(..3)).map(|_| rng.i64(2..5)).collect();
+            let strides =
+                extents.iter().map(|_| [-10, -2, -1, 0, 1, 2, 5, 10][rng.usize(..8)]).collect();
+            let position = Affine { offset: rng.i64(80..100), strides };
+            (extents, Region { buffer: 0, position, is_indexed: false, is_store: false })
+        });
+        if are_apart((&a.0, &a.1), (&b.0, &b.1)) {
+            let [first, second] =
+                [&a, &b].map(|(extents, region)| values(&region.position, extents));
+            assert!(first.iter().all(|element| !second.contains(element)), "{a:?} and {b:?}");
+            apart += 1;
+        }
+    }
+    assert!(apart > 20_000, "{apart}");
 }

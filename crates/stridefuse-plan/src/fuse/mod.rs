@@ -12,7 +12,7 @@ mod trace;
 pub use draft::{Draft, Region};
 
 use crate::affine::{Map, Space};
-use crate::flow::{Edge, Flow, Kind, PrimId, Root, Write};
+use crate::flow::{Edge, Flow, Kind, Part, Prim, PrimId, Root, Write};
 use crate::plan::{BufferId, Reason};
 use crate::tuning::WORTH_SHARING;
 use pieces::Cutter;
@@ -25,6 +25,8 @@ pub struct Pass {
     pub drafts: Vec<Draft>,
     /// The materialised value's buffer.
     pub temporary: Option<BufferId>,
+    /// Whether it stores to an input.
+    pub updates: bool,
 }
 
 impl Pass {
@@ -40,7 +42,8 @@ pub fn fuse(flow: &mut Flow) -> Result<Vec<Pass>> {
     let mut cutter = Cutter::new(flow);
     let mut stores = hazard::Stores::default();
     let mut root_passes: Vec<Pass> = Vec::new();
-    for group in std::mem::take(&mut flow.groups) {
+    let groups = std::mem::take(&mut flow.groups);
+    for group in &groups {
         let whole = Space::whole([group.shape.iter().product::<usize>() as i64, 1, 1]);
         let mut drafts = cutter.drafts(flow, &group.roots, &whole, Write::Replace, None)?;
         if group.updates && stores.endanger(&drafts) {
@@ -52,8 +55,9 @@ pub fn fuse(flow: &mut Flow) -> Result<Vec<Pass>> {
         if group.updates {
             stores.extend(&drafts);
         }
-        root_passes.push(Pass { drafts, temporary: None });
+        root_passes.push(Pass { drafts, temporary: None, updates: group.updates });
     }
+    flow.groups = groups;
 
     let producer =
         |flow: &Flow, buffer: BufferId| flow.buffers[buffer].materialised.map(|(prim, _)| prim);
@@ -78,7 +82,7 @@ pub fn fuse(flow: &mut Flow) -> Result<Vec<Pass>> {
 
 impl Root {
     fn edges(&self) -> impl Iterator<Item = &Edge> {
-        std::iter::once(&self.value).chain(self.offset.as_ref().map(|(edge, _)| edge))
+        std::iter::once(&self.value).chain(&self.offset)
     }
 }
 
@@ -106,7 +110,8 @@ fn materialise_shared_values(flow: &mut Flow) {
             .for_each(|edge| add(&mut users, edge, User::Group(number)));
     }
     for id in (0..flow.prims.len()).rev() {
-        if users[id] == User::Several && flow.prims[id].cost >= WORTH_SHARING {
+        let Prim { cost, len, .. } = flow.prims[id];
+        if users[id] == User::Several && cost >= WORTH_SHARING && len < flow.recomputed_from {
             flow.materialise(id, Reason::Shared);
         }
         let prim = &flow.prims[id];
@@ -123,19 +128,30 @@ fn materialise_shared_values(flow: &mut Flow) {
 fn temporary_pass(flow: &mut Flow, cutter: &mut Cutter, id: PrimId) -> Result<Pass> {
     let prim = &flow.prims[id];
     let buffer = prim.buffer.expect("a pass is made for a materialised value");
-    let jobs: Vec<_> = if let Kind::Reduce { parts } = &prim.kind {
-        let parts = parts.iter().zip(&prim.operands);
-        parts
-            .map(|(part, value)| (value.clone(), part.target.clone(), part.extents, part.write))
-            .collect()
+    let root = |value: &Edge, target: &Map| Root {
+        value: value.clone(),
+        buffer,
+        target: target.clone(),
+        offset: None,
+    };
+    let jobs: Vec<(Vec<Root>, _, _)> = if let Kind::Reduce { parts } = &prim.kind {
+        let mut operands = prim.operands.iter();
+        let job = |part: &Part| {
+            let own = operands.by_ref().take(part.operands);
+            (own.map(|value| root(value, &part.target)).collect(), part.extents, part.write)
+        };
+        parts.iter().map(job).collect()
     } else {
         let map = Map::from(&row_major(&[prim.len as usize]));
-        vec![(Edge { prim: id, map: map.clone() }, map, [prim.len, 1, 1], Write::Replace)]
+        vec![(
+            vec![root(&Edge { prim: id, map: map.clone() }, &map)],
+            [prim.len, 1, 1],
+            Write::Replace,
+        )]
     };
     let mut drafts = Vec::new();
-    for (value, target, extents, write) in jobs {
-        let root = Root { value, buffer, target, offset: None };
-        drafts.extend(cutter.drafts(flow, &[root], &Space::whole(extents), write, Some(id))?);
+    for (roots, extents, write) in jobs {
+        drafts.extend(cutter.drafts(flow, &roots, &Space::whole(extents), write, Some(id))?);
     }
-    Ok(Pass { drafts, temporary: Some(buffer) })
+    Ok(Pass { drafts, temporary: Some(buffer), updates: false })
 }

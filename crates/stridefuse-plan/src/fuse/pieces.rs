@@ -5,7 +5,9 @@ use super::trace::{Trace, trace};
 use crate::affine::{Obstacle, Space};
 use crate::flow::{Flow, Kind, PrimId, Root, Write};
 use crate::plan::Reason;
-use crate::tuning::{FEW_PIECES, MERGED_PIECES, MOST_VALUES, TRACE_BUDGET, WASTE_PER_PRIMITIVE};
+use crate::tuning::{
+    FEW_PIECES, LARGEST_GROUP, MERGED_PIECES, MOST_VALUES, TRACE_BUDGET, WASTE_PER_PRIMITIVE,
+};
 use stridefuse_ir::Result;
 
 pub struct Cutter {
@@ -44,7 +46,11 @@ impl Cutter {
             let crowded = traces.len() + pending.len() + 1 >= FEW_PIECES;
             let give_up = culprit.and_then(|prim| match obstacle {
                 Obstacle::Split { at, .. } | Obstacle::Cut { at, .. } if Some(at) == space.fold => {
-                    Some((prim, Reason::Reduced))
+                    // All that is computed on the way had better be done before the row is stored.
+                    let top = Some(roots[0].value.prim).filter(|&top| {
+                        roots.len() == 1 && flow.prims[top].len <= flow.prims[prim].len
+                    });
+                    Some((top.unwrap_or(prim), Reason::Reduced))
                 }
                 Obstacle::Split { .. } => None,
                 Obstacle::Cut { .. } if is_concat(prim) => {
@@ -62,27 +68,47 @@ impl Cutter {
                     (pending, traces, steps) = (vec![whole.clone()], Vec::new(), 0);
                 }
                 (None, Obstacle::Split { at, inner }) => pending.push(space.split(at, inner)),
+                (None, Obstacle::Cut { at, .. })
+                    if is_channels(&space, at)
+                        && culprit.is_some_and(|prim| {
+                            matches!(flow.prims[prim].kind, Kind::Concat { .. })
+                        }) =>
+                {
+                    let mut rest = space;
+                    for last in (1..rest.extents[at]).rev() {
+                        let [earlier, channel] = rest.cut(at, last);
+                        pending.push(channel);
+                        rest = earlier;
+                    }
+                    pending.push(rest);
+                }
                 (None, Obstacle::Cut { at, first }) => {
                     pending.extend(space.cut(at, first).into_iter().rev())
                 }
             }
         }
-        let merged = merge(&traces, if write == Write::Replace { MERGED_PIECES } else { 1 });
+        let merged = merge(&traces, write == Write::Replace);
         Ok(merged.iter().map(|pieces| Draft::build(flow, roots, pieces, write)).collect())
     }
 }
 
-/// Up to `room` pieces of equal extents share a body, and with it their loads.
-fn merge(traces: &[Trace], room: usize) -> Vec<Vec<&Trace>> {
+/// Whether loop `at` is a short innermost one. Cut into single iterations, its pieces have equal
+/// extents and share a body, which then stores whole pixels.
+fn is_channels(space: &Space, at: usize) -> bool {
+    at > 0 && at + 1 == space.extents.len() && space.index.strides[at - 1] <= LARGEST_GROUP
+}
+
+/// A few pieces of equal extents share a body, and with it their loads, if they `may`.
+fn merge(traces: &[Trace], may: bool) -> Vec<Vec<&Trace>> {
     let mut merged: Vec<Vec<&Trace>> = Vec::new();
     for trace in traces {
+        let channels = trace.space.index.strides.last().filter(|&&stride| stride <= LARGEST_GROUP);
+        let room = if may { MERGED_PIECES.max(*channels.unwrap_or(&0) as usize) } else { 1 };
         let fits = |pieces: &&mut Vec<&Trace>| {
             pieces.len() < room
                 && pieces[0].space.extents == trace.space.extents
-                && pieces
-                    .iter()
-                    .chain([&trace])
-                    .all(|piece| piece.visits.len() <= MOST_VALUES / room)
+                && pieces.iter().chain([&trace]).map(|piece| piece.visits.len()).sum::<usize>()
+                    <= MOST_VALUES
         };
         match merged.iter_mut().rev().take(FEW_PIECES).find(fits) {
             Some(pieces) => pieces.push(trace),

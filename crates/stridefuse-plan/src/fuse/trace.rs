@@ -7,8 +7,8 @@ use crate::affine::{Affine, Obstacle, Space};
 use crate::flow::{Edge, Flow, Kind, Prim, PrimId, Root};
 use crate::plan::{BufferId, Reason};
 use crate::tuning::{
-    ELEMENTS_PER_STALL, FEW_ROWS, LARGEST_BODY, MOST_RECOMPUTED, MOST_VALUES, STALLS_FROM, TRIVIAL,
-    WORTH_A_TABLE, WORTH_SHARING,
+    ELEMENTS_PER_STALL, FEW_ROWS, LARGEST_BODY, LARGEST_GROUP, MOST_RECOMPUTED, MOST_VALUES,
+    SHORT_LOOP, STALLS_FROM, TRIVIAL, WORTH_A_TABLE, WORTH_SHARING,
 };
 use smallvec::SmallVec;
 use std::collections::BinaryHeap;
@@ -32,15 +32,15 @@ pub enum Source {
     Computed(SmallVec<[VisitId; 3]>),
     /// Another visit.
     Same(VisitId),
-    /// A buffer, with the bytes to add to the address and their reach.
-    Loaded(BufferId, Option<(VisitId, i64)>),
+    /// A buffer, with the bytes to add to the address.
+    Loaded(BufferId, Option<VisitId>),
 }
 
 /// A root within one piece.
 pub struct Written {
     pub position: Affine,
     pub value: VisitId,
-    pub offset: Option<(VisitId, i64)>,
+    pub offset: Option<VisitId>,
 }
 
 /// All that one piece of a pass computes.
@@ -62,6 +62,9 @@ struct Tracer<'a> {
 }
 
 /// Traces `roots` over `space`, and adds the number of visits to `steps`.
+///
+/// For `y = exp(x) + flip(exp(x))` over a loop `i` of 100, the sum is visited at `i`. It wants the
+/// exponential at `i` and at `99 - i`, which makes two visits, and each of those a load of `x`.
 pub fn trace(
     flow: &mut Flow,
     roots: &[Root],
@@ -92,12 +95,12 @@ pub fn trace(
             let reason = if (cost > LARGEST_BODY || values > MOST_VALUES) && prim.cost > TRIVIAL {
                 Some(Reason::Size)
             } else {
-                reason_to_materialise(prim, indices, space)
+                reason_to_materialise(flow, prim, indices, space)
             };
             reason.map(|reason| flow.materialise(id, reason));
         }
         let prim = &flow.prims[id];
-        let each = if let Kind::Calc(calc) = prim.kind { calc.cost(prim.dtype) } else { 1 };
+        let each = if let Kind::Calc(calc) = prim.kind { calc.cost(prim.dtype, false) } else { 1 };
         for visit in distinct {
             tracer.visits[visit].source = match (prim.buffer, &prim.kind) {
                 (Some(buffer), _) if !is_own => Source::Loaded(buffer, None),
@@ -110,32 +113,47 @@ pub fn trace(
     Ok(Trace { space: space.clone(), visits: tracer.visits, order, written })
 }
 
+/// Why the primitive, which is wanted at these `indices`, is better loaded than computed.
 fn reason_to_materialise<'a>(
+    flow: &Flow,
     prim: &Prim,
-    mut indices: impl ExactSizeIterator<Item = &'a Affine>,
+    indices: impl Iterator<Item = &'a Affine> + Clone,
     space: &Space,
 ) -> Option<Reason> {
-    let count = indices.len() as i64;
-    let index = indices.next()?;
-    let loops = || index.strides.iter().zip(&space.extents);
-    let repeats: i64 =
-        loops().filter(|(stride, _)| **stride == 0).map(|(_, extent)| extent).product();
-    if count > MOST_RECOMPUTED
-        && count.saturating_mul(space.len() / repeats) > MOST_RECOMPUTED * prim.len
-    {
+    let repeats = |index: &Affine| -> i64 {
+        let loops = index.strides.iter().zip(&space.extents);
+        loops.filter(|(stride, _)| **stride == 0).map(|(_, extent)| extent).product()
+    };
+    let computed =
+        indices.clone().map(|index| space.len() / repeats(index)).fold(0, i64::saturating_add);
+    if indices.clone().count() as i64 > MOST_RECOMPUTED && computed / MOST_RECOMPUTED > prim.len {
         return Some(Reason::Recomputed);
     }
+    let index = indices.clone().next()?;
+    let is_used_whole = computed >= prim.len / MOST_RECOMPUTED;
+    (prim.len < flow.recomputed_from
+        && is_used_whole
+        && is_worth_a_table(flow, prim, index, repeats(index), space))
+    .then_some(Reason::Table)
+}
+
+/// Whether a broadcast `repeats` the value at `index` often enough to pay for a pass of its own.
+fn is_worth_a_table(flow: &Flow, prim: &Prim, index: &Affine, repeats: i64, space: &Space) -> bool {
     let cost = i64::from(prim.cost);
-    let worth_it = match loops().next_back() {
-        // It leaves the innermost loop anyway, but there it takes a whole vector for each row, and
-        // the row waits for it.
-        Some((0, &row)) if prim.len >= FEW_ROWS => {
-            cost * ELEMENTS_PER_STALL >= row && cost >= STALLS_FROM
-        }
-        Some((0, &row)) => cost >= WORTH_A_TABLE / 2 + row / 2 && space.len() > row,
-        _ => cost >= i64::from(WORTH_SHARING) && cost.saturating_mul(repeats - 1) >= WORTH_A_TABLE,
+    let Some((0, &row)) = index.strides.iter().zip(&space.extents).next_back() else {
+        return cost >= i64::from(WORTH_SHARING)
+            && cost.saturating_mul(repeats - 1) >= WORTH_A_TABLE;
     };
-    worth_it.then_some(Reason::Table)
+    // It leaves the innermost loop anyway. If that is short it is unrolled, and the vectors run
+    // along the rows. If not, the value takes a whole vector for each row, and the row waits for it.
+    let is_unrolled = row < LARGEST_GROUP && (row <= SHORT_LOOP || flow.fixed.contains(row));
+    if is_unrolled && repeats == row && space.fold.is_none() {
+        false
+    } else if prim.len >= FEW_ROWS {
+        cost * ELEMENTS_PER_STALL >= row && cost >= STALLS_FROM
+    } else {
+        cost >= WORTH_A_TABLE / 2 + row / 2 && space.len() > row
+    }
 }
 
 impl Tracer<'_> {
@@ -150,11 +168,7 @@ impl Tracer<'_> {
         Ok(Written {
             position: root.target.apply(index, self.extents)?,
             value: self.want(&root.value, index)?,
-            offset: root
-                .offset
-                .as_ref()
-                .map(|(edge, reach)| Ok((self.want(edge, index)?, *reach)))
-                .transpose()?,
+            offset: root.offset.as_ref().map(|edge| self.want(edge, index)).transpose()?,
         })
     }
 
@@ -194,11 +208,11 @@ impl Tracer<'_> {
                 within.add_scaled(&block, end - start);
                 self.want(&prim.operands[part], &within).map(Source::Same)
             }
-            Kind::Gather { reach } => {
+            Kind::Gather => {
                 let (table, offsets) = (&prim.operands[0], &prim.operands[1]);
                 let buffer = flow.buffer_of(table.prim).expect("a gathered table is in memory");
                 self.visits[visit].index = table.map.apply(&index, self.extents)?;
-                Ok(Source::Loaded(buffer, Some((self.want(offsets, &index)?, *reach))))
+                Ok(Source::Loaded(buffer, Some(self.want(offsets, &index)?)))
             }
             _ => prim
                 .operands

@@ -38,7 +38,7 @@ pub fn cast(x: Int, from: DType, to: DType, converter: Converter) -> Int {
                 _ if !is_half => float.resize(width(to)).bits(),
                 Width::W32 => converter.round(to, float).bits(),
                 // 13 significant bits are two more than either type has, and exact in an `f32`.
-                Width::W64 => converter
+                _ => converter
                     .round(to, round_to_odd(float.bits(), 40).as_float().resize(Width::W32))
                     .bits(),
             }
@@ -63,7 +63,7 @@ fn round_to_odd(bits: Int, count: u32) -> Int {
 /// A 64-bit integer that an `f64` holds exactly, and that rounds to a narrower float as `x` does.
 fn fit_53_bits(x: Int, from: DType) -> Int {
     let excess = if from == DType::I64 { (x + (1 << 53)) >> 54 } else { x >> 53 };
-    excess.eq(0).select(x, round_to_odd(x, 11))
+    excess.gt(0).rarely(round_to_odd(x, 11), x)
 }
 
 impl Converter {
@@ -88,8 +88,12 @@ impl Converter {
             (DType::I64, true) => x.to_float(),
             (_, true) => x.unary(Unary::UnsignedToFloat).as_float(),
             (_, false) => {
-                let high = if from == DType::I64 { x.sar(32) } else { x >> 32 };
-                self.small_to_f64(high) * TWO_TO_32 + self.small_to_f64(x & 0xffff_ffff)
+                // Each half becomes the low bits of a large float, and the sum is the one rounding.
+                let bias = if from == DType::I64 { 1u64 << 31 } else { 0 };
+                let [upper, lower] = [2f64.powi(84), 2f64.powi(52)];
+                let high = ((x >> 32) ^ (upper.to_bits() | bias) as i64).as_float();
+                let low = ((x & 0xffff_ffff) | lower.to_bits() as i64).as_float();
+                (high - (upper + bias as f64 * TWO_TO_32 + lower)) + low
             }
         }
     }

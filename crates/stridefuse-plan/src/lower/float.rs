@@ -2,7 +2,7 @@
 
 use stridefuse_ir::op::{BinaryOp, UnaryOp};
 use stridefuse_lanes::math;
-use stridefuse_lanes::{Float, Int, Lane, Unary, Width};
+use stridefuse_lanes::{Float, Int, Lane, Unary};
 
 pub fn unary(op: UnaryOp, x: Float) -> Int {
     let result = match op {
@@ -57,7 +57,7 @@ pub fn binary<'b>(op: BinaryOp, a: Float<'b>, b: Float<'b>) -> Int<'b> {
         BinaryOp::Rem => math::fmod(a, b).bits(),
         BinaryOp::FloorDiv => floor_divide(a, b).0.bits(),
         BinaryOp::Mod => floor_divide(a, b).1.bits(),
-        BinaryOp::Pow => math::pow(a, b).bits(),
+        BinaryOp::Pow => math::small_power(a, b).unwrap_or_else(|| math::pow(a, b)).bits(),
         BinaryOp::Atan2 => math::atan2(a, b).bits(),
         BinaryOp::Min | BinaryOp::Max => extreme(op, a, b),
         BinaryOp::Eq => a.eq(b).bits(),
@@ -77,16 +77,7 @@ fn extreme<'b>(op: BinaryOp, a: Float<'b>, b: Float<'b>) -> Int<'b> {
     let pick = |a: Float<'b>, b: Float<'b>| {
         if op == BinaryOp::Min { a.min_or(b) } else { a.max_or(b) }.bits()
     };
-    let is_plain_constant = |x: Float| {
-        let value = |bits| {
-            if x.width() == Width::W32 {
-                f32::from_bits(bits as u32).into()
-            } else {
-                f64::from_bits(bits)
-            }
-        };
-        x.bits().as_constant().is_some_and(|bits| value(bits).abs() > 0.0)
-    };
+    let is_plain_constant = |x: Float| x.as_constant().is_some_and(|value| value.abs() > 0.0);
     // The two orders differ only for a NaN, which survives the OR, and for zeros.
     let (one, other) = (pick(a, b), pick(b, a));
     match op {

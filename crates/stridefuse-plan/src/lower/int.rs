@@ -1,23 +1,28 @@
 //! Integer ops. They wrap at the dtype's own width, and never trap.
 
 use super::Converter;
+use super::divide::divide;
 use stridefuse_ir::DType;
 use stridefuse_ir::op::{BinaryOp, UnaryOp};
-use stridefuse_lanes::{Int, Lane, Mask, Unary, Width};
+use stridefuse_lanes::{Int, Lane, Mask};
 
 /// The low bits of `x`, extended as `dtype` says.
 pub fn wrap(x: Int, dtype: DType) -> Int {
     let bits = 8 * dtype.size() as u32;
-    match bits {
-        32.. => x,
-        _ if dtype.is_signed_integer() => (x << (32 - bits)).sar(32 - bits),
+    match x.width().bits().saturating_sub(bits) {
+        0 => x,
+        spare if dtype.is_signed_integer() => (x << spare).sar(spare),
         _ => x & ((1 << bits) - 1),
     }
 }
 
 /// Bits that compare as signed integers the way `x` compares as a `dtype`. It is its own inverse.
 pub fn signed_order(x: Int, dtype: DType) -> Int {
-    if matches!(dtype, DType::U32 | DType::U64) { x ^ x.sign_bit() } else { x }
+    if !dtype.is_signed_integer() && dtype.size() == x.width().bytes() {
+        x ^ x.sign_bit()
+    } else {
+        x
+    }
 }
 
 pub fn unary(op: UnaryOp, x: Int, dtype: DType) -> Int {
@@ -73,7 +78,7 @@ pub fn binary<'b>(
 }
 
 /// All ones where `x` is a negative `dtype`.
-fn sign_fill(x: Int, dtype: DType) -> Int {
+pub fn sign_fill(x: Int, dtype: DType) -> Int {
     if dtype.is_signed_integer() { x.is_negative().bits() } else { x.like(0) }
 }
 
@@ -91,36 +96,6 @@ fn shift<'b>(op: BinaryOp, x: Int<'b>, count: Int<'b>, dtype: DType) -> Int<'b> 
         (_, None, true) => (x ^ sign_fill(x, dtype)).shr_by(count) ^ sign_fill(x, dtype),
         (_, None, false) => x.shr_by(count),
     }
-}
-
-/// The quotient and the remainder, both 0 where `b` is.
-fn divide<'b>(
-    a: Int<'b>,
-    b: Int<'b>,
-    dtype: DType,
-    floor: bool,
-    converter: Converter,
-) -> (Int<'b>, Int<'b>) {
-    let negate_where =
-        |x: Int<'b>, fill: Int<'b>| if dtype.is_signed_integer() { (x ^ fill) - fill } else { x };
-    let (sign_a, sign_b, by_zero) = (sign_fill(a, dtype), sign_fill(b, dtype), b.eq(0).bits());
-    let (dividend, divisor) = (negate_where(a, sign_a), negate_where(b, sign_b) - by_zero);
-    // A float with more bits than the dividend cannot round a quotient up to the next integer.
-    let magnitude = match dtype.size() {
-        8 => dividend.unsigned_div(divisor),
-        4 => {
-            let float = |x: Int<'b>| converter.small_to_f64(x.unary(Unary::ZeroExtend));
-            converter.small_from_f64(float(dividend) / float(divisor)).resize(Width::W32)
-        }
-        _ => (dividend.to_float() / divisor.to_float()).bits().unary(Unary::FloatToInt),
-    };
-    let mut quotient = negate_where(magnitude, sign_a ^ sign_b);
-    let mut remainder = a - quotient * b;
-    if floor && dtype.is_signed_integer() {
-        let rounded_up = (sign_a ^ sign_b).and_not(remainder.eq(0).bits());
-        (quotient, remainder) = (quotient + rounded_up, remainder + (b & rounded_up));
-    }
-    (wrap(quotient.and_not(by_zero), dtype), remainder.and_not(by_zero))
 }
 
 /// Squares and multiplies. A negative exponent gives 0 unless the base is 1 or -1.

@@ -4,11 +4,15 @@
 //! signedness. A `bool` is a mask of whichever width produced it.
 
 mod cast;
+mod divide;
 mod float;
 mod half;
 mod int;
+mod narrow;
 
-use crate::body::{Body, Calc, Join, Slot, Term, TermId};
+pub(crate) use narrow::narrowest_lanes;
+
+use crate::body::{Body, Calc, Join, Slot, Term, TermId, TypedAccess};
 use stridefuse_ir::DType;
 use stridefuse_ir::op::{BinaryOp, UnaryOp};
 use stridefuse_lanes::{
@@ -35,30 +39,40 @@ pub fn lower(body: &Body, conversions: Conversions) -> Leaf {
         lowering.value(id as TermId);
     }
 
-    let accesses = body
-        .accesses
-        .iter()
-        .map(|&(dtype, class)| Access { element: lowering.element(dtype), class });
+    let access = |&TypedAccess { dtype, class, spans_strip }| Access {
+        element: lowering.element(dtype),
+        class,
+        spans_strip,
+    };
     let mut leaf = Leaf {
-        accesses: accesses.collect(),
-        idempotent: !body.in_place && body.fold.is_none(),
+        accesses: body.accesses.iter().map(access).collect(),
+        narrowest: body.narrowest,
+        strip: body.strip,
+        idempotent: !body.in_place,
         prefetches: body.prefetches.clone(),
         streams: body.streams,
         ..Leaf::default()
     };
-    for &(slot, term) in body.stores.iter().filter(|(slot, _)| slot.part == 0) {
-        let (value, dtype) = (lowering.stored(slot, term).value(), body.accesses[slot.access].0);
-        if let Some(join) = body.fold {
+    for store in body.stores.iter().filter(|store| store.slot.part == 0) {
+        let Slot { access, offset, .. } = store.slot;
+        let (value, TypedAccess { dtype, class, .. }) =
+            (lowering.stored(store.slot, store.value).value(), body.accesses[access]);
+        if let Some(join) = store.fold {
             let identity = join.identity(dtype) & (u64::MAX >> (64 - width(dtype).bits()));
-            leaf.fold =
-                Some(Fold { access: slot.access, value, op: join_op(join, dtype), identity });
+            leaf.folds.push(Fold { access, value, op: join_op(join, dtype), identity });
             continue;
         }
-        let second =
-            body.stores.iter().find(|(other, _)| other.access == slot.access && other.part == 1);
-        let second = second.map(|&(slot, term)| lowering.stored(slot, term).value());
-        let offset = slot.offset.map(|offset| lowering.value(offset).value());
-        leaf.stores.push(Store { access: slot.access, value, second, offset });
+        let mut parts = smallvec::smallvec![value; class.parts()];
+        for other in
+            body.stores.iter().filter(|other| class.parts() > 1 && other.slot.access == access)
+        {
+            parts[usize::from(other.slot.part)] = lowering.stored(other.slot, other.value).value();
+        }
+        leaf.stores.push(Store {
+            access,
+            parts,
+            offset: offset.map(|offset| lowering.value(offset).value()),
+        });
     }
     leaf.insts = builder.insts();
     leaf.prune();
@@ -89,8 +103,18 @@ struct Lowering<'b> {
 }
 
 impl<'b> Lowering<'b> {
+    /// In narrow lanes a 16-bit float is only moved, and stays as it is.
+    fn is_narrow(&self) -> bool {
+        self.body.narrowest < Width::W32
+    }
+
+    fn width(&self, dtype: DType) -> Width {
+        if self.is_narrow() { self.body.narrowest } else { width(dtype) }
+    }
+
     fn element(&self, dtype: DType) -> Element {
         match dtype {
+            DType::F16 if self.is_narrow() => Element::U16,
             DType::U8 | DType::Bool => Element::U8,
             DType::I8 => Element::I8,
             DType::U16 | DType::BF16 => Element::U16,
@@ -109,18 +133,18 @@ impl<'b> Lowering<'b> {
         let (term, dtype) = &self.body.terms[id as usize];
         let value = match term {
             Term::Constant(bits) if *dtype == DType::Bool => {
-                self.builder.constant(bits.wrapping_neg(), Width::W32)
+                self.builder.constant(bits.wrapping_neg(), self.width(*dtype))
             }
-            Term::Constant(bits) => self.builder.constant(*bits, width(*dtype)),
-            Term::Counter(access) => self.builder.push(Inst::Address(*access), width(*dtype)),
+            Term::Constant(bits) => self.builder.constant(*bits, self.width(*dtype)),
+            Term::Counter(access) => self.builder.push(Inst::Address(*access), self.width(*dtype)),
             Term::Load(Slot { access, part, offset }) => {
                 let offset = offset.map(|offset| self.value(offset).value());
                 let bits = self
                     .builder
-                    .push(Inst::Load { access: *access, part: *part, offset }, width(*dtype));
-                match self.body.accesses[*access].0 {
+                    .push(Inst::Load { access: *access, part: *part, offset }, self.width(*dtype));
+                match self.body.accesses[*access].dtype {
                     DType::Bool => bits.gt(0).bits(),
-                    stored @ (DType::F16 | DType::BF16) => {
+                    stored @ (DType::F16 | DType::BF16) if !self.is_narrow() => {
                         self.converter.decode(stored, bits).bits()
                     }
                     _ => bits,
@@ -139,7 +163,7 @@ impl<'b> Lowering<'b> {
 
     /// The term as the bits that go to memory.
     fn stored(&mut self, slot: Slot, mut term: TermId) -> Int<'b> {
-        let dtype = self.body.accesses[slot.access].0;
+        let dtype = self.body.accesses[slot.access].dtype;
         // The store rounds, so a cast that rounds the same way just before it has nothing to do.
         if let (Term::Calc(Calc::Cast(to), operands), DType::F32) = &self.body.terms[term as usize]
             && *to == dtype
@@ -149,8 +173,10 @@ impl<'b> Lowering<'b> {
         }
         let value = self.value(term);
         match dtype {
-            DType::Bool => value.resize(Width::W32) & 1,
-            DType::F16 | DType::BF16 => self.converter.encode(dtype, value.as_float()),
+            DType::Bool => value.resize(self.body.narrowest) & 1,
+            DType::F16 | DType::BF16 if !self.is_narrow() => {
+                self.converter.encode(dtype, value.as_float())
+            }
             _ => value,
         }
     }
@@ -175,6 +201,7 @@ impl<'b> Lowering<'b> {
                 a.as_float().mul_add(operands[1].as_float(), operands[2].as_float()).bits()
             }
             Calc::Fma => int::wrap(a * operands[1] + operands[2], from),
+            Calc::Cast(to) if self.is_narrow() => narrow::cast(a, from, to),
             Calc::Cast(to) => cast::cast(a, from, to, self.converter),
             Calc::Join(join) => a.binary(join_op(join, from), operands[1]),
             Calc::Rank if from.is_float() => {

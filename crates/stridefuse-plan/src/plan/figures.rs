@@ -2,27 +2,51 @@
 
 use super::{Home, Nest, Plan, Sweep, nests_of};
 use std::collections::BTreeMap;
-use stridefuse_lanes::Class;
 
 impl Sweep {
     /// The elements that one access of one of its nests touches in all.
     pub fn elements(&self, nest: &Nest, access: usize) -> usize {
         let pointer = &nest.pointers[access];
-        let moves = |stride: isize| stride != 0 || pointer.reach != 0;
+        let moves = |stride: isize| stride != 0 || pointer.is_indexed;
         let loops = nest.loops.iter().zip(&pointer.strides).filter(|(_, stride)| moves(**stride));
         let axes =
             self.axes.iter().zip(&pointer.tile_strides).filter(|(_, stride)| moves(**stride));
-        let parts = if nest.body.accesses[access].1 == Class::Paired { 2 } else { 1 };
-        parts
+        nest.body.run_of(access)
             * loops
                 .map(|(each, _)| each.extent)
                 .chain(axes.map(|(axis, _)| axis.extent))
                 .product::<usize>()
     }
+
+    /// How many times an access comes back to its elements after they have left a cache of this size.
+    fn passes(&self, nest: &Nest, access: usize, cache_bytes: usize) -> usize {
+        let pointer = &nest.pointers[access];
+        let loops = nest
+            .loops
+            .iter()
+            .zip(&pointer.strides)
+            .map(|(each, stride)| (self.length(each), stride));
+        let tiles = self
+            .axes
+            .iter()
+            .zip(&pointer.tile_strides)
+            .map(|(axis, stride)| (axis.tiles(), stride));
+        let (mut bytes, mut passes) =
+            (nest.body.run_of(access) * nest.body.accesses[access].dtype.size(), 1usize);
+        for (count, &stride) in loops.chain(tiles) {
+            if stride != 0 || pointer.is_indexed {
+                bytes = bytes.saturating_mul(count);
+            } else if bytes > cache_bytes {
+                passes = passes.saturating_mul(count);
+            }
+        }
+        passes
+    }
 }
 
 impl Plan {
-    /// The bytes that a kernel reads and writes outside its scratch, each element once.
+    /// The bytes that a kernel reads and writes outside its scratch. An element counts once, and again
+    /// for each time that the loops come back to it after it has left the cache.
     pub fn bytes_moved(&self, kernel: &[Sweep]) -> usize {
         // For each buffer and direction, the elements from each starting point.
         let mut moved = BTreeMap::<_, BTreeMap<_, _>>::new();
@@ -34,13 +58,16 @@ impl Plan {
                 .filter(|(_, pointer)| pointer.home != Home::Scratch)
             {
                 let starts = moved.entry((pointer.buffer, nest.stores(access))).or_default();
-                starts.insert(pointer.offset, sweep.elements(nest, access));
+                let passes = sweep.passes(nest, access, self.machine.second_cache_bytes);
+                starts.insert(pointer.offset, (sweep.elements(nest, access), passes));
             }
         }
         let totals = moved.into_iter().map(|((buffer, _), starts)| {
             let buffer = &self.buffers[buffer];
-            starts.into_values().fold(0, usize::saturating_add).min(buffer.len as usize)
-                * buffer.element_bytes()
+            let passes = starts.values().map(|&(_, passes)| passes).max().unwrap_or(1);
+            let elements =
+                starts.values().map(|&(elements, _)| elements).fold(0, usize::saturating_add);
+            (elements.min(buffer.len as usize) * buffer.element_bytes()).saturating_mul(passes)
         });
         totals.fold(0, usize::saturating_add)
     }

@@ -2,13 +2,16 @@
 
 mod dot;
 mod figures;
+mod names;
 mod print;
+mod summary;
 mod verify;
 
-pub use print::Listing;
+pub use names::Listing;
+pub(crate) use names::{buffer_name, op_counts};
 
 use crate::body::Body;
-use crate::tuning::Machine;
+use crate::tuning::{Machine, NANOSECONDS_PER_THREAD};
 use smallvec::SmallVec;
 use stridefuse_ir::{DType, Layout, NodeId};
 
@@ -65,6 +68,11 @@ pub struct Buffer {
 }
 
 impl Buffer {
+    /// The memory from its lowest element to its highest.
+    pub fn bytes(&self) -> i64 {
+        self.len.saturating_mul(self.element_bytes() as i64)
+    }
+
     /// The memory that one element takes.
     pub fn element_bytes(&self) -> usize {
         if self.home == Home::Nowhere { 0 } else { self.dtype.size() }
@@ -82,6 +90,8 @@ pub enum Reason {
     Shared,
     /// It is costly, and a broadcast would repeat it.
     Table,
+    /// It is repeated along a short fastest axis.
+    Spread,
     /// It is used at many shifted positions.
     Recomputed,
     /// No loops suit both its axes and its user's.
@@ -100,7 +110,7 @@ pub enum Reason {
     Overwritten,
 }
 
-/// One step of a call.
+/// One thing that a call does.
 #[derive(Debug)]
 pub enum Task {
     /// Fails the call unless some indices are in range.
@@ -118,8 +128,8 @@ pub struct Check {
     pub layout: Layout,
     /// What they must keep to.
     pub limit: Limit,
-    /// How far an index of 1 moves an address.
-    pub bytes: isize,
+    /// Whether they are only the lowest or the highest of the graph's indices.
+    pub is_extreme: bool,
     /// The node that uses them.
     pub node: NodeId,
 }
@@ -163,6 +173,12 @@ impl Sweep {
         self.axes.iter().map(TileAxis::tiles).product()
     }
 
+    /// How many threads it can keep busy.
+    #[inline]
+    pub fn useful_threads(&self) -> usize {
+        ((self.nanoseconds / NANOSECONDS_PER_THREAD) as usize).min(self.tiles()).max(1)
+    }
+
     /// The iterations of one of its loops in a full tile.
     pub fn length(&self, each: &Loop) -> usize {
         each.length(|axis| self.axes[axis].tile)
@@ -188,7 +204,7 @@ impl TileAxis {
 /// Loops around a body.
 #[derive(Debug)]
 pub struct Nest {
-    /// The vector loop first. There is at least one.
+    /// The vector loop first, or the loop over strips. There is at least one.
     pub loops: SmallVec<[Loop; 4]>,
     /// One for each of the body's accesses.
     pub pointers: Vec<Pointer>,
@@ -208,7 +224,7 @@ impl Nest {
 
     /// Whether the body stores through this access.
     pub fn stores(&self, access: usize) -> bool {
-        self.body.stores.iter().any(|(slot, _)| slot.access == access)
+        self.body.stores.iter().any(|store| store.slot.access == access)
     }
 }
 
@@ -242,8 +258,8 @@ pub struct Pointer {
     pub strides: SmallVec<[isize; 4]>,
     /// The step for each index of each tile axis.
     pub tile_strides: SmallVec<[isize; 3]>,
-    /// The furthest that a checked run-time offset moves it.
-    pub reach: isize,
+    /// Whether a run-time offset moves it.
+    pub is_indexed: bool,
 }
 
 /// Each nest of a kernel, with its sweep.

@@ -1,14 +1,71 @@
-//! Places temporaries in one block, where those that are never alive together share room.
+//! Places temporaries in one block, where those that are never alive together share room, and scratch
+//! in another.
 
+use super::loops::Loops;
+use super::tile::Tiling;
 use crate::group::Kernel;
-use crate::plan::Buffer;
+use crate::plan::{Buffer, BufferId, Home};
 use crate::tuning::LINE_BYTES;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 /// The room that `buffer` takes, so that the next one is aligned too.
-pub fn padded_bytes(buffer: &Buffer) -> i64 {
-    (buffer.len * buffer.dtype.size() as i64 + LINE_BYTES - 1) / LINE_BYTES * LINE_BYTES
+fn padded_bytes(buffer: &Buffer) -> i64 {
+    buffer.bytes().saturating_add(LINE_BYTES - 1) / LINE_BYTES * LINE_BYTES
+}
+
+/// A value in scratch: its row-major form with each tiled axis shortened to one tile.
+pub struct ScratchShape {
+    buffer: BufferId,
+    /// The stride, the extent and the tile of each such axis, the slowest first.
+    digits: Vec<[i64; 3]>,
+}
+
+impl ScratchShape {
+    /// Where a position in the first tile goes. With tiles of 4 of the 60 rows of `[2, 60, 100]`,
+    /// 6,000 becomes 400.
+    fn shrink(&self, position: i64) -> i64 {
+        self.digits.iter().fold(position, |position, [stride, extent, tile]| {
+            position / (stride * extent) * (stride * tile) + position % (stride * extent)
+        })
+    }
+}
+
+pub fn scratch_shapes(
+    kernel: &Kernel,
+    tilings: &[Tiling],
+    buffers: &[Buffer],
+) -> Vec<ScratchShape> {
+    let shape = |&buffer: &BufferId| {
+        let writer = kernel.drafts.iter().position(|draft| draft.store().buffer == buffer);
+        let writer = writer.expect("scratch has a writer");
+        let position = &kernel.drafts[writer].store().position;
+        // A transposed tile has its final shape already.
+        let tiled = tilings.iter().filter(|_| buffers[buffer].home == Home::Temporaries);
+        let mut digits: Vec<_> =
+            tiled.map(|(axis, tile)| [axis.stride(writer, position), axis.extent, *tile]).collect();
+        digits.sort_by_key(|&[stride, ..]| std::cmp::Reverse(stride));
+        ScratchShape { buffer, digits }
+    };
+    kernel.scratch.iter().map(shape).collect()
+}
+
+/// Moves these values to scratch, and returns its size.
+pub fn place_scratch(shapes: &[ScratchShape], all: &mut [Loops], buffers: &mut [Buffer]) -> usize {
+    shapes.iter().fold(0i64, |start, shape| {
+        for walk in all
+            .iter_mut()
+            .flat_map(|loops| &mut loops.walks)
+            .filter(|walk| walk.buffer == shape.buffer)
+        {
+            walk.offset = shape.shrink(walk.offset);
+            walk.strides.iter_mut().for_each(|stride| *stride = shape.shrink(*stride));
+            walk.tile_strides.fill(0);
+        }
+        let buffer = &mut buffers[shape.buffer];
+        *buffer = Buffer { home: Home::Scratch, start, len: shape.shrink(buffer.len), ..*buffer };
+        start.saturating_add(padded_bytes(buffer))
+    }) as usize
 }
 
 /// Sets the start of each temporary, and returns the size of the block.
@@ -25,9 +82,11 @@ pub fn place_temporaries(kernels: &[Kernel], buffers: &mut [Buffer]) -> usize {
     let mut expiring = vec![Vec::new(); kernels.len()];
     let (mut holes, mut size) = (Holes::new(), 0);
     for (number, kernel) in kernels.iter().enumerate() {
-        let result = kernel.drafts[0].store().buffer;
-        let buffer = &mut buffers[result];
-        if buffer.materialised.is_some() {
+        let mut results: Vec<_> = kernel.drafts.iter().map(|draft| draft.store().buffer).collect();
+        results.dedup();
+        results.retain(|id| buffers[*id].materialised.is_some() && !kernel.scratch.contains(id));
+        for result in results {
+            let buffer = &mut buffers[result];
             let room = holes.take(padded_bytes(buffer).into());
             // No allocation of a size that saturates can succeed.
             buffer.start = i64::try_from(room.start).unwrap_or(i64::MAX);

@@ -1,21 +1,39 @@
 //! The schedule: tiles, loop order, stride classes and the place of each buffer.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `tile`, `transpose` | Choose the tiles of a kernel |
+//! | `loops` | A draft's loops within one tile, in memory order |
+//! | `memory` | Places temporaries and scratch |
+//! | `combine` | Makes one loop of two that run on the same elements |
+//! | `form`, `unroll` | Decide which way the vectors run |
+//! | `classify` | Makes a nest of the result |
+//! | `traffic` | Adds prefetches and streaming stores |
 
+mod classify;
+mod combine;
+mod form;
 mod loops;
 mod memory;
 mod tile;
 mod traffic;
 mod transpose;
+mod unroll;
 
-use crate::flow::Flow;
+pub use tile::most_tiles;
+pub use transpose::needs_transposing;
+
+use crate::flow::{FixedLengths, Flow};
 use crate::fuse::Draft;
 use crate::group::{Kernel, SharedAxis};
-use crate::plan::{Buffer, Home, Plan, Sweep, Task, TileAxis};
+use crate::plan::{Plan, Sweep, Task, TileAxis};
 use loops::Loops;
 use rustc_hash::FxHashMap;
+use tile::Tiling;
 
 /// The plan that runs `kernels`.
 pub fn schedule(flow: Flow, kernels: Vec<Kernel>) -> Plan {
-    let Flow { mut buffers, constants, checks, machine, .. } = flow;
+    let Flow { mut buffers, constants, checks, machine, fixed, .. } = flow;
     let temporary_bytes = memory::place_temporaries(&kernels, &mut buffers);
     let mut plan =
         Plan { machine, buffers, constants, tasks: Vec::new(), temporary_bytes, scratch_bytes: 0 };
@@ -29,15 +47,15 @@ pub fn schedule(flow: Flow, kernels: Vec<Kernel>) -> Plan {
         }
     }
     for kernel in kernels {
-        let result = kernel.drafts[0].store().buffer;
+        let result = kernel.drafts[kernel.drafts.len() - 1].store().buffer;
         // Pieces that cannot be cut along any common axis are better cut each on its own.
         let apart =
             kernel.scratch.is_empty() && (kernel.drafts.len() == 1 || kernel.axes.is_empty());
         let sweeps = if apart {
-            kernel.drafts.into_iter().rev().map(|nest| lone_sweep(nest, &mut plan)).collect()
+            kernel.drafts.into_iter().map(|draft| lone_sweep(draft, fixed, &mut plan)).collect()
         } else {
             let tilings = tile::choose(&kernel, &plan.buffers, &plan.machine);
-            vec![sweep(kernel, &tilings, &mut plan)]
+            vec![sweep(kernel, &tilings, fixed, &mut plan)]
         };
         tasks.push(Task::Kernel(sweeps));
         tasks.extend(waiting.remove(&result).unwrap_or_default());
@@ -45,81 +63,38 @@ pub fn schedule(flow: Flow, kernels: Vec<Kernel>) -> Plan {
     Plan { tasks, ..plan }
 }
 
-fn lone_sweep(nest: Draft, plan: &mut Plan) -> Sweep {
-    let nest = loops::simplify(nest, &plan.buffers);
-    let (kernel, tilings) = transpose::stage(nest, &mut plan.buffers).unwrap_or_else(|nest| {
+fn lone_sweep(draft: Draft, fixed: FixedLengths, plan: &mut Plan) -> Sweep {
+    let draft = loops::simplify(draft, &plan.buffers);
+    let (kernel, tilings) = transpose::stage(draft, &mut plan.buffers).unwrap_or_else(|draft| {
         let kernel =
-            Kernel { axes: SharedAxis::all_of(&nest), drafts: vec![*nest], scratch: Vec::new() };
+            Kernel { axes: SharedAxis::all_of(&draft), drafts: vec![*draft], scratch: Vec::new() };
         let tilings = tile::choose(&kernel, &plan.buffers, &plan.machine);
         (kernel, tilings)
     });
-    sweep(kernel, &tilings, plan)
+    sweep(kernel, &tilings, fixed, plan)
 }
 
-/// `tilings` has the axes to tiling, each with its tile length.
-fn sweep(kernel: Kernel, tilings: &[(SharedAxis, i64)], plan: &mut Plan) -> Sweep {
-    let bytes = kernel.drafts.iter().map(|nest| nest.bytes(&plan.buffers)).fold(0.0, f64::max);
-    let nanoseconds = kernel.drafts.iter().map(|nest| {
-        let operations = nest.space.len() as f64 * f64::from(nest.body.cost());
-        plan.machine.nanoseconds(nest.bytes(&plan.buffers), operations)
-    });
-    let nanoseconds = nanoseconds.sum();
+fn sweep(kernel: Kernel, tilings: &[Tiling], fixed: FixedLengths, plan: &mut Plan) -> Sweep {
+    let Plan { machine, ref mut buffers, .. } = *plan;
+    let bytes = kernel.drafts.iter().map(|draft| draft.bytes(buffers)).fold(0.0, f64::max);
+    let nanoseconds = kernel.drafts.iter().map(|draft| draft.nanoseconds(buffers, &machine)).sum();
 
-    let mut nests: Vec<Loops> = kernel
-        .drafts
-        .iter()
-        .enumerate()
-        .map(|(number, nest)| Loops::new(nest, number, tilings))
-        .collect();
-    let mut scratch_bytes = 0;
-    for &id in &kernel.scratch {
-        // A transposed tile has its final shape already.
-        let is_whole = plan.buffers[id].home == Home::Temporaries;
-        let writer = kernel
-            .drafts
-            .iter()
-            .position(|nest| nest.store().buffer == id)
-            .expect("scratch has a writer");
-        let digit = |(axis, tile): &(SharedAxis, i64)| {
-            (axis.stride(writer, &kernel.drafts[writer].store().position), axis.extent, *tile)
-        };
-        let mut digits: Vec<_> = tilings.iter().filter(|_| is_whole).map(digit).collect();
-        digits.sort_by_key(|&(stride, ..)| std::cmp::Reverse(stride));
-        // Scratch is the value's row-major form with each cut axis shortened to one tile.
-        let shrink = |position: i64| {
-            digits.iter().fold(position, |position, (stride, extent, tile)| {
-                position / (stride * extent) * (stride * tile) + position % (stride * extent)
-            })
-        };
-        for (loops, nest) in nests.iter_mut().zip(&kernel.drafts) {
-            (0..nest.regions.len())
-                .filter(|&access| nest.regions[access].buffer == id)
-                .for_each(|access| loops.move_to_scratch(access, shrink));
-        }
-        let buffer = &mut plan.buffers[id];
-        *buffer = Buffer {
-            home: Home::Scratch,
-            start: scratch_bytes,
-            len: shrink(buffer.len),
-            ..*buffer
-        };
-        scratch_bytes = scratch_bytes.saturating_add(memory::padded_bytes(buffer));
-    }
-    plan.scratch_bytes = plan.scratch_bytes.max(scratch_bytes as usize);
+    let shapes = memory::scratch_shapes(&kernel, tilings, buffers);
+    let numbered = kernel.drafts.into_iter().enumerate();
+    let mut all: Vec<_> =
+        numbered.map(|(number, draft)| Loops::new(draft, number, tilings, buffers)).collect();
+    plan.scratch_bytes = plan.scratch_bytes.max(memory::place_scratch(&shapes, &mut all, buffers));
+    all.iter_mut().for_each(Loops::sort_and_merge);
 
-    let mut sweep = Sweep {
-        axes: tilings
-            .iter()
-            .map(|(axis, tile)| TileAxis { extent: axis.extent as usize, tile: *tile as usize })
-            .collect(),
-        nests: nests
-            .into_iter()
-            .zip(kernel.drafts)
-            .rev()
-            .map(|(loops, nest)| loops.finish(nest, &plan.buffers))
-            .collect(),
-        nanoseconds,
+    let setting = form::Setting { machine, fixed, buffers };
+    let finish = |mut loops: Loops| {
+        form::choose(&mut loops, &setting);
+        classify::into_nest(loops, buffers)
     };
-    traffic::add_hints(&mut sweep, bytes, &plan.machine);
+    let nests = combine::neighbours(all, &setting).into_iter().map(finish).collect();
+    let axis =
+        |(axis, tile): &Tiling| TileAxis { extent: axis.extent as usize, tile: *tile as usize };
+    let mut sweep = Sweep { axes: tilings.iter().map(axis).collect(), nests, nanoseconds };
+    traffic::add_hints(&mut sweep, bytes, &machine);
     sweep
 }

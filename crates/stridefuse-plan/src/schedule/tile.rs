@@ -1,56 +1,92 @@
 //! Chooses how large a tile is along each axis, and in which order tiles run.
 
-use super::loops::lead;
+use crate::fuse::Draft;
 use crate::group::{Kernel, SharedAxis};
 use crate::plan::Buffer;
-use crate::tuning::{MOST_SCATTERED_ROWS, Machine, PAGE_BYTES, SHORTEST_RUN_BYTES, TILE_MULTIPLE};
+use crate::tuning::{
+    LARGEST_GROUP, LINE_BYTES, LONGEST_TILE_NANOSECONDS, MOST_SCATTERED_ROWS, Machine, PAGE_BYTES,
+    SHORTEST_RUN_BYTES, TILE_MULTIPLE,
+};
 
 /// An axis and its tile length.
 pub type Tiling = (SharedAxis, i64);
 
+/// The draft that moves the most memory, whose order the tiles follow.
+struct Heaviest<'a> {
+    number: usize,
+    draft: &'a Draft,
+    lead: usize,
+    buffers: &'a [Buffer],
+}
+
+impl<'a> Heaviest<'a> {
+    fn of(drafts: &[&'a Draft], buffers: &'a [Buffer]) -> Self {
+        let weighed = drafts.iter().map(|draft| draft.bytes(buffers)).enumerate();
+        let (number, _) = weighed.max_by(|a, b| a.1.total_cmp(&b.1)).expect("a kernel has a draft");
+        Self { number, draft: drafts[number], lead: drafts[number].lead(buffers), buffers }
+    }
+
+    /// The bytes that each region moves with one step along `axis`.
+    fn steps(&self, axis: &SharedAxis) -> impl Iterator<Item = i64> {
+        self.draft.regions.iter().map(|region| {
+            axis.stride(self.number, &region.position).abs()
+                * self.buffers[region.buffer].element_bytes() as i64
+        })
+    }
+
+    /// The step of the lead, which counts as huge if it does not move.
+    fn step(&self, axis: &SharedAxis) -> i64 {
+        self.steps(axis).nth(self.lead).filter(|&step| step > 0).unwrap_or(i64::MAX)
+    }
+
+    /// The shortest tile. A short axis that lies within a cache line or two is never cut, as each
+    /// tile would fetch all of it.
+    fn shortest(&self, axis: &SharedAxis) -> i64 {
+        let is_interleaved = |(step, region)| {
+            step > 0
+                && step * axis.extent <= 2 * LINE_BYTES
+                && self.draft.footprint(region, self.buffers) > PAGE_BYTES as f64
+        };
+        if axis.extent <= LARGEST_GROUP
+            && self.steps(axis).zip(&self.draft.regions).any(is_interleaved)
+        {
+            return axis.extent;
+        }
+        (SHORTEST_RUN_BYTES / self.step(axis)).clamp(1, axis.extent)
+    }
+}
+
+/// The most tiles that `drafts` would be cut into along these `axes`.
+pub fn most_tiles(drafts: &[&Draft], axes: &[SharedAxis], buffers: &[Buffer]) -> f64 {
+    let heaviest = Heaviest::of(drafts, buffers);
+    axes.iter().map(|axis| (axis.extent / heaviest.shortest(axis)) as f64).product()
+}
+
 /// The axes to cut. The one that changes fastest is first.
 pub fn choose(kernel: &Kernel, buffers: &[Buffer], machine: &Machine) -> Vec<Tiling> {
-    let budget = machine.tile_bytes(kernel.drafts.len());
-    let bytes = kernel.drafts.iter().map(|draft| draft.bytes(buffers)).fold(1.0, f64::max);
-    if bytes <= budget {
+    let heaviest = Heaviest::of(&Vec::from_iter(&kernel.drafts), buffers);
+    let time: f64 = kernel.drafts.iter().map(|draft| draft.nanoseconds(buffers, machine)).sum();
+    let by_bytes = heaviest.draft.bytes(buffers) / machine.tile_bytes(kernel.drafts.len());
+    let tiles = by_bytes.max(time / LONGEST_TILE_NANOSECONDS);
+    if tiles <= 1.0 {
         return Vec::new();
     }
-    let rows: f64 = kernel.axes.iter().map(|axis| axis.extent as f64).product();
-    let mut rows_left = budget / bytes * rows;
-
-    // An axis's step through memory, in the draft that moves the most.
-    let (number, draft) = kernel
-        .drafts
-        .iter()
-        .enumerate()
-        .find(|(_, draft)| draft.bytes(buffers) >= bytes)
-        .expect("one is the largest");
-    let lead = &draft.regions[lead(draft, buffers)];
-    let step = |axis: &SharedAxis| match axis.stride(number, &lead.position).abs() {
-        0 => i64::MAX,
-        stride => stride * buffers[lead.buffer].dtype.size() as i64,
-    };
+    let mut rows_left = kernel.axes.iter().map(|axis| axis.extent as f64).product::<f64>() / tiles;
     let mut axes: Vec<&SharedAxis> = kernel.axes.iter().collect();
-    axes.sort_by_key(|axis| step(axis));
+    axes.sort_by_key(|axis| (heaviest.shortest(axis) < axis.extent, heaviest.step(axis)));
 
     let mut tilings = Vec::new();
     for axis in axes {
-        let scatters = draft.regions.iter().any(|access| {
-            axis.stride(number, &access.position).abs()
-                * buffers[access.buffer].element_bytes() as i64
-                >= PAGE_BYTES
-        });
-        let wanted = if scatters && step(axis) < PAGE_BYTES {
-            rows_left.min(MOST_SCATTERED_ROWS)
-        } else {
-            rows_left
-        };
-        let longest = (wanted as i64).max(SHORTEST_RUN_BYTES / step(axis)).max(1) as u64;
-        let extent = axis.extent as u64;
-        let mut tile = extent.div_ceil(extent.div_ceil(longest));
-        if tile > 4 * TILE_MULTIPLE {
-            tile = tile.next_multiple_of(TILE_MULTIPLE).min(extent);
-        }
+        let scatters =
+            heaviest.step(axis) < PAGE_BYTES && heaviest.steps(axis).any(|step| step >= PAGE_BYTES);
+        let wanted = if scatters { rows_left.min(MOST_SCATTERED_ROWS) } else { rows_left };
+        let (extent, shortest) = (axis.extent as u64, heaviest.shortest(axis) as u64);
+        let mut tile =
+            extent.div_ceil(extent.div_ceil((wanted as u64).max(1)).min(extent / shortest));
+        // Whole vectors of elements, or whole steps of strips.
+        let multiple =
+            [TILE_MULTIPLE, TILE_MULTIPLE / 4].into_iter().find(|multiple| tile > 2 * multiple);
+        tile = tile.next_multiple_of(multiple.unwrap_or(1)).min(extent);
         rows_left /= tile as f64;
         if tile < extent {
             tilings.push((axis.clone(), tile as i64));
@@ -60,9 +96,10 @@ pub fn choose(kernel: &Kernel, buffers: &[Buffer], machine: &Machine) -> Vec<Til
     // Step first along an axis that a large table is broadcast over: its tile is then still in cache.
     let reuses_a_table = |axis: &SharedAxis| {
         kernel.drafts.iter().enumerate().any(|(number, draft)| {
-            let still = draft.regions.iter().filter(|access| {
-                access.reach.is_none() && axis.stride(number, &access.position) == 0
-            });
+            let still = draft
+                .regions
+                .iter()
+                .filter(|access| !access.is_indexed && axis.stride(number, &access.position) == 0);
             still
                 .into_iter()
                 .any(|access| draft.footprint(access, buffers) > machine.large_table_bytes())

@@ -1,7 +1,10 @@
 //! Hints for sweeps that outgrow the caches. They change no result.
 
+use crate::body::TypedAccess;
 use crate::plan::{Home, Nest, Pointer, Sweep};
-use crate::tuning::{AHEAD_BYTES, LEAST_AHEAD_BYTES, MOST_HINTS, Machine, SHORTEST_STREAM_BYTES};
+use crate::tuning::{
+    AHEAD_BYTES, LARGEST_GROUP, LEAST_AHEAD_BYTES, MOST_HINTS, Machine, SHORTEST_STREAM_BYTES,
+};
 use stridefuse_lanes::{Class, Prefetch};
 
 /// Adds prefetches and streaming stores to a sweep that moves this many `bytes`.
@@ -24,7 +27,10 @@ pub fn add_hints(sweep: &mut Sweep, bytes: f64, machine: &Machine) {
         .iter()
         .flat_map(|nest| &nest.pointers)
         .any(|pointer| pointer.home == Home::Scratch);
-    let work = |nest: &Nest| iterations(sweep, nest) as f64 * f64::from(nest.body.cost());
+    let work = |nest: &Nest| {
+        (iterations(sweep, nest) * nest.body.strip.unwrap_or(1)) as f64
+            * f64::from(nest.body.cost())
+    };
     let busiest = (0..sweep.nests.len())
         .filter(|&nest| !sweep.nests[nest].body.transposes)
         .max_by(|&a, &b| work(&sweep.nests[a]).total_cmp(&work(&sweep.nests[b])));
@@ -39,7 +45,7 @@ pub fn add_hints(sweep: &mut Sweep, bytes: f64, machine: &Machine) {
         }
         fetched.push((pointer.buffer, pointer.offset));
         match host.and_then(|host| Some((host, spread_over(sweep, number, access, host)?))) {
-            Some((host, hint)) => {
+            Some((host, (hint, kind))) => {
                 let host = &mut sweep.nests[host];
                 host.body.prefetches.push(Prefetch { access: host.pointers.len(), ahead: 0 });
                 host.body.accesses.push(kind);
@@ -47,7 +53,11 @@ pub fn add_hints(sweep: &mut Sweep, bytes: f64, machine: &Machine) {
                 host.hints += 1;
             }
             None => {
-                let ahead = if kind.1 == Class::Reversed { -ahead } else { ahead };
+                let ahead = if kind.class.stride().is_some_and(|stride| stride < 0) {
+                    -ahead
+                } else {
+                    ahead
+                };
                 sweep.nests[number].body.prefetches.push(Prefetch { access, ahead });
             }
         }
@@ -59,47 +69,60 @@ fn iterations(sweep: &Sweep, nest: &Nest) -> usize {
 }
 
 fn is_large(sweep: &Sweep, nest: &Nest, access: usize, machine: &Machine) -> bool {
-    let (pointer, (dtype, class)) = (&nest.pointers[access], nest.body.accesses[access]);
+    let (pointer, TypedAccess { dtype, class, spans_strip }) =
+        (&nest.pointers[access], nest.body.accesses[access]);
     !nest.body.transposes
         && matches!(pointer.home, Home::Port(_) | Home::Temporaries)
-        && class.stride().is_some_and(|stride| stride != 0)
-        && pointer.reach == 0
+        && (class != Class::Strided || spans_strip)
+        && pointer.strides[0] != 0
+        && !pointer.is_indexed
         && sweep.elements(nest, access) * dtype.size() >= machine.large_operand_bytes()
 }
 
 fn can_stream(sweep: &Sweep, nest: &Nest) -> bool {
     !nest.body.in_place
-        && nest.body.stores.iter().all(|(slot, _)| {
-            let (dtype, class) = nest.body.accesses[slot.access];
+        && nest.body.strip.is_none()
+        && nest.body.stores.iter().all(|store| {
+            let TypedAccess { dtype, class, .. } = nest.body.accesses[store.slot.access];
             let run = sweep.length(&nest.loops[0]) * dtype.size();
             class == Class::Unit
-                && slot.offset.is_none()
+                && store.slot.offset.is_none()
                 && dtype.size() >= 4
                 && run >= SHORTEST_STREAM_BYTES
         })
 }
 
-/// An pointer with which nest `host` passes once over what `access` of nest `number` touches in a
-/// tile. There is one if that is a single run of memory, with about an element for each of its iterations.
-fn spread_over(sweep: &Sweep, number: usize, access: usize, host: usize) -> Option<Pointer> {
+/// A pointer with which nest `host` passes once over what `access` of nest `number` touches in a
+/// tile. There is one if that is a single run of memory, of which each of the host's iterations can
+/// take about the same few elements.
+fn spread_over(
+    sweep: &Sweep,
+    number: usize,
+    access: usize,
+    host: usize,
+) -> Option<(Pointer, TypedAccess)> {
     let (nest, is_ahead, host) = (&sweep.nests[number], number <= host, &sweep.nests[host]);
-    let (pointer, (dtype, class)) = (&nest.pointers[access], nest.body.accesses[access]);
-    let dense = |nest: &Nest| {
-        let mut run = dtype.size() as isize;
+    let (pointer, dtype) = (&nest.pointers[access], nest.body.accesses[access].dtype);
+    let dense = |nest: &Nest, each: usize| {
+        let mut run = (each * dtype.size()) as isize;
         let mut step = |length: usize| {
             run *= length as isize;
             run / length as isize
         };
         nest.loops.iter().map(|each| step(sweep.length(each))).collect()
     };
-    let fits = class == Class::Unit
-        && iterations(sweep, nest).abs_diff(iterations(sweep, host)) <= iterations(sweep, host) / 8
-        && host.hints < MOST_HINTS;
+    let (elements, turns) =
+        (iterations(sweep, nest) * nest.body.run_of(access), iterations(sweep, host));
+    let each = host.body.strip.unwrap_or((elements / turns).clamp(1, LARGEST_GROUP as usize));
+    let fits = elements.abs_diff(each * turns) <= elements / 8 && host.hints < MOST_HINTS;
     let next_tile = sweep.axes[0].tile as isize * pointer.tile_strides[0];
     let hint = Pointer {
         offset: pointer.offset + if is_ahead { next_tile } else { 0 },
-        strides: dense(host),
+        strides: dense(host, each),
         ..pointer.clone()
     };
-    (fits && pointer.strides == dense(nest)).then_some(hint)
+    let class =
+        if each == 1 { Class::Unit } else { Class::Grouped { stride: each as i16, parts: 1 } };
+    let kind = TypedAccess { dtype, class, spans_strip: false };
+    (fits && pointer.strides == dense(nest, nest.body.run_of(access))).then_some((hint, kind))
 }

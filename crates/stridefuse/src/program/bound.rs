@@ -66,7 +66,7 @@ impl Bound {
                 (inputs, &mut *targets),
                 shared.threads,
                 &mut self.workspace,
-                |kernel| kernel(),
+                |_, task| task(),
             )
         });
         result.unwrap_or_else(|| self.program.run(inputs, targets))

@@ -1,6 +1,5 @@
 //! Each stage of compilation, as text.
 
-use super::interface::Interface;
 use super::jit::{backend_error, lower, machine};
 use crate::runtime::Call;
 use crate::{Backend, Layout, Program, Result, View, ViewMut};
@@ -12,13 +11,17 @@ use stridefuse_lanes::Leaf;
 use stridefuse_plan::plan::{Listing, Nest, Plan};
 use stridefuse_plan::ports::Port;
 
+/// A plan with more nests than this is shown without them.
+const FEW_NESTS: usize = 32;
+
 /// One form that a graph takes on its way to machine code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Stage {
     /// The graph in its text form, without repeated or unused nodes.
     Graph,
-    /// Kernels, loops, stride classes, bytes moved, and why each value in memory is there.
+    /// A line for each kernel, with its bytes, its threads and any slow path. For a small plan,
+    /// [`Self::Loops`] follows.
     Plan,
     /// Each loop body as vector instructions of no particular machine.
     Lanes,
@@ -28,10 +31,26 @@ pub enum Stage {
     Asm,
     /// The graph in Graphviz's DOT, with its kernels as clusters.
     Dot,
+    /// The graph in the planner's few primitives, with views as maps on their edges.
+    Flow,
+    /// The passes over memory, in their kernels and before tiles are chosen.
+    Passes,
+    /// Every kernel's tiles, loops and stride classes, and why each value in memory is there.
+    Loops,
 }
 
 impl Stage {
-    const ALL: [Self; 6] = [Self::Graph, Self::Plan, Self::Lanes, Self::Clif, Self::Asm, Self::Dot];
+    const ALL: [Self; 9] = [
+        Self::Graph,
+        Self::Flow,
+        Self::Passes,
+        Self::Plan,
+        Self::Loops,
+        Self::Lanes,
+        Self::Clif,
+        Self::Asm,
+        Self::Dot,
+    ];
 
     /// The spelling on the command line.
     pub const fn name(self) -> &'static str {
@@ -42,6 +61,9 @@ impl Stage {
             Self::Clif => "clif",
             Self::Asm => "asm",
             Self::Dot => "dot",
+            Self::Flow => "flow",
+            Self::Passes => "passes",
+            Self::Loops => "loops",
         }
     }
 
@@ -122,9 +144,11 @@ impl Explanation {
         layouts: Vec<Layout>,
         emitter: Emitter,
     ) -> Result<Self> {
-        let Interface { graph, ports, .. } = &program.0.interface;
-        let borrowed = Vec::from_iter(&layouts);
-        let plan = stridefuse_plan::plan(graph, &shapes, ports, &borrowed, machine(emitter))?;
+        let plan = program
+            .0
+            .interface
+            .request(&shapes, &Vec::from_iter(&layouts), machine(emitter))
+            .plan()?;
         Ok(Self { program: program.clone(), shapes, layouts, plan })
     }
 
@@ -183,9 +207,16 @@ impl Explanation {
     }
 
     fn show(&self, stage: Stage, emitter: Emitter, target: codegen::Target) -> Result<String> {
+        let layouts = Vec::from_iter(&self.layouts);
+        let request = self.program.0.interface.request(&self.shapes, &layouts, self.plan.machine);
         match stage {
+            Stage::Flow => request.flow_text(),
+            Stage::Passes => request.passes_text(),
+            Stage::Loops => {
+                Ok(fmt::from_fn(|f| self.write_plan(f, emitter, usize::MAX)).to_string())
+            }
             Stage::Graph => Ok(self.program.0.interface.graph.to_string()),
-            Stage::Plan => Ok(fmt::from_fn(|f| self.write_plan(f, emitter)).to_string()),
+            Stage::Plan => Ok(fmt::from_fn(|f| self.write_plan(f, emitter, FEW_NESTS)).to_string()),
             Stage::Dot => Ok(fmt::from_fn(|f| self.listing().write_dot(f)).to_string()),
             Stage::Lanes => self.each_leaf(emitter, |leaf, _| Ok(leaf.to_string())),
             Stage::Clif => self.each_leaf(Emitter::Cranelift, |leaf, _| {
@@ -201,13 +232,19 @@ impl Explanation {
         self.program.0.interface.listing(&self.plan)
     }
 
-    fn write_plan(&self, f: &mut fmt::Formatter<'_>, emitter: Emitter) -> fmt::Result {
+    /// With the loops, if there are at `most` so many nests.
+    fn write_plan(&self, f: &mut fmt::Formatter<'_>, emitter: Emitter, most: usize) -> fmt::Result {
         let note = |nest: &Nest| {
             lower(&nest.body, emitter)
                 .2
-                .map(|reason| format!("Cranelift takes it, as {emitter} declines: {reason}"))
+                .map(|reason| format!("Cranelift takes it, as {emitter} declines: {reason}; divide by a literal, or in 32 bits"))
         };
-        self.listing().write(f, &note)
+        let listing = self.listing();
+        listing.write_summary(f, &note)?;
+        match self.plan.nests().count() {
+            nests if nests <= most => listing.write_loops(f, &note),
+            nests => writeln!(f, "\nThe stage `loops` shows its {nests} nests."),
+        }
     }
 
     fn each_leaf(
@@ -236,6 +273,6 @@ impl Explanation {
 
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.write_plan(f, self.program.backend().emitter())
+        self.write_plan(f, self.program.backend().emitter(), FEW_NESTS)
     }
 }

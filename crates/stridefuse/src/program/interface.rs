@@ -5,6 +5,7 @@ use crate::{DType, Error, ErrorKind, Layout, Result};
 use smallvec::SmallVec;
 use std::sync::Arc;
 use stridefuse_ir::{Bindings, Dim, Extents, Graph, List, Op};
+use stridefuse_plan::Request;
 use stridefuse_plan::plan::{Listing, Plan};
 use stridefuse_plan::ports::{self, Direction};
 use stridefuse_plan::tuning::Machine;
@@ -177,12 +178,22 @@ impl Interface {
     pub fn plan(&self, call: Call, machine: Machine) -> Result<Plan> {
         let (_, shapes) = self.resolve_call(call)?;
         let layouts: SmallVec<[_; 8]> = call.tensors().map(|(_, layout)| layout).collect();
-        stridefuse_plan::plan(&self.graph, &shapes, &self.ports, &layouts, machine)
+        self.request(&shapes, &layouts, machine).plan()
+    }
+
+    /// What the planner is asked, for nodes of these `shapes` and ports of these `layouts`.
+    pub fn request<'a>(
+        &'a self,
+        shapes: &'a [Extents],
+        layouts: &'a [&'a Layout],
+        machine: Machine,
+    ) -> Request<'a> {
+        Request { graph: &self.graph, shapes, ports: &self.ports, layouts, machine }
     }
 
     /// A plan, with the names of this graph.
     pub fn listing<'a>(&'a self, plan: &'a Plan) -> Listing<'a> {
-        Listing { plan, graph: &self.graph, ports: &self.ports }
+        Listing::new(plan, &self.graph, &self.ports)
     }
 
     /// Each node's shape in a call whose named dimensions have these sizes.

@@ -136,15 +136,15 @@ impl Program {
     /// If a tensor does not fit its [`Port`], an index is out of range, or memory is refused.
     /// Nothing has been written then.
     pub fn run(&self, inputs: &[View], targets: &mut [ViewMut]) -> Result<()> {
-        self.run_observed(inputs, targets, |kernel| kernel()).map(drop)
+        self.run_observed(inputs, targets, |_, task| task()).map(drop)
     }
 
-    /// Passes each kernel to `observe` to be run. Returns what ran, unless the interpreter did.
+    /// Passes each task to `observe` to be run. Returns what ran, unless the interpreter did.
     fn run_observed(
         &self,
         inputs: &[View],
         targets: &mut [ViewMut],
-        observe: impl FnMut(&dyn Fn()),
+        observe: impl FnMut(crate::runtime::Phase, &mut dyn FnMut()),
     ) -> Result<Option<Arc<Executable>>> {
         let Shared { interface, jit, threads, backend, .. } = &*self.0;
         if *backend == Backend::Interpreter {

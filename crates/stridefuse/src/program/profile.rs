@@ -1,5 +1,6 @@
 //! Where the time of a call goes.
 
+use crate::runtime::Phase;
 use crate::{Program, Result, View, ViewMut};
 use std::fmt;
 use std::time::{Duration, Instant};
@@ -16,8 +17,13 @@ pub struct Profile {
 pub struct KernelProfile {
     /// What the kernel writes, as `explain` names it.
     pub name: String,
-    /// From its start to the end of its last thread.
+    /// The named views that it reads through.
+    pub views: Vec<String>,
+    /// From the end of the kernel before it to the end of its own last thread, so that the times of
+    /// a profile add up to that of the call.
     pub time: Duration,
+    /// The part of that time which went into checking indices.
+    pub checking: Duration,
     /// The bytes that it reads and writes outside its scratch.
     pub bytes_moved: usize,
 }
@@ -55,15 +61,24 @@ impl Program {
     /// # Errors
     /// As for [`Self::run`].
     pub fn profile(&self, inputs: &[View], targets: &mut [ViewMut]) -> Result<Profile> {
-        let mut times = Vec::new();
-        let ran = self.run_observed(inputs, targets, |kernel| {
-            let start = Instant::now();
-            kernel();
-            times.push(start.elapsed());
+        let (mut times, mut since, mut checking) = (Vec::new(), None, Duration::ZERO);
+        let ran = self.run_observed(inputs, targets, |phase, task| {
+            let start = *since.get_or_insert_with(Instant::now);
+            task();
+            let end = Instant::now();
+            match phase {
+                Phase::Check => checking = end - start,
+                Phase::Kernel => {
+                    times.push((end - start, std::mem::take(&mut checking)));
+                    since = Some(end);
+                }
+            }
         })?;
         let Some(executable) = ran else { return Ok(Profile { kernels: Vec::new() }) };
         let (plan, listing) = (&executable.plan, self.0.interface.listing(&executable.plan));
-        let kernels = plan.kernels().zip(times).map(|(kernel, time)| KernelProfile {
+        let kernels = plan.kernels().zip(times).map(|(kernel, (time, checking))| KernelProfile {
+            views: listing.views_of(kernel),
+            checking,
             name: listing.kernel_name(kernel),
             time,
             bytes_moved: plan.bytes_moved(kernel),
@@ -76,7 +91,14 @@ impl fmt::Display for Profile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.kernels.iter().enumerate().try_for_each(|(number, kernel)| {
             let (time, rate) = (kernel.time.as_secs_f64() * 1e6, kernel.gigabytes_per_second());
-            writeln!(f, "kernel {number:<4} {time:>9.2} µs {rate:>7.1} GB/s  {}", kernel.name)
+            write!(f, "kernel {number:<4} {time:>9.2} µs {rate:>7.1} GB/s  {}", kernel.name)?;
+            if !kernel.views.is_empty() {
+                write!(f, " (through {})", kernel.views.join(", "))?;
+            }
+            if !kernel.checking.is_zero() {
+                write!(f, ", with {:.2} µs to check indices", kernel.checking.as_secs_f64() * 1e6)?;
+            }
+            writeln!(f)
         })
     }
 }

@@ -16,6 +16,13 @@ use stridefuse_plan::ports::Port;
 /// The most pointers that a direct call keeps on the stack.
 const DIRECT_POINTERS: usize = 16;
 
+/// The kind of task that an observer is given to run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    Check,
+    Kernel,
+}
+
 pub struct Executable {
     pub signature: Signature,
     pub plan: Plan,
@@ -51,12 +58,12 @@ impl Executable {
         let most_pointers = plan.nests().map(|nest| nest.pointers.len()).max().unwrap_or(0);
         let area_bytes =
             padded(plan.scratch_bytes).saturating_add(padded(most_pointers * tile::ARGUMENT_BYTES));
-        let wants_threads = plan.kernels().flatten().any(|sweep| threads::useful(sweep) > 1);
+        let wants_threads = plan.kernels().flatten().any(|sweep| sweep.useful_threads() > 1);
         let (direct, signature) = (direct_pointers(&plan), Signature::of(call));
         Ok(Self { direct, signature, plan, launches, area_bytes, most_pointers, wants_threads })
     }
 
-    /// Runs on at most `threads` threads, and passes each kernel to `observe` to be run. Returns
+    /// Runs on at most `threads` threads, and passes each task to `observe` to be run. Returns
     /// `None`, having done nothing, unless the tensors match the signature.
     #[inline]
     pub fn run(
@@ -65,7 +72,7 @@ impl Executable {
         (inputs, targets): (&[View], &mut [ViewMut]),
         threads: usize,
         workspace: &mut Workspace,
-        mut observe: impl FnMut(&dyn Fn()),
+        mut observe: impl FnMut(Phase, &mut dyn FnMut()),
     ) -> Option<Result<()>> {
         let call = Call { inputs, targets };
         if !self.signature.matches(call) {
@@ -80,7 +87,7 @@ impl Executable {
         }
         // SAFETY: conditions 1 and 2 hold, the plan needs no workspace and has no check, and each
         // of the leaf's pointers has been written.
-        observe(&|| unsafe { self.launches[0].call(pointers.as_ptr().cast()) });
+        observe(Phase::Kernel, &mut || unsafe { self.launches[0].call(pointers.as_ptr().cast()) });
         Some(Ok(()))
     }
 
@@ -96,7 +103,7 @@ impl Executable {
         call: Call,
         threads: usize,
         workspace: &mut Workspace,
-        mut observe: impl FnMut(&dyn Fn()),
+        mut observe: impl FnMut(Phase, &mut dyn FnMut()),
     ) -> Result<()> {
         let threads =
             if self.wants_threads && threads > 1 { threads.min(threads::in_pool()) } else { 1 };
@@ -126,12 +133,18 @@ impl Executable {
         let mut done = 0;
         for task in &self.plan.tasks {
             match task {
-                // SAFETY: conditions 1 to 3, as above. A temporary's kernel has run before its check.
-                Task::Check(check) => unsafe {
-                    indices::check(&self.plan, check, graph, &memory, &mut workspace.sorted)?
-                },
+                Task::Check(check) => {
+                    let mut verdict = Ok(());
+                    observe(Phase::Check, &mut || {
+                        // SAFETY: conditions 1 to 3, as above. A temporary's kernel has run before its check.
+                        verdict = unsafe {
+                            indices::check(&self.plan, check, graph, &memory, &mut workspace.sorted)
+                        };
+                    });
+                    verdict?
+                }
                 Task::Kernel(sweeps) => {
-                    observe(&|| {
+                    observe(Phase::Kernel, &mut || {
                         sweeps.iter().fold(done, |done, sweep| {
                             run_sweep(sweep, &self.launches[done..done + sweep.nests.len()]);
                             done + sweep.nests.len()

@@ -2,28 +2,57 @@
 
 use super::tile::Memory;
 use super::workspace::make_room;
-use crate::{DType, Error, ErrorKind, Result};
+use crate::{DType, Error, ErrorKind, Layout, Result};
 use std::ptr::with_exposed_provenance;
 use stridefuse_ir::Graph;
+use stridefuse_ir::layout::{narrow, runs};
 use stridefuse_plan::plan::{Check, Limit, Plan};
 
-/// # Safety
-/// `address` is that of a valid element of the integer `dtype`.
-unsafe fn read(address: usize, dtype: DType) -> i128 {
-    let element = with_exposed_provenance::<u8>(address);
-    // SAFETY: the caller's promise.
-    unsafe {
-        match dtype {
-            DType::I8 => element.cast::<i8>().read().into(),
-            DType::I16 => element.cast::<i16>().read().into(),
-            DType::I32 => element.cast::<i32>().read().into(),
-            DType::I64 => element.cast::<i64>().read().into(),
-            DType::U16 => element.cast::<u16>().read().into(),
-            DType::U32 => element.cast::<u32>().read().into(),
-            DType::U64 => element.cast::<u64>().read().into(),
-            _ => element.read().into(),
-        }
+/// Indices in memory, without the axes that they are broadcast along.
+struct Indices<T> {
+    start: *const T,
+    layout: Layout,
+}
+
+impl<T: Copy + Into<i128>> Indices<T> {
+    /// # Safety
+    /// Each position of `layout` from `start` is a valid `T` for as long as the result lives.
+    unsafe fn new(start: usize, layout: &Layout) -> Self {
+        let layout =
+            layout.broadcast_axes().fold(layout.clone(), |less, axis| narrow(&less, axis, 0, 1));
+        Self { start: with_exposed_provenance(start), layout }
     }
+
+    fn iter(&self) -> impl Iterator<Item = i128> {
+        // SAFETY: the promise of `new`.
+        self.layout.positions().map(|at| unsafe { self.start.add(at).read() }.into())
+    }
+
+    /// The first that is not below `end`, and its number. `suspect` must flag each run that has one.
+    fn first_outside(&self, end: usize, suspect: impl Fn(&[T]) -> bool) -> Option<(usize, i128)> {
+        let mut runs = runs(&self.layout).into_vec();
+        runs.sort_by_key(|&(_, stride)| std::cmp::Reverse(stride.unsigned_abs()));
+        let length = runs.pop_if(|(_, stride)| *stride == 1).map_or(1, |(length, _)| length);
+        let (shape, strides): (Vec<_>, Vec<_>) = runs.into_iter().unzip();
+        let starts =
+            Layout::new(&shape, &strides, self.layout.offset()).expect("it is a part of a layout");
+        // SAFETY: the promise of `new`, as each run is `length` positions of the layout.
+        let run = |at| unsafe { std::slice::from_raw_parts(self.start.add(at), length) };
+        starts.positions().any(|at| suspect(run(at))).then_some(())?;
+        self.iter().enumerate().find(|(_, index)| !(0..end as i128).contains(index))
+    }
+}
+
+/// Element `number` of `layout` without its broadcast axes, as an element of all of it.
+fn place_in(layout: &Layout, mut number: usize) -> usize {
+    let (mut place, mut unit) = (0, 1);
+    for (&size, &stride) in layout.shape().iter().zip(layout.strides()).rev() {
+        if stride != 0 {
+            (place, number) = (place + number % size * unit, number / size);
+        }
+        unit *= size;
+    }
+    place
 }
 
 /// # Safety
@@ -37,9 +66,37 @@ pub unsafe fn check(
 ) -> Result<()> {
     let buffer = &plan.buffers[check.buffer];
     let start = memory.address(buffer.home, 0).wrapping_add_signed(buffer.start as isize);
-    // SAFETY: the verifier has checked that the layout stays within the buffer.
-    let element = |at: usize| unsafe { read(start + at * buffer.dtype.size(), buffer.dtype) };
-    let indices = || check.layout.positions().map(element);
+    let (end, must_differ) = (check.limit.end(), matches!(check.limit, Limit::Rows { .. }));
+    macro_rules! scan {
+        ($type:ty, $signed:ty) => {{
+            // SAFETY: the verifier has checked that the layout stays within the buffer.
+            let indices = unsafe { Indices::<$type>::new(start, &check.layout) };
+            // A sign bit turns up if an index is negative or past the highest. So written, the
+            // loop is vectorized even where the CPU cannot compare 64 bits.
+            let highest = (end as i128 - 1).min(<$signed>::MAX.into()) as $signed;
+            let flag = |all, &index: &$type| {
+                all | index as $signed | highest.wrapping_sub(index as $signed)
+            };
+            let outside = indices.first_outside(end, |run| run.iter().fold(0, flag) < 0);
+            if must_differ {
+                // An index that is broadcast repeats, which two of it show.
+                let again = indices.iter().take(check.layout.broadcast_axes().count().min(1));
+                make_room(sorted, indices.layout.len() + 1)?;
+                sorted.extend(indices.iter().chain(again).map(|index| index as u64));
+            }
+            outside
+        }};
+    }
+    let outside = match buffer.dtype {
+        DType::I8 => scan!(i8, i8),
+        DType::I16 => scan!(i16, i16),
+        DType::I32 => scan!(i32, i32),
+        DType::I64 => scan!(i64, i64),
+        DType::U16 => scan!(u16, i32),
+        DType::U32 => scan!(u32, i64),
+        DType::U64 => scan!(u64, i64),
+        _ => scan!(u8, i16),
+    };
     let blame = |error| match check.limit {
         Limit::Gather { .. } => graph.blame(check.node, error),
         Limit::Offset { store, .. } | Limit::Rows { store, .. } => {
@@ -47,10 +104,12 @@ pub unsafe fn check(
         }
     };
 
-    let end = check.limit.end();
-    if let Some((place, index)) =
-        indices().enumerate().find(|(_, index)| !(0..end as i128).contains(index))
-    {
+    if let Some((number, index)) = outside {
+        let place = if check.is_extreme {
+            String::new()
+        } else {
+            format!(" as element {}", place_in(&check.layout, number))
+        };
         return Err(blame(match check.limit {
             Limit::Offset { length, room, .. } => Error::new(
                 ErrorKind::Index,
@@ -60,13 +119,11 @@ pub unsafe fn check(
             _ => Error::new(
                 ErrorKind::Index,
                 format_args!("an index in 0..{end}"),
-                format_args!("{index} as element {place}"),
+                format_args!("{index}{place}"),
             ),
         }));
     }
-    if let Limit::Rows { .. } = check.limit {
-        make_room(sorted, check.layout.len())?;
-        sorted.extend(indices().map(|index| index as u64));
+    if must_differ {
         sorted.sort_unstable();
         if let Some(twice) = sorted.windows(2).find(|pair| pair[0] == pair[1]) {
             return Err(blame(Error::new(

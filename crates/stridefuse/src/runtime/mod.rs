@@ -17,6 +17,6 @@ mod tile;
 mod transpose;
 mod workspace;
 
-pub use executable::Executable;
+pub use executable::{Executable, Phase};
 pub use signature::Call;
 pub use workspace::Workspace;

@@ -6,16 +6,9 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 use stridefuse_plan::plan::Sweep;
-use stridefuse_plan::tuning::NANOSECONDS_PER_THREAD;
 
 /// How long the caller polls for the last tiles before it sleeps.
 const MOST_POLLS: usize = 200;
-
-/// How many threads the sweep can keep busy.
-#[inline]
-pub fn useful(sweep: &Sweep) -> usize {
-    ((sweep.nanoseconds / NANOSECONDS_PER_THREAD) as usize).min(sweep.tiles())
-}
 
 /// The threads of the pool that the caller is in, or else of the global one. If the system refuses
 /// to start those, where rayon would panic, the caller works alone.
@@ -33,7 +26,7 @@ pub fn in_pool() -> usize {
 /// calls at the same time have the same one.
 #[inline]
 pub fn share(sweep: &Sweep, threads: usize, run: impl Fn(usize, Range<usize>) + Sync) {
-    match if threads > 1 { threads.min(useful(sweep)) } else { 1 } {
+    match if threads > 1 { threads.min(sweep.useful_threads()) } else { 1 } {
         0 | 1 => run(0, 0..sweep.tiles()),
         threads => share_among(threads, sweep.tiles(), &run),
     }

@@ -76,7 +76,7 @@ impl Launch {
     /// `code` is `None` for a transposing copy, which uses vectors of up to `vector_bytes`.
     pub fn new(sweep: &Sweep, nest: &Nest, code: Option<Arc<Code>>, vector_bytes: usize) -> Self {
         let entry = code.as_ref().map_or_else(
-            || super::transpose::entry(nest.body.accesses[0].0.size(), vector_bytes),
+            || super::transpose::entry(nest.body.accesses[0].dtype.size(), vector_bytes),
             |code| code.entry(),
         );
         let counts = counts(nest, |axis| sweep.axes[axis].tile);

@@ -2,21 +2,23 @@
 //!
 //! [`Plan::verify`] checks, in arithmetic that cannot overflow, that:
 //! 1. Each buffer that is used lies within its home, which for a port is the caller's tensor.
-//! 2. Every address of every pointer, in every tile and at every offset that passes its check, is
-//!    that of a whole element of the pointer's buffer.
-//! 3. An pointer's step along the vector loop is the one that its class has compiled in.
-//! 4. An access at a run-time offset comes after a check that keeps offsets within its reach.
+//! 2. Every address of every pointer, in every tile and at every offset that can reach it, is that of
+//!    a whole element of the pointer's buffer.
+//! 3. A pointer's step along the vector loop is the one that its class has compiled in.
+//! 4. The range of an offset follows from the checks of the very buffers that it is computed from,
+//!    and from dtypes and constants. See [`offsets`].
 //! 5. Only outputs, updated inputs, temporaries and scratch are stored to, and the last two are
 //!    not read before that.
 //! 6. No port is written before the last check.
 
+mod offsets;
 #[cfg(test)]
 mod tests;
 
 use super::{BufferId, Check, Home, Nest, Plan, Pointer, Sweep, Task, nests_of};
-use crate::body::{Slot, Term};
+use crate::body::{Term, TypedAccess};
+use crate::bounds::Bounds;
 use crate::ports::{Direction, Port};
-use rustc_hash::FxHashSet;
 use std::ops::Range;
 use stridefuse_ir::{DType, Layout};
 use stridefuse_lanes::Class;
@@ -31,7 +33,7 @@ impl Plan {
             ports,
             tensors,
             is_written: vec![false; self.buffers.len()],
-            checked_reaches: FxHashSet::default(),
+            known: offsets::Known::default(),
             has_written_a_port: false,
         };
         self.tasks.iter().try_for_each(|task| match task {
@@ -49,8 +51,7 @@ struct Verifier<'a> {
     ports: &'a [Port],
     tensors: &'a [(DType, &'a Layout)],
     is_written: Vec<bool>,
-    /// The furthest that the offsets of each check so far can move an address.
-    checked_reaches: FxHashSet<i128>,
+    known: offsets::Known,
     has_written_a_port: bool,
 }
 
@@ -108,43 +109,50 @@ impl Verifier<'_> {
             && buffer.dtype.is_integer()
             && buffer.home != Home::Scratch;
         require(fits, || format!("{check:?} leaves its buffer"))?;
-        self.checked_reaches.insert((check.limit.end() as i128 - 1) * check.bytes as i128);
+        self.known.check(check, buffer);
         self.read(check.buffer)
     }
 
     fn nest(&mut self, sweep: &Sweep, nest: &Nest) -> Verdict {
         require(is_well_formed(sweep, nest), || format!("a nest is malformed: {:?}", nest.loops))?;
-        for (pointer, &(dtype, class)) in nest.touched().iter().zip(&nest.body.accesses) {
+        for (pointer, &TypedAccess { dtype, class, .. }) in
+            nest.touched().iter().zip(&nest.body.accesses)
+        {
             let (buffer, size) = (&self.plan.buffers[pointer.buffer], dtype.size() as i128);
-            let (bytes, (low, high)) =
-                (self.bytes(pointer.buffer)?, extremes(sweep, nest, pointer));
-            let width = if class == Class::Paired { 2 * size } else { size };
             let distances = pointer.strides.iter().chain(&pointer.tile_strides);
-            let all_bits = distances.fold(pointer.offset | pointer.reach, |all, each| all | each);
+            let all_bits = distances.fold(pointer.offset, |all, each| all | each);
             let step = class.stride().map(|elements| elements as i128 * size);
             let fits = (dtype, pointer.home) == (buffer.dtype, buffer.home)
                 && step.is_none_or(|step| step == pointer.strides[0] as i128)
-                && is_whole(all_bits as i128, size)
-                && bytes.start <= low
-                && high <= bytes.end - width;
-            require(fits, || {
-                let (loops, axes) = (&nest.loops, &sweep.axes);
-                format!("{pointer:?} in {loops:?} and {axes:?} does not fit {buffer:?}")
+                && is_whole(all_bits as i128, size);
+            require(fits, || format!("{pointer:?} does not fit {buffer:?}"))?;
+        }
+        let reaches: Vec<_> =
+            nest.touched().iter().map(|pointer| extremes(sweep, nest, pointer)).collect();
+        let values = self.known.follow(self.plan, nest, &reaches);
+        for slot in nest.body.slots() {
+            let (pointer, Bounds(low, high)) = (&nest.pointers[slot.access], reaches[slot.access]);
+            let (bytes, size) =
+                (self.bytes(pointer.buffer)?, nest.body.accesses[slot.access].dtype.size());
+            let moved = slot.offset.map_or(Bounds(0, 0), |id| values[id as usize]);
+            let end = high.saturating_add(moved.1 + (nest.body.run_of(slot.access) * size) as i128);
+            require(bytes.start <= low.saturating_add(moved.0) && end <= bytes.end, || {
+                let (loops, axes, buffer) =
+                    (&nest.loops, &sweep.axes, &self.plan.buffers[pointer.buffer]);
+                format!(
+                    "{pointer:?} moved by {moved:?} in {loops:?} and {axes:?} does not fit {buffer:?}"
+                )
             })?;
         }
         for (term, _) in &nest.body.terms {
             if let Term::Load(slot) = term {
-                self.read(self.buffer_of(nest, slot)?)?;
+                self.read(nest.pointers[slot.access].buffer)?;
             }
         }
-        nest.body.stores.iter().try_for_each(|(slot, _)| self.write(self.buffer_of(nest, slot)?))
-    }
-
-    fn buffer_of(&self, nest: &Nest, slot: &Slot) -> Result<BufferId, String> {
-        let pointer = nest.touched().get(slot.access).filter(|pointer| {
-            slot.offset.is_none() || self.checked_reaches.contains(&(pointer.reach as i128))
-        });
-        pointer.map(|pointer| pointer.buffer).ok_or_else(|| format!("nothing has checked {slot:?}"))
+        nest.body
+            .stores
+            .iter()
+            .try_for_each(|store| self.write(nest.pointers[store.slot.access].buffer))
     }
 }
 
@@ -157,8 +165,11 @@ fn is_whole(bytes: i128, size: i128) -> bool {
 fn is_well_formed(sweep: &Sweep, nest: &Nest) -> bool {
     let loops_on = |axis| nest.loops.iter().filter(|each| each.axis == Some(axis)).count();
     let is_block = || match (&nest.pointers[..], nest.loops.len()) {
-        ([from, to], 2) => {
-            from.strides[1] == to.strides[0] && nest.body.accesses[1].1 == Class::Unit
+        ([from, to], 2..) => {
+            let accesses = &nest.body.accesses;
+            from.strides[1] == to.strides[0]
+                && accesses[1].class == Class::Unit
+                && accesses[0].dtype == accesses[1].dtype
         }
         _ => false,
     };
@@ -171,17 +182,17 @@ fn is_well_formed(sweep: &Sweep, nest: &Nest) -> bool {
         && (0..sweep.axes.len()).all(|axis| loops_on(axis) <= 1)
         && nest.pointers.len() == nest.body.accesses.len()
         && nest.pointers.iter().all(has_every_stride)
+        && nest.body.slots().all(|slot| slot.access < nest.touched().len())
         && (!nest.body.transposes || is_block())
 }
 
 /// The lowest and the highest address of `pointer`, from its home's.
-fn extremes(sweep: &Sweep, nest: &Nest, pointer: &Pointer) -> (i128, i128) {
+fn extremes(sweep: &Sweep, nest: &Nest, pointer: &Pointer) -> Bounds {
     let (mut low, mut high) = (pointer.offset as i128, pointer.offset as i128);
     let mut widen = |reaches: &[i128]| {
         low = low.saturating_add(reaches.iter().copied().fold(0, i128::min));
         high = high.saturating_add(reaches.iter().copied().fold(0, i128::max));
     };
-    widen(&[pointer.reach as i128]);
     let loops = || nest.loops.iter().zip(pointer.strides.iter().map(|&stride| stride as i128));
     for (each, stride) in loops().filter(|(each, _)| each.axis.is_none()) {
         widen(&[(each.extent as i128 - 1) * stride]);
@@ -205,5 +216,5 @@ fn extremes(sweep: &Sweep, nest: &Nest, pointer: &Pointer) -> (i128, i128) {
             last_start.saturating_add(rest),
         ]);
     }
-    (low, high)
+    Bounds(low, high)
 }

@@ -16,14 +16,15 @@ fn assert_refused(graph: &str, fault: &str, spoil: impl FnOnce(&mut Plan)) {
     let graph = text::parse(graph).unwrap();
     let (ports, shapes) = (ports(&graph), graph.resolve(&Bindings::default()).unwrap());
     let layouts: Vec<_> = ports.iter().map(|port| row_major(&shapes[port.node.index()])).collect();
-    let mut plan = crate::plan(
-        &graph,
-        &shapes,
-        &ports,
-        &Vec::from_iter(&layouts),
-        crate::tuning::Machine::with_vectors(32),
-    )
-    .unwrap();
+    let machine = crate::tuning::Machine::with_vectors(32, 16, false);
+    let request = crate::Request {
+        graph: &graph,
+        shapes: &shapes,
+        ports: &ports,
+        layouts: &Vec::from_iter(&layouts),
+        machine,
+    };
+    let mut plan = request.plan().unwrap();
     let tensors: Vec<_> = ports.iter().map(|port| graph[port.node].dtype).zip(&layouts).collect();
     assert_eq!(plan.verify(&ports, &tensors), Ok(()));
     spoil(&mut plan);
@@ -67,9 +68,11 @@ fn distances_that_would_wrap_around() {
 
 #[test]
 fn a_step_that_the_code_does_not_take() {
-    assert_refused(FLIP, "does not fit", |plan| last_nest(plan).body.accesses[0].1 = Class::Unit);
+    assert_refused(FLIP, "does not fit", |plan| {
+        last_nest(plan).body.accesses[0].class = Class::Unit
+    });
     assert_refused(GATHER, "does not fit", |plan| {
-        last_nest(plan).pointers.last_mut().unwrap().strides[1] -= 1
+        last_nest(plan).pointers.last_mut().unwrap().strides[0] -= 1
     });
     assert_refused(FLIP, "malformed", |plan| last_nest(plan).loops[0].extent = 0);
 }
@@ -85,10 +88,8 @@ fn a_buffer_outside_its_home() {
 
 #[test]
 fn indices_that_are_not_checked_in_time() {
-    assert_refused(GATHER, "nothing has checked", |plan| drop(plan.tasks.remove(1)));
-    assert_refused(GATHER, "nothing has checked", |plan| {
-        the_check(plan).limit = Limit::Gather { rows: 10 }
-    });
+    assert_refused(GATHER, "moved by", |plan| drop(plan.tasks.remove(1)));
+    assert_refused(GATHER, "moved by", |plan| the_check(plan).limit = Limit::Gather { rows: 10 });
     assert_refused(GATHER, "before it is written", |plan| plan.tasks.swap(0, 1));
     assert_refused(GATHER, "leaves its buffer", |plan| the_check(plan).layout = row_major(&[6]));
     assert_refused(GATHER, "after a write", |plan| {
@@ -99,7 +100,24 @@ fn indices_that_are_not_checked_in_time() {
 
 #[test]
 fn a_store_to_an_input_or_a_load_of_nothing() {
-    assert_refused(FLIP, "a store to Port(0)", |plan| last_nest(plan).body.stores[0].0.access = 0);
+    assert_refused(FLIP, "a store to Port(0)", |plan| {
+        last_nest(plan).body.stores[0].slot.access = 0
+    });
     assert_refused(TILED, "before it is written", |plan| last_sweep(plan).nests.reverse());
-    assert_refused(FLIP, "nothing has checked", |plan| last_nest(plan).hints = 1);
+    assert_refused(FLIP, "malformed", |plan| last_nest(plan).hints = 1);
+}
+
+#[test]
+fn a_check_of_other_indices_with_the_same_limit() {
+    let graph =
+        "t = input f32[9, 20]\ni = input i32[5]\nj = input i32[5]\ny = gather(t, i)\noutput y";
+    let spoil = |change: fn(&mut Check)| {
+        assert_refused(graph, "moved by", |plan| {
+            let Task::Check(check) = &mut plan.tasks[0] else { panic!("no check") };
+            change(check)
+        })
+    };
+    spoil(|check| check.buffer += 1);
+    spoil(|check| check.layout = row_major(&[4]));
+    assert_refused(graph, "moved by", |plan| plan.constants[0] += 4);
 }

@@ -44,7 +44,7 @@ struct Warm {
 
 /// What plans for this emitter are made for.
 pub(super) fn machine(emitter: Emitter) -> Machine {
-    Machine::with_vectors(emitter.vector_bytes())
+    Machine::with_vectors(emitter.vector_bytes(), emitter.registers(), emitter.has_masks())
 }
 
 /// A panic elsewhere leaves a cache as valid as it was.
@@ -103,7 +103,7 @@ impl Jit {
             interface.plan(call, machine(self.emitter))?,
             &interface.ports,
             |plan, nest| {
-                let name = || interface.listing(plan).symbol(nest);
+                let name = || plan.symbol(nest, &interface.graph, &interface.ports);
                 lock(&self.leaves).code(&nest.body, self.emitter, name)
             },
         )

@@ -5,30 +5,36 @@ mod vectors;
 
 use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
 use stridefuse_codegen::Entry;
-use vectors::{Narrowest, PIECE_BYTES, Vector};
+use vectors::{Narrowest, PIECE_BYTES, Part, Vector};
+
+/// Below this, elements are copied one by one.
+const SMALLEST_SIDE: usize = 4;
 
 /// The copy for elements of this `size`, with vectors of up to `vector_bytes`. Access 0 is the
 /// source, which is contiguous along loop 1, and access 1 is the target, which is contiguous along
-/// loop 0. Loop 2 runs once.
+/// loop 0. Loop 2 goes from one matrix to the next.
 ///
 /// Like generated code, it may only be called on a machine that has such vectors.
 pub fn entry(size: usize, vector_bytes: usize) -> Entry {
-    macro_rules! for_each_size {
-        ($copy:ident, $bytes:literal) => {
-            match size {
-                1 => $copy::<1, $bytes>,
-                2 => $copy::<2, { $bytes / 2 }>,
-                4 => $copy::<4, { $bytes / 4 }>,
-                _ => $copy::<8, { $bytes / 8 }>,
-            }
-        };
-    }
-    match vector_bytes {
+    // A block of more than 16 rows would not fit the registers.
+    match (vector_bytes.min(16 * size), size) {
         #[cfg(target_arch = "x86_64")]
-        64 => for_each_size!(copy_64, 64),
+        (64, 4) => copy_64::<4, 16>,
         #[cfg(target_arch = "x86_64")]
-        32 => for_each_size!(copy_32, 32),
-        _ => for_each_size!(copy_16, 16),
+        (64, _) => copy_64::<8, 8>,
+        #[cfg(target_arch = "x86_64")]
+        (32, 2) => copy_32::<2, 16>,
+        #[cfg(target_arch = "x86_64")]
+        (32, 4) => copy_32::<4, 8>,
+        #[cfg(target_arch = "x86_64")]
+        (32, _) => copy_32::<8, 4>,
+        (4, 1) => copy_4::<1, 4>,
+        (8, 1) => copy_8::<1, 8>,
+        (8, 2) => copy_8::<2, 4>,
+        (_, 1) => copy_16::<1, 16>,
+        (_, 2) => copy_16::<2, 8>,
+        (_, 4) => copy_16::<4, 4>,
+        _ => copy_16::<8, 2>,
     }
 }
 
@@ -48,6 +54,8 @@ macro_rules! entry_points {
     )*};
 }
 entry_points! {
+    copy_4: Part<4>;
+    copy_8: Part<8>;
     copy_16: Narrowest;
     #[cfg(target_arch = "x86_64")]
     #[target_feature(enable = "avx2")]
@@ -68,49 +76,58 @@ unsafe fn copy<V: Vector, const SIZE: usize, const SIDE: usize>(
     counts: *const [usize; 3],
 ) {
     // SAFETY: the caller passes two pointers, their steps and the counts.
-    let ([from, to], [from_steps, to_steps], [columns, rows, _]) =
+    let ([mut from, mut to], [from_steps, to_steps], [columns, rows, matrices]) =
         unsafe { (*pointers.cast::<[usize; 2]>(), *steps.cast::<[[isize; 3]; 2]>(), *counts) };
-    let pitch = to_steps[1] + (columns * SIZE) as isize;
-    let source = |row: usize, column: usize| {
-        with_exposed_provenance::<u8>(
-            (from + row * SIZE).wrapping_add_signed(column as isize * from_steps[0]),
-        )
-    };
-    let target = |row: usize, column: usize| {
-        with_exposed_provenance_mut::<u8>(
-            (to + column * SIZE).wrapping_add_signed(row as isize * pitch),
-        )
-    };
-
-    if rows < SIDE || columns < SIDE {
-        if size_of::<V>() > PIECE_BYTES {
-            // SAFETY: the same call, with narrower vectors.
-            return unsafe { entry(SIZE, size_of::<V>() / 2)(pointers, steps, counts) };
-        }
-        for (row, column) in (0..columns).flat_map(|column| (0..rows).map(move |row| (row, column)))
-        {
-            // SAFETY: both are elements of the tile, and the target is scratch.
-            unsafe { target(row, column).copy_from_nonoverlapping(source(row, column), SIZE) };
-        }
-        return;
+    let is_small = rows < SIDE || columns < SIDE;
+    if is_small && SIDE > SMALLEST_SIDE {
+        // SAFETY: the same call, with narrower vectors.
+        return unsafe { entry(SIZE, SIDE * SIZE / 2)(pointers, steps, counts) };
     }
-    // The last block of each side overlaps the one before it.
-    let starts =
-        |count: usize| (0..count.div_ceil(SIDE)).map(move |block| (block * SIDE).min(count - SIDE));
-    for column in starts(columns) {
-        for row in starts(rows) {
-            // SAFETY: the source and the target each have `SIDE` runs of `SIDE` elements of the tile
-            // there, any bits are a vector, and the machine has these vectors.
-            unsafe {
-                let mut block: [V; SIDE] = std::mem::zeroed();
-                for (k, line) in block.iter_mut().enumerate() {
-                    *line = source(row, column + k).cast::<V>().read_unaligned();
-                }
-                for (k, line) in transposed::<V, SIZE, SIDE>(block).into_iter().enumerate() {
-                    target(row + k, column).cast::<V>().write_unaligned(line);
+    let pitch = to_steps[1] + (columns * SIZE) as isize;
+    for _ in 0..matrices {
+        let source = |row: usize, column: usize| {
+            with_exposed_provenance::<u8>(
+                (from + row * SIZE).wrapping_add_signed(column as isize * from_steps[0]),
+            )
+        };
+        let target = |row: usize, column: usize| {
+            with_exposed_provenance_mut::<u8>(
+                (to + column * SIZE).wrapping_add_signed(row as isize * pitch),
+            )
+        };
+        if is_small {
+            for (row, column) in
+                (0..columns).flat_map(|column| (0..rows).map(move |row| (row, column)))
+            {
+                // SAFETY: both are elements of the tile, and the target is another buffer.
+                unsafe { target(row, column).copy_from_nonoverlapping(source(row, column), SIZE) };
+            }
+        } else {
+            // The last block of each side overlaps the one before it.
+            let starts = |count: usize| {
+                (0..count.div_ceil(SIDE)).map(move |block| (block * SIDE).min(count - SIDE))
+            };
+            for column in starts(columns) {
+                for row in starts(rows) {
+                    // SAFETY: the source and the target each have `SIDE` runs of `SIDE` elements of the
+                    // tile there, any bits are a vector, and the machine has these vectors.
+                    unsafe {
+                        let mut block: [V; SIDE] = std::mem::zeroed();
+                        for (k, line) in block.iter_mut().enumerate() {
+                            (line as *mut V)
+                                .cast::<u8>()
+                                .copy_from_nonoverlapping(source(row, column + k), SIDE * SIZE);
+                        }
+                        for (k, line) in transposed::<V, SIZE, SIDE>(block).iter().enumerate() {
+                            target(row + k, column)
+                                .copy_from_nonoverlapping((line as *const V).cast(), SIDE * SIZE);
+                        }
+                    }
                 }
             }
         }
+        from = (from + rows * SIZE).wrapping_add_signed(from_steps[2]);
+        to = to.wrapping_add_signed(rows as isize * pitch + to_steps[2]);
     }
 }
 
@@ -133,7 +150,7 @@ unsafe fn transposed<V: Vector, const SIZE: usize, const SIDE: usize>(
     mut block: [V; SIDE],
 ) -> [V; SIDE] {
     // The lines in a small square, and the squares along a side.
-    let (lines, squares) = (PIECE_BYTES / SIZE, size_of::<V>() / PIECE_BYTES);
+    let (lines, squares) = (SIDE.min(PIECE_BYTES / SIZE), size_of::<V>() / PIECE_BYTES);
     // Closures would not be compiled for these vectors, so the loops are plain.
     for _ in 0..lines.ilog2() {
         let before = block;

@@ -27,6 +27,25 @@ pub type Narrowest = [u8; PIECE_BYTES];
 #[cfg(target_arch = "x86_64")]
 pub type Narrowest = std::arch::x86_64::__m128i;
 
+/// The first `BYTES` of a vector, for blocks whose rows are shorter than one.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Part<const BYTES: usize>(Narrowest);
+
+impl<const BYTES: usize> Vector for Part<BYTES> {
+    #[inline(always)]
+    unsafe fn zip<const SIZE: usize>(a: Self, b: Self, half: usize) -> Self {
+        // SAFETY: every machine has these vectors, and any 16 bytes are one.
+        unsafe {
+            let both: [u8; PIECE_BYTES] =
+                std::mem::transmute_copy(&Narrowest::zip::<SIZE>(a.0, b.0, 0));
+            let own: [u8; PIECE_BYTES] =
+                std::array::from_fn(|byte| both[(byte + half * BYTES) % PIECE_BYTES]);
+            Self(std::mem::transmute_copy(&own))
+        }
+    }
+}
+
 impl Vector for [u8; PIECE_BYTES] {
     #[inline(always)]
     unsafe fn zip<const SIZE: usize>(a: Self, b: Self, half: usize) -> Self {

@@ -1,0 +1,158 @@
+//! Takes interleaved parts apart, and puts them together, with shuffles of two registers.
+//!
+//! A stride is done one prime factor at a time. A factor of 2 takes one shuffle for each register.
+//! An odd factor shares none with the number of lanes, so the elements of a part all lie in
+//! different lanes. Blends bring them into one register, and one shuffle puts them in order:
+//!
+//! ```text
+//! r0 g0 b0 r1
+//! g1 b1 r2 g2   blends   r0 r3 r2 r1   shuffle   r0 r1 r2 r3
+//! b2 r3 g3 b3
+//! ```
+
+use smallvec::SmallVec;
+use stridefuse_lanes::Width;
+
+use super::machine::Pick;
+use super::{Machine, Vectorizer};
+
+/// A register and one of its lanes, or `None` where any value will do.
+pub(super) type Source<R> = Option<(R, u8)>;
+
+/// Each lane of each register.
+pub(super) fn lanes_of<R: Copy>(registers: &[R], lanes: usize) -> Vec<Source<R>> {
+    registers.iter().flat_map(|&r| (0..lanes).map(move |lane| Some((r, lane as u8)))).collect()
+}
+
+fn least_factor(number: usize) -> usize {
+    (2..number).find(|&factor| number.is_multiple_of(factor)).unwrap_or(number)
+}
+
+impl<M: Machine> Vectorizer<'_, M> {
+    /// The register that has these lanes, from any number of others. It is `None` if none is asked for.
+    pub(super) fn collect(
+        &mut self,
+        machine: &mut M,
+        width: Width,
+        wanted: &[Source<M::Reg>],
+    ) -> Option<M::Reg> {
+        if let Some(&known) = self.collected.get(wanted) {
+            return Some(known);
+        }
+        let mut from = SmallVec::<[M::Reg; 4]>::new();
+        for &(register, _) in wanted.iter().flatten() {
+            from.extend((!from.contains(&register)).then_some(register));
+        }
+        let (&first, &last, lanes) = (from.first()?, from.last()?, wanted.len());
+        let result = if from.len() > 2 {
+            let fewer = self.merge_two(machine, width, wanted, [from[0], from[1]]);
+            self.collect(machine, width, &fewer)?
+        } else {
+            let pick = |(register, lane)| if register == first { lane } else { lanes as u8 + lane };
+            let picks: Vec<Pick> = wanted.iter().map(|source| source.map(pick)).collect();
+            let stays = (0..).zip(&picks).all(|(lane, pick)| pick.is_none_or(|pick| pick == lane));
+            if stays { first } else { machine.shuffle(width, [first, last], &picks) }
+        };
+        self.collected.insert(wanted.to_vec(), result);
+        Some(result)
+    }
+
+    /// `wanted` again, once what it takes from two of its registers is in one.
+    fn merge_two(
+        &mut self,
+        machine: &mut M,
+        width: Width,
+        wanted: &[Source<M::Reg>],
+        two: [M::Reg; 2],
+    ) -> Vec<Source<M::Reg>> {
+        let theirs =
+            |source: &Source<M::Reg>| source.filter(|(register, _)| two.contains(register));
+        let mut unmoved = vec![None; wanted.len()];
+        let can_blend = wanted.iter().filter_map(theirs).all(|source| {
+            unmoved[usize::from(source.1)].replace(source).is_none_or(|other| other == source)
+        });
+        let both = if can_blend { unmoved } else { wanted.iter().map(theirs).collect() };
+        let merged = self.collect(machine, width, &both).expect("both are wanted");
+        let after = |(place, source): (u8, &Source<M::Reg>)| match theirs(source) {
+            Some((_, lane)) => Some((merged, if can_blend { lane } else { place })),
+            None => *source,
+        };
+        (0..).zip(wanted).map(after).collect()
+    }
+
+    /// Element `part` of each group of `stride` in `memory`, which has a register's worth of groups.
+    pub(super) fn take_part(
+        &mut self,
+        machine: &mut M,
+        width: Width,
+        mut memory: Vec<Source<M::Reg>>,
+        [mut part, mut stride]: [usize; 2],
+        backwards: bool,
+    ) -> M::Reg {
+        let lanes = self.lanes_per_register(width);
+        loop {
+            let factor = least_factor(stride);
+            let mut taken: Vec<_> =
+                memory.into_iter().skip(part % factor).step_by(factor).collect();
+            (part, stride) = (part / factor, stride / factor);
+            if stride == 1 {
+                if backwards {
+                    taken.reverse();
+                }
+                return self.collect(machine, width, &taken).expect("each lane has the part");
+            }
+            memory = Vec::with_capacity(taken.len());
+            for wanted in taken.chunks(lanes) {
+                let register = self.collect(machine, width, wanted);
+                memory.extend((0..lanes).map(|lane| register.map(|r| (r, lane as u8))));
+            }
+        }
+    }
+
+    /// The registers that have the first lane of each of the `parts`, then the second, and so on.
+    pub(super) fn interleave(
+        &mut self,
+        machine: &mut M,
+        width: Width,
+        parts: &[M::Reg],
+    ) -> Vec<M::Reg> {
+        if parts.len() == 1 {
+            return parts.to_vec();
+        }
+        let (lanes, factor) = (self.lanes_per_register(width), least_factor(parts.len()));
+        let mut strands = Vec::with_capacity(factor);
+        for first in 0..factor {
+            let own: Vec<_> = parts.iter().copied().skip(first).step_by(factor).collect();
+            strands.push(self.interleave(machine, width, &own));
+        }
+        let mut memory = Vec::with_capacity(parts.len());
+        for number in 0..parts.len() / factor {
+            let mut woven = vec![None; factor * lanes];
+            for (first, strand) in strands.iter().enumerate() {
+                let places = || (first..).step_by(factor).take(lanes);
+                let mut sources = lanes_of(&strand[number..=number], lanes);
+                if factor > 2 {
+                    // Each lane goes to the place that it has in memory, so that blends do the rest.
+                    let mut moved = sources.clone();
+                    places()
+                        .zip(&sources)
+                        .for_each(|(place, source)| moved[place % lanes] = *source);
+                    let moved = self.collect(machine, width, &moved);
+                    sources = places().map(|at| moved.map(|r| (r, (at % lanes) as u8))).collect();
+                }
+                places().zip(sources).for_each(|(place, source)| woven[place] = source);
+            }
+            for wanted in woven.chunks(lanes) {
+                memory.extend(self.collect(machine, width, wanted));
+            }
+        }
+        memory
+    }
+
+    /// The lanes from last to first.
+    pub(super) fn reverse(&mut self, machine: &mut M, width: Width, a: M::Reg) -> M::Reg {
+        let mut wanted = lanes_of(&[a], self.lanes_per_register(width));
+        wanted.reverse();
+        self.collect(machine, width, &wanted).expect("a register has lanes")
+    }
+}

@@ -1,0 +1,385 @@
+//! Computes a part of a node without the rest: the rows that a gather or a slice takes, or the
+//! places that a store writes.
+//!
+//! The part is a [`Window`] on each axis. Windows move down through the graph, and the ops are then
+//! applied to what they show. `gather(cast(table) * scale, ids)` becomes
+//! `cast(gather(table, ids)) * gather(scale, ids)`.
+//!
+//! A picked value has one more axis in front, for the list of run-time indices, which has size 1 if
+//! the value depends on none.
+
+use super::Kind;
+use super::expand::Expander;
+use super::shaped::Shaped;
+use crate::body::Calc;
+use crate::plan::{BufferId, Reason};
+use crate::tuning::{FEW_OF_MANY, FEW_PIECES, MOST_PICKED, WORTH_PICKING};
+use stridefuse_ir::op::{BinaryOp, Slice};
+use stridefuse_ir::{Axis, DType, Extents, NodeId, Op, Result, limits};
+
+/// `length` consecutive indices of an axis, from `first` plus each of a list of run-time indices.
+#[derive(Clone)]
+pub(super) struct Window {
+    pub first: usize,
+    pub index: Option<Shaped>,
+    pub length: usize,
+}
+
+impl Window {
+    pub fn all_of(shape: &[usize]) -> Vec<Self> {
+        shape.iter().map(|&length| Self { first: 0, index: None, length }).collect()
+    }
+
+    pub fn at(index: Shaped) -> Self {
+        Self { first: 0, index: Some(index), length: 1 }
+    }
+
+    pub fn is_whole(&self, size: usize) -> bool {
+        self.length == size
+    }
+
+    fn key(&self) -> (usize, Option<usize>, usize) {
+        (self.first, self.index.as_ref().map(|index| index.prim), self.length)
+    }
+}
+
+/// The shape of what `windows` show, for a list of `count` indices.
+pub(super) fn picked_shape(count: usize, windows: &[Window]) -> Extents {
+    [count].into_iter().chain(windows.iter().map(|window| window.length)).collect()
+}
+
+/// What is wanted of each element.
+#[derive(Clone, Copy)]
+pub(super) enum Wanted<'p> {
+    Values,
+    /// For a chain of views of an input, whose elements have these `positions` in `buffer`: the
+    /// position that each would have if all run-time indices were 0, or else the bytes that those add.
+    Places {
+        positions: &'p [(NodeId, Shaped)],
+        buffer: BufferId,
+        offsets: bool,
+    },
+}
+
+pub(super) struct Picker<'p, 'a> {
+    pub expander: &'p mut Expander<'a>,
+    pub wanted: Wanted<'p>,
+    /// Whether a reshape may be followed element by element, whatever its size.
+    pub by_elements: bool,
+    /// How many more nodes may be computed anew.
+    budget: usize,
+    known: Vec<(NodeId, Vec<(usize, Option<usize>, usize)>, Shaped)>,
+}
+
+impl Expander<'_> {
+    /// The `slice` of `node`, if that is a small part of something large that is computed.
+    pub(super) fn pick_slice(&mut self, node: NodeId, slice: &Slice) -> Result<Option<Shaped>> {
+        let whole = self.values[node.index()].clone();
+        let axis = slice.axis.index(whole.layout.rank());
+        let (first, length) = slice.resolve(whole.shape()[axis]);
+        // The pieces of a short axis are mostly all used, and then share their work.
+        let pays = (slice.step == 1 || length == 1)
+            && (1..=whole.shape()[axis] / FEW_OF_MANY / FEW_PIECES).contains(&length)
+            && whole.layout.len() >= WORTH_PICKING
+            && !matches!(self.flow.prims[whole.prim].kind, Kind::Load(_));
+        if !pays {
+            return Ok(None);
+        }
+        Picker::values(self, true)
+            .pick_along(node, axis, Window { first, index: None, length })
+            .map(Some)
+    }
+
+    /// All of `node`, with each reshape in it done by computing every element's index.
+    pub(super) fn pick_elements(&mut self, node: NodeId) -> Result<Shaped> {
+        let windows = Window::all_of(&self.shapes[node.index()]);
+        let picked =
+            Picker { by_elements: true, ..Picker::values(self, true) }.pick(node, &windows)?;
+        self.reshape(&picked, &picked.shape()[1..])
+    }
+}
+
+impl<'p, 'a> Picker<'p, 'a> {
+    /// One that `computes` the part anew, or else takes it from the whole.
+    pub fn values(expander: &'p mut Expander<'a>, computes: bool) -> Self {
+        let budget = if computes { MOST_PICKED } else { 0 };
+        Self { expander, wanted: Wanted::Values, by_elements: false, budget, known: Vec::new() }
+    }
+
+    /// What a `window` on one axis shows of `node`, with its list of indices along that axis.
+    pub fn pick_along(&mut self, node: NodeId, axis: usize, window: Window) -> Result<Shaped> {
+        let mut shape = self.expander.shapes[node.index()].clone();
+        let mut windows = Window::all_of(&shape);
+        let count = window.index.as_ref().map_or(1, |index| index.layout.len());
+        (shape[axis], windows[axis]) = (count * window.length, window);
+        let mut place = axis;
+        let picked = if windows.len() < limits::RANK {
+            self.pick(node, &windows)?
+        } else {
+            // There is no room for one more axis, so those of size 1 go.
+            let whole = self.whole(node);
+            let stays = |&(own, &size): &(usize, &usize)| size > 1 || own == axis;
+            let kept: Extents =
+                whole.shape().iter().enumerate().filter(stays).map(|(own, _)| own).collect();
+            let sizes: Extents = kept.iter().map(|&own| whole.shape()[own]).collect();
+            windows = kept.iter().map(|&own| windows[own].clone()).collect();
+            place = kept.partition_point(|&own| own < axis);
+            let whole = self.expander.reshape(&whole, &sizes)?;
+            self.take_from_whole(&whole, &windows)?
+        };
+        let order: Extents = (1..=place).chain([0]).chain(place + 1..=windows.len()).collect();
+        let picked = picked.broadcast(&picked_shape(count, &windows))?.permute(&order)?;
+        self.expander.reshape(&picked, &shape)
+    }
+
+    fn whole(&self, node: NodeId) -> Shaped {
+        match self.wanted {
+            Wanted::Values => self.expander.values[node.index()].clone(),
+            Wanted::Places { positions, .. } => positions
+                .iter()
+                .find(|(own, _)| *own == node)
+                .expect("it is in the chain")
+                .1
+                .clone(),
+        }
+    }
+
+    /// What `windows` show of `node`.
+    pub fn pick(&mut self, node: NodeId, windows: &[Window]) -> Result<Shaped> {
+        let key: Vec<_> = windows.iter().map(Window::key).collect();
+        if let Some((.., known)) =
+            self.known.iter().find(|known| (known.0, &known.1) == (node, &key))
+        {
+            return Ok(known.clone());
+        }
+        let whole = &self.expander.values[node.index()];
+        let is_whole =
+            windows.iter().zip(whole.shape()).all(|(window, &size)| window.is_whole(size));
+        let is_memory = matches!(self.expander.flow.prims[whole.prim].kind, Kind::Load(_));
+        let goes_on = self.budget > 0 && !is_memory && (!is_whole || self.by_elements);
+        self.budget = self.budget.saturating_sub(1);
+        let computed = if goes_on { self.through(node, windows)? } else { None };
+        let picked =
+            computed.map_or_else(|| self.take_from_whole(&self.whole(node), windows), Ok)?;
+        self.known.push((node, key, picked.clone()));
+        Ok(picked)
+    }
+
+    /// The node's op on parts of its operands, if the windows can pass it.
+    fn through(&mut self, id: NodeId, windows: &[Window]) -> Result<Option<Shaped>> {
+        let (graph, shapes) = (self.expander.graph, self.expander.shapes);
+        let (node, shape) = (&graph[id], &shapes[id.index()]);
+        let Some(&first) = node.operands.first() else { return Ok(None) };
+        let (source, rank) = (&shapes[first.index()], shape.len());
+        if node
+            .operands
+            .iter()
+            .any(|id| shapes[id.index()].len() >= limits::RANK || shapes[id.index()].contains(&0))
+        {
+            return Ok(None);
+        }
+        let is_whole = |axis: usize| windows[axis].is_whole(shape[axis]);
+        let shifted = |axis: &Axis| Axis(axis.index(rank) as isize + 1);
+        let op = match &node.op {
+            Op::Reshape(_) => return self.through_reshape(first, shape, windows),
+            Op::Permute(axes) => {
+                let order: Extents = axes.iter().map(|axis| axis.index(rank)).collect();
+                let mut inner = windows.to_vec();
+                order.iter().zip(windows).for_each(|(&axis, window)| inner[axis] = window.clone());
+                let order: Extents =
+                    [0].into_iter().chain(order.iter().map(|axis| axis + 1)).collect();
+                return self.pick(first, &inner)?.permute(&order).map(Some);
+            }
+            Op::Flip(axis) => {
+                let axis = axis.index(rank);
+                return self.through_steps(first, windows, axis, shape[axis] - 1, -1).map(Some);
+            }
+            Op::Slice(slice) => {
+                let axis = slice.axis.index(rank);
+                let start = slice.resolve(source[axis]).0;
+                let step = if shape[axis] > 1 { slice.step } else { 1 };
+                return self.through_steps(first, windows, axis, start, step).map(Some);
+            }
+            Op::Concat(axis) if !is_whole(axis.index(rank)) => {
+                return self.through_seams(&node.operands, windows, axis.index(rank));
+            }
+            Op::Concat(axis) => Op::Concat(shifted(axis)),
+            Op::Reduce(op, axis) => Op::Reduce(*op, shifted(axis)),
+            Op::Softmax(axis) if is_whole(axis.index(rank)) => Op::Softmax(shifted(axis)),
+            Op::Norm(..) | Op::Rope(_) if is_whole(rank - 1) => node.op.clone(),
+            Op::Unary(_)
+            | Op::Binary(_)
+            | Op::Select
+            | Op::Fma
+            | Op::Clamp
+            | Op::LeakyRelu(_)
+            | Op::Cast(_)
+            | Op::Broadcast(_) => node.op.clone(),
+            _ => return Ok(None),
+        };
+        let mut operands = Vec::new();
+        for &operand in &node.operands {
+            // An axis of another size than the result's is broadcast, reduced or joined, and so whole.
+            let own = &shapes[operand.index()];
+            let mut inner = Window::all_of(own);
+            for (window, axis) in inner
+                .iter_mut()
+                .zip(rank - own.len()..)
+                .filter(|(window, axis)| window.length == shape[*axis])
+            {
+                *window = windows[axis].clone();
+            }
+            let picked = self.pick(operand, &inner)?;
+            let mut aligned = Extents::from_slice(picked.shape());
+            aligned.insert_many(1, std::iter::repeat_n(1, rank - own.len()));
+            operands.push(self.expander.reshape(&picked, &aligned)?);
+        }
+        let count = operands.iter().map(|operand| operand.shape()[0]).max().unwrap_or(1);
+        let widened = if matches!(op, Op::Concat(_)) { operands.len() } else { 1 };
+        for operand in &mut operands[..widened] {
+            *operand = operand.broadcast(&[&[count], &operand.shape()[1..]].concat())?;
+        }
+        self.expander
+            .apply(&op, node.dtype.carrier(), &operands, &picked_shape(count, windows))
+            .map(Some)
+    }
+
+    /// For a view whose index `i` along `axis` is index `start + step * i` of its `source`.
+    fn through_steps(
+        &mut self,
+        source: NodeId,
+        windows: &[Window],
+        axis: usize,
+        start: usize,
+        step: isize,
+    ) -> Result<Shaped> {
+        let (Window { first, index, length }, mut inner) = (&windows[axis], windows.to_vec());
+        let lowest = if step < 0 { first + length - 1 } else { *first };
+        let (lowest, span) = (
+            start.wrapping_add_signed(step * lowest as isize),
+            (length - 1) * step.unsigned_abs() + 1,
+        );
+        inner[axis] = Window { first: lowest, index: index.clone(), length: span };
+        if let Some(index) = index.as_ref().filter(|_| step != 1) {
+            // A run-time index is never negative, so it takes the start in.
+            let wide = self.expander.cast(index, DType::I64)?;
+            let scaled = self.with_number(BinaryOp::Mul, &wide, step as i64)?;
+            inner[axis] = Window {
+                first: 0,
+                index: Some(self.with_number(BinaryOp::Add, &scaled, lowest as i64)?),
+                length: span,
+            };
+        }
+        let picked = self.pick(source, &inner)?;
+        Ok(picked.with(picked.layout.slice(axis as isize + 1, None, None, step)?))
+    }
+
+    /// For single indices along the axis of a concat: each part is picked at the nearest index that
+    /// it has, and the right one is selected.
+    fn through_seams(
+        &mut self,
+        parts: &[NodeId],
+        windows: &[Window],
+        axis: usize,
+    ) -> Result<Option<Shaped>> {
+        let Window { first, index: Some(index), length: 1 } = &windows[axis] else {
+            return Ok(None);
+        };
+        if parts.len() > FEW_PIECES {
+            return Ok(None);
+        }
+        let index = self.expander.cast(index, DType::I64)?;
+        let (mut seam, mut inner, mut chosen) = (-(*first as i64), windows.to_vec(), None);
+        for &part in parts {
+            let size = self.expander.shapes[part.index()][axis] as i64;
+            let own = self.with_number(BinaryOp::Sub, &index, seam)?;
+            let raised = self.with_number(BinaryOp::Max, &own, 0)?;
+            inner[axis] = Window::at(self.with_number(BinaryOp::Min, &raised, size - 1)?);
+            let mut picked = self.pick(part, &inner)?;
+            if let Some(earlier) = &chosen {
+                let reaches = self.expander.calc(
+                    Calc::Binary(BinaryOp::Eq),
+                    DType::Bool,
+                    &[&own, &raised],
+                )?;
+                let reaches = self.as_column(&reaches, windows.len())?;
+                picked = self.expander.calc(
+                    Calc::Select,
+                    self.expander.dtype(&picked),
+                    &[&reaches, &picked, earlier],
+                )?;
+            }
+            (chosen, seam) = (Some(picked), seam + size);
+        }
+        Ok(chosen)
+    }
+
+    pub fn with_number(&mut self, op: BinaryOp, x: &Shaped, number: i64) -> Result<Shaped> {
+        let number = self.expander.constant(self.expander.dtype(x), number as u64);
+        self.expander.binary(op, x, &number)
+    }
+
+    /// A list, with `rank` more axes of size 1.
+    pub fn as_column(&mut self, list: &Shaped, rank: usize) -> Result<Shaped> {
+        let mut column = Extents::from_elem(1, rank + 1);
+        column[0] = list.layout.len();
+        self.expander.reshape(list, &column)
+    }
+
+    /// Takes the part from the whole value. For run-time indices that must be in memory.
+    fn take_from_whole(&mut self, whole: &Shaped, windows: &[Window]) -> Result<Shaped> {
+        // Positions that no strides give are gathered like any other value.
+        let wanted = match self.wanted {
+            Wanted::Places { positions, offsets, .. }
+                if whole.prim != positions[0].1.prim && !offsets =>
+            {
+                Wanted::Values
+            }
+            wanted => wanted,
+        };
+        let is_strided = !matches!(wanted, Wanted::Places { positions, .. } if whole.prim != positions[0].1.prim);
+        let narrow = |part: Shaped, (axis, window): (usize, &Window)| {
+            part.narrow(axis, window.first, window.length)
+        };
+        let part = windows.iter().enumerate().fold(whole.clone(), narrow);
+        let mut offsets = None;
+        for (axis, window) in
+            windows.iter().enumerate().filter(|&(axis, _)| whole.step(axis) > 0 && is_strided)
+        {
+            let Some(index) = &window.index else { continue };
+            let buffer = match wanted {
+                Wanted::Values => self.expander.flow.materialise(whole.prim, Reason::Gathered),
+                Wanted::Places { buffer, .. } => buffer,
+            };
+            let (buffer, stride) =
+                (self.expander.flow.buffers[buffer], whole.layout.strides()[axis]);
+            let own = self.expander.byte_offsets(index, stride, buffer.dtype.size(), buffer.len)?;
+            offsets = Some(match offsets {
+                Some(others) => self.expander.binary(BinaryOp::Add, &others, &own)?,
+                None => own,
+            });
+        }
+        let count = windows
+            .iter()
+            .find_map(|window| Some(window.index.as_ref()?.layout.len()))
+            .unwrap_or(1);
+        let shape = picked_shape(count, windows);
+        match (wanted, offsets) {
+            (Wanted::Places { offsets: false, .. }, _) => part.broadcast(&shape),
+            (Wanted::Places { .. }, None) => self.expander.filled(DType::I32, 0, &shape),
+            (Wanted::Places { .. }, Some(offsets)) => {
+                self.as_column(&offsets, windows.len())?.broadcast(&shape)
+            }
+            (Wanted::Values, None) => part.broadcast(&picked_shape(1, windows)),
+            (Wanted::Values, Some(offsets)) => {
+                let distinct = part.without_repeats();
+                let own = [&[count], distinct.shape()].concat();
+                let offsets = self.as_column(&offsets, windows.len())?;
+                let edges = [distinct.broadcast(&own)?.edge(), offsets.broadcast(&own)?.edge()];
+                self.expander
+                    .push(Kind::Gather, self.expander.dtype(&part), &own, edges)
+                    .broadcast(&shape)
+            }
+        }
+    }
+}

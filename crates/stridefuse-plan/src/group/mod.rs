@@ -1,0 +1,216 @@
+//! Gathers passes into kernels that run tile by tile.
+//!
+//! A pass joins a kernel when both can be cut along the same axes, and that spares a trip to memory:
+//!
+//! | The pass | Gains |
+//! |---|---|
+//! | Computes what the kernel reads | Its result is scratch, one tile large, unless a later kernel reads it too |
+//! | Reads what the kernel reads | The tile is fetched once |
+//!
+//! That is how a reduction, the row before it and the row after it run while the row is in cache.
+
+mod axes;
+
+pub use axes::SharedAxis;
+
+use crate::flow::Flow;
+use crate::fuse::{Draft, Pass};
+use crate::plan::{Buffer, BufferId, Reason};
+use crate::schedule::{most_tiles, needs_transposing};
+use crate::tuning::{
+    CHEAPER_THAN_MEMORY, ENOUGH_TILES, HUGE_BYTES, LINE_BYTES, MOST_NESTS, MOST_SIBLINGS,
+    NANOSECONDS_PER_THREAD,
+};
+use axes::{common, keeps_tiles_apart};
+
+pub struct Kernel {
+    /// In the order in which they run on each tile.
+    pub drafts: Vec<Draft>,
+    pub axes: Vec<SharedAxis>,
+    /// The materialised values that live for one tile.
+    pub scratch: Vec<BufferId>,
+}
+
+/// The first and the last to run of the kernels that read a buffer. Kernels are made from the last
+/// to run, so the first has the higher number.
+#[derive(Clone, Copy)]
+struct Readers {
+    first: usize,
+    last: usize,
+}
+
+/// The kernels, in the order in which they run.
+pub fn group(flow: &Flow, passes: Vec<Pass>) -> Vec<Kernel> {
+    let mut readers: Vec<Option<Readers>> = vec![None; flow.buffers.len()];
+    let mut is_checked = vec![false; flow.buffers.len()];
+    flow.checks.iter().for_each(|check| is_checked[check.buffer] = true);
+    // The first kernel to run that writes each buffer.
+    let mut written_by = vec![0; flow.buffers.len()];
+    let mut kernels: Vec<Kernel> = Vec::new();
+
+    for pass in passes.into_iter().rev() {
+        // A pass must run before its result is read, and before what it reads is overwritten.
+        let consumers = pass.temporary.and_then(|buffer| readers[buffer]);
+        let overwriters = pass.regions().map(|region| written_by[region.buffer]);
+        let latest = overwriters.chain(consumers.map(|readers| readers.first)).max().unwrap_or(0);
+        let stays_alone = pass.updates || pass.temporary.is_some_and(|buffer| is_checked[buffer]);
+        let mut links =
+            if stays_alone { Vec::new() } else { links(&pass, &readers, &flow.buffers) };
+        links.retain(|link| link.kernel >= latest);
+
+        let (temporary, own) = (pass.temporary, Kernel::new(pass, &flow.buffers));
+        let joined = links.iter().find_map(|link| {
+            Some((link.kernel, own.axes_with(&kernels[link.kernel], link, flow)?))
+        });
+        let number = joined.as_ref().map_or(kernels.len(), |(number, _)| *number);
+        for region in own.drafts.iter().flat_map(|draft| &draft.regions) {
+            if region.is_store {
+                written_by[region.buffer] = number;
+            } else {
+                let known =
+                    readers[region.buffer].get_or_insert(Readers { first: number, last: number });
+                *known = Readers { first: known.first.max(number), last: known.last.min(number) };
+            }
+        }
+        match joined {
+            Some((_, axes)) => {
+                let kernel = &mut kernels[number];
+                kernel.drafts.splice(..0, own.drafts);
+                kernel.axes = axes;
+                kernel.scratch.extend(
+                    temporary.filter(|_| consumers.is_some_and(|readers| readers.last == number)),
+                );
+            }
+            None => kernels.push(own),
+        }
+    }
+    kernels.reverse();
+    kernels
+}
+
+/// A buffer that a pass and a kernel both touch.
+struct Link {
+    kernel: usize,
+    buffer: BufferId,
+    /// Whether the pass computes it.
+    feeds: bool,
+    /// The traffic that joining would spare.
+    bytes: f64,
+}
+
+/// The few most promising links of a pass, the best first.
+fn links(pass: &Pass, readers: &[Option<Readers>], buffers: &[Buffer]) -> Vec<Link> {
+    const MOST: usize = 3;
+    let mut links: Vec<Link> = Vec::new();
+    for draft in &pass.drafts {
+        for region in draft.regions.iter().filter(|region| !region.is_indexed) {
+            let (buffer, feeds) = (region.buffer, Some(region.buffer) == pass.temporary);
+            let bytes = if feeds {
+                2.0 * buffers[buffer].bytes() as f64
+            } else {
+                draft.footprint(region, buffers)
+            };
+            let counts =
+                feeds || bytes > LINE_BYTES as f64 || buffers[buffer].materialised.is_some();
+            if let Some(Readers { first: kernel, .. }) = readers[buffer].filter(|_| counts) {
+                // What it feeds can become scratch, so that link has the say among those to a kernel.
+                match links.iter_mut().find(|link| link.kernel == kernel) {
+                    Some(link) if feeds || !link.feeds && bytes > link.bytes => {
+                        *link = Link { kernel, buffer, feeds, bytes: bytes.max(link.bytes) }
+                    }
+                    Some(link) => link.bytes = link.bytes.max(bytes),
+                    None => links.push(Link { kernel, buffer, feeds, bytes }),
+                }
+            }
+        }
+    }
+    links.sort_by(|a, b| b.bytes.total_cmp(&a.bytes));
+    links.truncate(MOST);
+    links
+}
+
+impl Kernel {
+    fn new(pass: Pass, buffers: &[Buffer]) -> Self {
+        let link = |draft: &'_ Draft| {
+            if pass.temporary.is_some() {
+                draft.store().position.clone()
+            } else {
+                draft.space.index.clone()
+            }
+        };
+        let drafts = &pass.drafts;
+        let mut axes =
+            if drafts.len() > MOST_NESTS { Vec::new() } else { SharedAxis::all_of(&drafts[0]) };
+        for draft in &drafts[1..] {
+            axes = common(
+                (&axes, 0, &link(&drafts[0])),
+                (&SharedAxis::all_of(draft), 0, &link(draft)),
+            );
+        }
+        if drafts.len() > 1 {
+            axes.retain(|axis| keeps_tiles_apart(axis, &Vec::from_iter(drafts), buffers));
+        }
+        Self { drafts: pass.drafts, axes, scratch: Vec::new() }
+    }
+
+    /// The axes that are left if this runs first in `other`, if that is a gain.
+    fn axes_with(&self, other: &Self, link: &Link, flow: &Flow) -> Option<Vec<SharedAxis>> {
+        let (buffers, machine) = (&flow.buffers, &flow.machine);
+        let drafts: Vec<_> = self.drafts.iter().chain(&other.drafts).collect();
+        if drafts.len() > if link.feeds { MOST_NESTS } else { MOST_SIBLINGS } {
+            return None;
+        }
+        let [own, theirs] = [self, other].map(|kernel| {
+            kernel.drafts.iter().enumerate().find_map(|(number, draft)| {
+                let region = draft.regions.iter().find(|region| region.buffer == link.buffer)?;
+                Some((&kernel.axes[..], number, &region.position))
+            })
+        });
+        let mut axes = common(own?, theirs?);
+        axes.retain(|axis| keeps_tiles_apart(axis, &drafts, buffers));
+
+        let tiles = most_tiles(&drafts, &axes, buffers);
+        let bytes = drafts.iter().map(|draft| draft.bytes(buffers)).fold(0.0, f64::max);
+        let spares_a_huge_one =
+            link.feeds && flow.outgrows_the_tensors(buffers[link.buffer].bytes()) && tiles > 1.0;
+        let suffers = |kernel: &Self| {
+            let before = most_tiles(&Vec::from_iter(&kernel.drafts), &kernel.axes, buffers);
+            let time: f64 =
+                kernel.drafts.iter().map(|draft| draft.nanoseconds(buffers, machine)).sum();
+            let loses_threads =
+                tiles < before.min(ENOUGH_TILES) && time > 2.0 * NANOSECONDS_PER_THREAD;
+            // Only a lone draft can have transposing copies.
+            let loses_copies = bytes > machine.large_table_bytes()
+                && matches!(&kernel.drafts[..], [draft] if needs_transposing(draft, buffers));
+            loses_threads || loses_copies
+        };
+        let largest = if link.feeds {
+            machine.largest_row_bytes()
+        } else {
+            machine.second_cache_bytes as f64
+        };
+        let costs_nothing = link.feeds
+            && !other.scratch.is_empty()
+            && tiles > 1.0
+            && tiles >= most_tiles(&Vec::from_iter(&other.drafts), &other.axes, buffers);
+        let pays = (bytes / tiles <= largest || costs_nothing) && !suffers(self) && !suffers(other);
+        (pays || spares_a_huge_one).then_some(axes)
+    }
+}
+
+/// The fewest elements of a huge temporary that need not exist, if there is one.
+pub fn needless_temporary(flow: &Flow, kernels: &[Kernel]) -> Option<i64> {
+    let needless = |kernel: &Kernel, id: BufferId| {
+        let buffer = &flow.buffers[id];
+        let (prim, Reason::Shared | Reason::Table) = buffer.materialised? else { return None };
+        let is_cheap = buffer.bytes() > HUGE_BYTES && flow.prims[prim].cost < CHEAPER_THAN_MEMORY;
+        let tiles = || most_tiles(&Vec::from_iter(&kernel.drafts), &kernel.axes, &flow.buffers);
+        let is_held =
+            || !kernel.scratch.contains(&id) || buffer.bytes() as f64 / tiles() > HUGE_BYTES as f64;
+        ((is_cheap || flow.outgrows_the_tensors(buffer.bytes())) && is_held()).then_some(buffer.len)
+    };
+    let each = kernels
+        .iter()
+        .flat_map(|kernel| kernel.drafts.iter().map(move |draft| (kernel, draft.store().buffer)));
+    each.filter_map(|(kernel, buffer)| needless(kernel, buffer)).min()
+}

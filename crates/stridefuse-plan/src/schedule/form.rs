@@ -1,0 +1,169 @@
+//! Decides which way the vectors of a nest run, and how wide their lanes are.
+//!
+//! | Form | For | The vectors run |
+//! |---|---|---|
+//! | Plain | `[n, 1000]` | Along the innermost loop |
+//! | Strip | `[n, 49]` | The same, but the code knows the length and has no loop for it |
+//! | Unrolled | `[n, 3]` | Along `n`, with a copy of the body for each channel, and shuffles to part them |
+
+use super::loops::{Level, Loops, Walk};
+use crate::body::Term;
+use crate::flow::FixedLengths;
+use crate::lower::narrowest_lanes;
+use crate::plan::{Buffer, Home};
+use crate::tuning::{
+    LARGEST_GROUP, LARGEST_STRIP, LARGEST_UNROLLED, MOST_STRIP_VECTORS, Machine, SHORT_LOOP,
+    SHORTEST_VECTOR_LOOP,
+};
+use stridefuse_lanes::{SHORTEST_STRIP, Width};
+
+/// What the choice depends on, beside the loops.
+pub struct Setting<'a> {
+    pub machine: Machine,
+    pub fixed: FixedLengths,
+    pub buffers: &'a [Buffer],
+}
+
+/// Leaves the vector loop as the first level, or as the second behind a strip.
+pub fn choose(loops: &mut Loops, setting: &Setting) {
+    if loops.body.transposes {
+        // The copy's source is contiguous along the second level.
+        let across = loops.walks[0].strides.iter().position(|&stride| stride == 1);
+        return across.into_iter().for_each(|across| loops.move_level(across, 1));
+    }
+    if loops.body.folds() > 0 {
+        match loops.levels.iter().position(|level| level.is_fold) {
+            Some(fold) => loops.move_level(fold, 0),
+            None => add_single_iteration(loops, 0),
+        }
+    } else {
+        while let Some(at) = level_to_unroll(loops, setting) {
+            loops.unroll(at);
+        }
+        match vector_level(loops, &setting.machine) {
+            Some(chosen) => loops.move_level(chosen, 0),
+            None => add_single_iteration(loops, 0),
+        }
+    }
+    loops.body.narrowest = lane_width(loops, setting.buffers);
+    if fits_a_strip(loops, 0, setting) {
+        loops.body.strip = Some(loops.levels[0].extent as usize);
+        if loops.levels.len() == 1 {
+            add_single_iteration(loops, 1);
+        }
+    }
+}
+
+/// A level of one iteration, with the strides that a longer one would most likely have.
+fn add_single_iteration(loops: &mut Loops, at: usize) {
+    let folds = loops.body.folds() > 0;
+    let stride = |walk: &Walk| match at {
+        0 => i64::from(!(walk.is_store && folds)),
+        _ if walk.strides[0] == 0 => walk.is_store.into(),
+        _ => loops.levels[0].extent,
+    };
+    let strides: Vec<_> = loops.walks.iter().map(stride).collect();
+    loops.walks.iter_mut().zip(strides).for_each(|(walk, stride)| walk.strides.insert(at, stride));
+    loops.levels.insert(at, Level { extent: 1, tile: None, is_fold: false });
+}
+
+/// Whether a walk has whole vectors along this level.
+fn is_plain(walk: &Walk, at: usize) -> bool {
+    walk.strides[at].abs() <= 1
+}
+
+/// The innermost level that is long enough for vectors. Every lane of a store needs an element of
+/// its own, so it is not one that accumulates.
+fn vector_level(loops: &Loops, machine: &Machine) -> Option<usize> {
+    let mut levels = (0..loops.levels.len()).filter(|&at| !loops.levels[at].is_fold);
+    let first = levels.clone().next()?;
+    let long = levels
+        .find(|&at| loops.levels[at].length() >= SHORTEST_VECTOR_LOOP as i64)
+        .unwrap_or(first);
+    // One masked vector beats a store for each lane.
+    let scatters = loops.walks[loops.lead].strides[long].abs() > LARGEST_GROUP;
+    let is_masked = machine.has_masks && loops.walks.iter().all(|walk| is_plain(walk, first));
+    Some(if scatters && is_masked && loops.levels[first].length() > 2 { first } else { long })
+}
+
+/// A short level whose iterations are neighbours in memory, between those of the vector level.
+fn level_to_unroll(loops: &Loops, setting: &Setting) -> Option<usize> {
+    let is_short = |level: &Level| {
+        let longest = if setting.fixed.contains(level.extent) { LARGEST_GROUP } else { SHORT_LOOP };
+        level.tile.is_none() && !level.is_fold && level.extent <= longest
+    };
+    // The first level that stays a loop. Those inside it must fit one group together.
+    let mut group = 1;
+    let outer = loops.levels.iter().position(|level| {
+        group *= level.extent;
+        !is_short(level) || group > LARGEST_GROUP
+    });
+    let outer =
+        outer.or(loops.levels.len().checked_sub(1)).filter(|&at| !loops.levels[at].is_fold)?;
+    let is_grouped = |walk: &Walk| (2..=LARGEST_GROUP).contains(&walk.strides[outer].abs());
+    let is_between = |at: usize| {
+        let between = |walk: &Walk| {
+            is_grouped(walk) && (1..walk.strides[outer].abs()).contains(&walk.strides[at].abs())
+        };
+        is_short(&loops.levels[at]) && loops.walks.iter().any(between)
+    };
+    let at = (0..loops.levels.len()).find(|&at| at != outer && is_between(at))?;
+
+    let extent = loops.levels[at].extent;
+    let is_worth_vectors = loops.levels[outer].length() >= extent.min(SHORTEST_VECTOR_LOOP as i64)
+        || loops.levels[outer].tile.is_some();
+    // A strip needs no shuffles. It loses if the body reads the whole group anyway, as softmax does.
+    let reads_the_group = loops.walks.iter().any(|walk| is_grouped(walk) && walk.strides[at] == 0);
+    let is_a_strip = at == 0 && !reads_the_group && fits_a_strip(loops, 0, setting);
+    let is_small = i64::from(loops.body.cost())
+        * if reads_the_group { extent / 4 + 1 } else { extent }
+        <= LARGEST_UNROLLED;
+    (is_worth_vectors && is_small && !is_a_strip).then_some(at)
+}
+
+fn fits_a_strip(loops: &Loops, at: usize, setting: &Setting) -> bool {
+    let (Level { extent, tile, .. }, body) = (loops.levels[at], &loops.body);
+    let size = body.narrowest.bytes() as i64;
+    let vector_bytes = setting.machine.vector_bytes.min(if size < 4 { 32 } else { usize::MAX });
+    let vectors = (extent as usize).saturating_mul(size as usize).div_ceil(vector_bytes) as i64;
+    let is_consecutive = |walk: &Walk| {
+        walk.strides[at] == 0
+            || walk.strides[at] == 1 && setting.buffers[walk.buffer].home != Home::Nowhere
+    };
+    let has_steady_offsets = || {
+        let mut moves: Vec<bool> = Vec::with_capacity(body.terms.len());
+        for (term, _) in &body.terms {
+            moves.push(match term {
+                Term::Load(slot) => {
+                    loops.walks[slot.access].strides[at] != 0
+                        || slot.offset.is_some_and(|id| moves[id as usize])
+                }
+                Term::Calc(_, operands) => operands.iter().any(|&id| moves[id as usize]),
+                Term::Constant(_) | Term::Counter(_) => false,
+            });
+        }
+        body.slots().filter_map(|slot| slot.offset).all(|id| !moves[id as usize])
+    };
+    tile.is_none()
+        && setting.fixed.contains(extent)
+        && extent * size >= 4 * SHORTEST_STRIP as i64
+        && vectors <= MOST_STRIP_VECTORS
+        && vectors * i64::from(body.cost()) <= LARGEST_STRIP
+        && loops.walks.iter().all(is_consecutive)
+        && body
+            .stores
+            .iter()
+            .all(|store| store.fold.is_some() || loops.walks[store.slot.access].strides[at] == 1)
+        && has_steady_offsets()
+}
+
+/// Narrow lanes need whole vectors, of which many short rows have none.
+fn lane_width(loops: &Loops, buffers: &[Buffer]) -> Width {
+    let width = narrowest_lanes(&loops.body, |access| buffers[loops.walks[access].buffer].dtype);
+    let is_long = loops.levels.len() == 1 || loops.levels[0].length() * width.bytes() as i64 >= 32;
+    if is_long && width < Width::W32 && super::classify::has_no_scatter(loops, buffers) {
+        width
+    } else {
+        Width::W32
+    }
+}
