@@ -15,8 +15,9 @@ pub use generator::{BINARY_OPS, UNARY_OPS};
 pub use layouts::Quirk;
 pub use placed::{Guard, Placed};
 
+use std::collections::BTreeMap;
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Once;
 use stridefuse::{Backend, Graph, Options, Program};
 
@@ -57,6 +58,16 @@ pub fn compile_for(text: &str, backend: Backend) -> Program {
 pub fn workload(name: &str) -> String {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../bench/workloads");
     std::fs::read_to_string(folder.join(name).with_extension("sf")).expect("the workload exists")
+}
+
+/// The benchmark's everyday graphs, by name.
+pub fn everyday() -> BTreeMap<String, String> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../bench/everyday");
+    let read = |path: PathBuf| {
+        Some((path.file_stem()?.to_str()?.into(), std::fs::read_to_string(&path).ok()?))
+    };
+    let paths = folder.read_dir().expect("the folder exists").flatten().map(|entry| entry.path());
+    paths.map(|path| read(path).expect("each is a graph")).collect()
 }
 
 /// Runs the manual's examples.

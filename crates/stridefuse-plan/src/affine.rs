@@ -98,7 +98,8 @@ pub fn lcm(a: i64, b: i64) -> i64 {
     (a / gcd(a, b)).saturating_mul(b)
 }
 
-fn gcd(mut a: i64, mut b: i64) -> i64 {
+/// The greatest common divisor.
+pub fn gcd(mut a: i64, mut b: i64) -> i64 {
     while b != 0 {
         (a, b) = (b, a % b);
     }
@@ -130,6 +131,13 @@ impl std::fmt::Display for Map {
 }
 
 impl Map {
+    /// How far the row-major index moves along the axis that is fastest in the source.
+    pub fn fastest(&self) -> usize {
+        let moving = self.runs.iter().enumerate().filter(|(_, (_, stride))| *stride != 0);
+        let fastest = moving.min_by_key(|(_, (_, stride))| stride.unsigned_abs());
+        fastest.map_or(1, |(at, _)| self.runs[at + 1..].iter().map(|&(size, _)| size).product())
+    }
+
     /// The elements after which the view's pattern repeats, one stride further on.
     pub fn period(&self) -> i64 {
         self.runs.iter().skip(1).map(|&(size, _)| size as i64).product()

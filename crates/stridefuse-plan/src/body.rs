@@ -43,6 +43,9 @@ pub enum Calc {
     Fma,
     /// As in the graph.
     Cast(DType),
+    /// A float `pow` whose exponent is a literal in the graph. Its bits may be other than those of
+    /// the general one, so the graph decides between the two, and fusion has no say.
+    LiteralPower,
     /// One step of a reduction.
     Join(Join),
     /// A signed integer that orders as `max` orders the operand, with NaN on top.
@@ -59,6 +62,7 @@ impl Calc {
             Self::Binary(op) => op.name(),
             Self::Select => "select",
             Self::Fma => "fma",
+            Self::LiteralPower => "pow",
             Self::Cast(_) => "cast",
             Self::Join(Join::Sum) => "add",
             Self::Join(Join::Max) => "max",

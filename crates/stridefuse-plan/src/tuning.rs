@@ -58,7 +58,7 @@ impl Calc {
                 10
             }
             // Most literal exponents are small.
-            Self::Binary(B::Pow) if ends_in_literal => 20,
+            Self::LiteralPower => 20,
             Self::Unary(U::Exp | U::Exp2) => 15,
             Self::Unary(_) | Self::Binary(B::Rem | B::Mod | B::FloorDiv | B::Atan2) => 30,
             Self::Binary(B::Pow) => 100,
@@ -88,7 +88,7 @@ impl Machine {
 pub(crate) const NANOSECONDS_PER_THREAD: f64 = 30_000.0;
 
 /// Passes do not share a kernel if that leaves a long one fewer tiles than this for the threads.
-pub(crate) const ENOUGH_TILES: f64 = 8.0;
+pub(crate) const ENOUGH_TILES: f64 = 4.0;
 
 // The form of a reduction.
 
@@ -111,6 +111,8 @@ pub(crate) const WIDEST_TREE: usize = 8;
 pub(crate) const SHORT_LOOP: i64 = 8;
 /// The same for a length that the graph fixes, and the longest stride of a group.
 pub(crate) const LARGEST_GROUP: i64 = 16;
+/// A store that goes lane by lane costs as much as this many loads that do.
+pub(crate) const SCATTERED_STORE: usize = 2;
 /// The cost of a body after unrolling.
 pub(crate) const LARGEST_UNROLLED: i64 = 2000;
 /// The elements of a strip, its vectors, and the cost of all of them.
@@ -160,6 +162,8 @@ pub(crate) const FEW_OF_MANY: usize = 4;
 pub(crate) const WORTH_PICKING: usize = 1 << 16;
 /// The nodes that one slice or gather computes anew, which keeps planning linear.
 pub(crate) const MOST_PICKED: usize = 48;
+/// From this many elements, outputs whose fastest axes differ are computed apart.
+pub(crate) const WORTH_OWN_LOOPS: usize = 4096;
 /// A value up to this cost adds less to a body than a pass of its own would take.
 pub(crate) const TRIVIAL: u32 = 4;
 

@@ -1,7 +1,7 @@
 //! A graph and some calls of it: all that it takes to repeat a run.
 
 use crate::data::{Values, gather, tensor_of_bits};
-use crate::generator::random_graph;
+use crate::generator::{ordinary_graph, random_graph};
 use crate::layouts::{Quirk, random_layout};
 use crate::{Guard, Placed};
 use fastrand::Rng;
@@ -75,6 +75,24 @@ impl Case {
         Self::with_random_calls(graph, dims, seed)
     }
 
+    /// The case with this number among those for timing: one call on moderate values, of which one
+    /// in four has permuted tensors.
+    pub fn ordinary(seed: u64) -> Self {
+        let (graph, mut all) = ordinary_graph(seed);
+        all.sort_by_key(|dims| dims.iter().map(|(_, size)| size).product::<usize>());
+        let quirks = if seed.is_multiple_of(4) { vec![Quirk::Permuted] } else { Vec::new() };
+        let dims = all.pop().unwrap_or_default();
+        let call = Call {
+            dims,
+            seed,
+            form: Form::Run,
+            values: Values::Moderate,
+            quirks,
+            plain: Vec::new(),
+        };
+        Self { graph, threads: 1, calls: vec![call] }
+    }
+
     /// A call at each set of `dims`.
     pub(super) fn with_random_calls(
         graph: String,
@@ -135,7 +153,16 @@ impl Call {
         inputs.chain(targets).map(layout).collect()
     }
 
-    /// The inputs of `program` and its targets.
+    /// The inputs of `program` and its targets, in their layouts.
+    ///
+    /// # Errors
+    /// If the graph does not work at these sizes.
+    pub fn tensors(&self, program: &Program) -> Result<[Vec<Placed>; 2]> {
+        let place = |all: Vec<Argument>| all.iter().map(|each| each.place(Guard::Before)).collect();
+        Ok(self.arguments(program)?.map(place))
+    }
+
+    /// The same, before they are placed.
     pub(super) fn arguments(&self, program: &Program) -> Result<[Vec<Argument>; 2]> {
         let argument = |(port, layout)| Argument { tensor: self.data(port, &layout), layout };
         let mut inputs: Vec<_> = self.layouts(program)?.into_iter().map(argument).collect();

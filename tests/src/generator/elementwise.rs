@@ -1,5 +1,6 @@
 //! The rules for elementwise ops.
 
+use super::size::Size;
 use super::{Value, Writer};
 use stridefuse::{DType, Graph};
 
@@ -111,4 +112,25 @@ pub fn crowd(graph: &mut Writer, x: &Value) -> Option<Value> {
     let terms: Vec<_> = terms.collect::<Option<_>>()?;
     let both_ways = terms.iter().chain(terms.iter().rev());
     Some(both_ways.fold(x.clone(), |all, term| mix(graph, &all, term)))
+}
+
+/// A power or a division whose second operand is a literal, which has code of its own.
+pub fn by_literal(graph: &mut Writer, x: &Value) -> Option<Value> {
+    let definition = match x.dtype.integer_range() {
+        _ if x.dtype == DType::Bool => return None,
+        None => format!("pow({x}, {})", f64::from(graph.rng.i8(-17..=17)) / 2.0),
+        Some((low, high)) => {
+            let divisor = graph.pick(&[3, 7, 10, 64, 127, 1009, -1, -7, -64, high / 2 + 2]);
+            let op = graph.pick(&["div", "rem", "floor_div", "mod"]);
+            format!("{op}({x}, {})", divisor.clamp(low, high))
+        }
+    };
+    Some(graph.define(x.dtype, &x.shape, definition))
+}
+
+/// A value for each index of the last axis but one, as a group norm has with channels last.
+pub fn per_group(graph: &mut Writer, x: &Value) -> Option<Value> {
+    let groups = x.shape[x.shape.len().checked_sub(2)?];
+    let each = graph.input(x.dtype, &[groups, Size::ONE]);
+    Some(mix(graph, x, &each))
 }

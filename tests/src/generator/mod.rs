@@ -25,6 +25,7 @@ const RULES: &[(usize, Rule)] = &[
     (4, elementwise::ternary),
     (6, elementwise::cast),
     (1, elementwise::constant),
+    (3, elementwise::by_literal),
     (2, elementwise::table),
     (1, elementwise::crowd),
     (8, views::reshape),
@@ -34,10 +35,12 @@ const RULES: &[(usize, Rule)] = &[
     (3, views::broadcast),
     (6, views::concat),
     (2, views::halves),
+    (2, views::stack),
     (2, views::stencil),
     (4, views::modelled),
     (11, rows::reduce),
     (1, rows::crossed),
+    (2, rows::siblings),
     (4, rows::sums),
     (6, rows::layer),
     (5, rows::rope),
@@ -61,6 +64,41 @@ const SCRATCH_RULES: &[(usize, Rule)] = &[
     (2, rows::crossed),
     (1, views::permute),
     (1, stores::update),
+];
+
+/// The rules that take a small part of something large, or repeat something small over it.
+const PART_RULES: &[(usize, Rule)] = &[
+    (3, views::row),
+    (2, rows::gather),
+    (3, elementwise::per_group),
+    (2, elementwise::binary),
+    (2, rows::layer),
+    (1, rows::reduce),
+    (2, rows::total),
+    (2, views::reshape),
+    (1, views::permute),
+    (1, views::concat),
+];
+
+/// The rules for what people mostly write.
+const ORDINARY_RULES: &[(usize, Rule)] = &[
+    (4, elementwise::unary),
+    (8, elementwise::binary),
+    (3, elementwise::cast),
+    (1, elementwise::by_literal),
+    (1, elementwise::per_group),
+    (2, views::reshape),
+    (4, views::permute),
+    (2, views::slice),
+    (2, views::flip),
+    (2, views::concat),
+    (1, views::stack),
+    (1, views::stencil),
+    (6, rows::reduce),
+    (1, rows::siblings),
+    (1, rows::total),
+    (3, rows::layer),
+    (2, rows::gather),
 ];
 
 /// Small sizes, and those around the vector widths.
@@ -124,6 +162,14 @@ const SCALES: &[Scale] = &[
         ..SHARED
     },
     SHARED,
+    Scale {
+        every: 19,
+        elements: 66_000..=100_000,
+        sizes: &[3, 10, 12, 32, 40, 130, 600],
+        most_steps: 4,
+        rules: PART_RULES,
+        ..SMALL
+    },
     Scale { every: 30, most_steps: 3, rules: SCRATCH_RULES, ..TILED },
     TILED,
     // For deep graphs, with many views on top of each other.
@@ -131,9 +177,30 @@ const SCALES: &[Scale] = &[
     SMALL,
 ];
 
+/// For timing.
+const ORDINARY: Scale = Scale {
+    every: 1,
+    elements: 200_000..=1_000_000,
+    sizes: &[2, 3, 4, 7, 10, 16, 24, 32, 49, 64, 100, 256, 768, 1000, 4096, 50_000, 300_000],
+    dtypes: &[DType::F32, DType::F32, DType::F32, DType::BF16, DType::F64, DType::U8, DType::I32],
+    most_steps: 3,
+    rules: ORDINARY_RULES,
+};
+
 /// A sound graph, and the sizes of its named dimensions in each call that it was made for.
-pub fn random_graph(seed: u64) -> (String, Vec<Vec<(String, usize)>>) {
-    let scale = SCALES.iter().find(|scale| seed % scale.every == scale.every - 1).unwrap();
+pub type Sample = (String, Vec<Vec<(String, usize)>>);
+
+/// A graph of any kind.
+pub fn random_graph(seed: u64) -> Sample {
+    graph_of(SCALES.iter().find(|scale| seed % scale.every == scale.every - 1).unwrap(), seed)
+}
+
+/// A short graph of ordinary ops, on tensors that are large enough to time.
+pub fn ordinary_graph(seed: u64) -> Sample {
+    graph_of(&ORDINARY, seed)
+}
+
+fn graph_of(scale: &Scale, seed: u64) -> Sample {
     let mut graph = Writer::new(Rng::with_seed(seed), *scale.elements.end());
     let dtype = graph.rng.choice(scale.dtypes).copied();
     let dtype = dtype.unwrap_or_else(|| elementwise::dtype(&mut graph));

@@ -129,3 +129,20 @@ pub fn iota(graph: &mut Writer, x: &Value) -> Option<Value> {
     let column = graph.define(x.dtype, &shape, definition);
     Some(mix(graph, x, &column))
 }
+
+/// Two reductions of one operand along one axis, of which the first is an output.
+pub fn siblings(graph: &mut Writer, x: &Value) -> Option<Value> {
+    let (axis, _) = graph.axis(x).filter(|&(axis, _)| x.shape[axis].least() > 0)?;
+    let shape = resized(&x.shape, axis, Size::ONE);
+    let second = if x.dtype == DType::Bool { "amin" } else { graph.pick(&["amin", "sum"]) };
+    let first = graph.define(x.dtype, &shape, format!("amax({x}, axis={axis})"));
+    graph.output(&first);
+    Some(graph.define(x.dtype, &shape, format!("{second}({x}, axis={axis})")))
+}
+
+/// The sum of all elements.
+pub fn total(graph: &mut Writer, x: &Value) -> Option<Value> {
+    let length = Some(Size::product(x.shape.clone())).filter(|_| x.dtype != DType::Bool)?;
+    let flat = graph.define(x.dtype, &[length], format!("reshape({x}, shape=[-1])"));
+    Some(graph.define(x.dtype, &[Size::ONE], format!("sum({flat})")))
+}

@@ -208,3 +208,23 @@ pub fn modelled(graph: &mut Writer, x: &Value) -> Option<Value> {
         }
     }
 }
+
+/// One or two indices of the longest axis.
+pub fn row(graph: &mut Writer, x: &Value) -> Option<Value> {
+    let axis = (0..x.shape.len()).max_by_key(|&axis| x.shape[axis].least())?;
+    let start = graph.rng.usize(..x.shape[axis].least().checked_sub(1).filter(|&last| last > 0)?);
+    let length = graph.rng.usize(1..=2);
+    let definition = format!("slice({x}, axis={axis}, start={start}, stop={})", start + length);
+    Some(graph.define(x.dtype, &resized(&x.shape, axis, Size::fixed(length)), definition))
+}
+
+/// A new last axis of a few channels.
+pub fn stack(graph: &mut Writer, x: &Value) -> Option<Value> {
+    let with = |channels| [&x.shape[..], &[Size::fixed(channels)]].concat();
+    let others = graph.pick(&[1, 1, 2, 3, 4, 7]);
+    let shape = Some(with(others + 1)).filter(|shape| graph.fits(shape))?;
+    let definition = format!("reshape({x}, shape=[{}])", graph.spell_shape(&with(1)));
+    let (first, rest) =
+        (graph.define(x.dtype, &with(1), definition), graph.input(x.dtype, &with(others)));
+    Some(graph.define(x.dtype, &shape, format!("concat({first}, {rest}, axis=-1)")))
+}

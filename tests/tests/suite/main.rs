@@ -4,6 +4,7 @@
 mod accesses;
 mod arrays;
 mod caches;
+mod cliffs;
 mod confined;
 mod errors;
 mod faults;

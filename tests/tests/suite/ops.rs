@@ -143,8 +143,15 @@ fn ops_that_a_literal_makes_cheaper_stay_right() {
     };
     let extremes = ["min", "max"].map(|op| with(op, "0 -0.0 1 nan"));
     let shifts = ["shl", "shr"].map(|op| with(op, "0 3 9 32 64 -1"));
+    let powers = (-17..=17).map(|halves| format!("pow(a, {})", f64::from(halves) / 2.0)).collect();
+    let divisors = "0 1 -1 2 -2 3 7 -7 127 -128 255 1009 2147483647 -2147483648 4294967295 \
+        9223372036854775807 -9223372036854775808 18446744073709551615";
+    let quotients = ["div", "rem", "floor_div", "mod"]
+        .map(|op| divisors.split(' ').map(move |by| format!("{op}(a, {by})")));
+    let quotients = quotients.into_iter().flatten().collect();
     assert_right_at_the_edges(
-        &[extremes.concat(), shifts.concat(), with("pow", "0 2 5 -1 -2")].concat(),
+        &[extremes.concat(), shifts.concat(), with("pow", "0 2 5 -1 -2"), powers, quotients]
+            .concat(),
     );
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::process::{Command, Output};
-use stridefuse::{Backend, DType, Graph, Layout};
+use stridefuse::{Backend, DType, Graph, Layout, Stage, Target};
 use stridefuse_tests::differential::{Case, Form, shrink};
 use stridefuse_tests::{BINARY_OPS, UNARY_OPS, Values, compile_for, jits};
 
@@ -53,7 +53,21 @@ fn description(case: &Case) -> String {
         // One pass over this much is worth a second thread, whatever its ops.
         let is_shared = plan.kernels() == 1 && plan.bytes_moved() > 4 << 20;
         note(is_shared && case.threads != 1, "threads");
-        plans += &plan.to_string();
+        let loops = plan.stage_for(Stage::Loops, Target::X86_64V4).unwrap();
+        let has = |line: &str, words: [&str; 2]| words.iter().all(|word| line.contains(word));
+        note(loops.lines().any(|line| has(line, ["a strip", "summed"])), "summed strips");
+        note(loops.lines().any(|line| has(line, ["store", "3 of 3"])), "stored groups");
+        note(
+            loops.contains("a transposing copy") && plan.scratch_bytes() == 0,
+            "transposed directly",
+        );
+        note(loops.contains("+ an index") && !loops.contains("check that"), "unchecked");
+        let flow = plan.stage(Stage::Flow).unwrap();
+        note(
+            flow.matches("= gather").count() > case.graph.matches(" gather(").count(),
+            "gathered below",
+        );
+        plans += &loops;
     }
     text + &plans
 }
@@ -103,6 +117,20 @@ fn the_quick_run_covers_every_op_layout_and_path() {
         "*n0",
         "frequencies=",
         "sections=",
+        "<summed strips>",
+        "<stored groups>",
+        "<transposed directly>",
+        "<unchecked>",
+        "<gathered below>",
+        "a strip",
+        "2 of 2",
+        "4 of 4",
+        "1 of 3",
+        " of -",
+        "in 8-bit lanes",
+        "in 16-bit lanes",
+        "maximum and reduced",
+        "a short fastest axis",
         "for each tile",
         "a transposing copy",
         "fetch  ",

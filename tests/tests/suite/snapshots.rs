@@ -54,6 +54,23 @@ fn kernels_with_a_temporary_between_them() {
     assert_snapshots("rope_and_cache", text, &[("n", 100)], &[LISTINGS[1], dot]);
 }
 
+/// The example that the architecture page follows.
+#[test]
+fn softmax() {
+    let text = "x = input f32[1000, 200]\ny = softmax(x)\noutput y";
+    let [flow, passes] = [Stage::Flow, Stage::Passes]
+        .map(|stage| (stage.name(), Backend::Auto, stage, Target::X86_64V3));
+    assert_snapshots("softmax", text, &[], &[flow, passes, LISTINGS[1], LISTINGS[2]]);
+}
+
+#[test]
+fn groups_strips_and_narrow_lanes() {
+    let graphs = stridefuse_tests::everyday();
+    for name in ["image_bgr", "distances"] {
+        assert_snapshots(name, &graphs[name], &[], &LISTINGS[1..4]);
+    }
+}
+
 #[test]
 fn plans() {
     for name in ["adam", "rope_interleaved", "rope_qkv_view", "transpose_add"] {

@@ -26,7 +26,7 @@ pub(crate) use control::{
 pub(crate) use machine::{Address, Arithmetic, Capabilities, Lane, Machine, Memory, Pick, Scalar};
 use mask::Masks;
 use schedule::{Coverage, operands, registers_per_vector, results, transfers};
-pub(crate) use schedule::{Schedule, Step};
+pub(crate) use schedule::{Schedule, Step, scatters};
 
 /// A value over the elements of a [`Group`], in order. One register stands for all if they agree.
 type Registers<R> = SmallVec<[R; 4]>;

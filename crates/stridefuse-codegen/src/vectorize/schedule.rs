@@ -92,17 +92,23 @@ fn choose_interleave(instructions: usize, pressure: usize, registers: usize) -> 
     [4, 2].into_iter().find(fits).unwrap_or(1)
 }
 
+/// Whether some access needs an address for each lane.
+pub(crate) fn scatters(leaf: &Leaf) -> bool {
+    let invariant = leaf.row_invariants();
+    leaf.strip.is_none()
+        && transfers(leaf).any(|(access, offset)| {
+            leaf.accesses[access].class.stride().is_none()
+                || offset.is_some_and(|v| !invariant[v.index()])
+        })
+}
+
 /// The bytes of the widest step and of a single vector, and how a row ends.
-fn choose_widths(leaf: &Leaf, machine: Capabilities, invariant: &[bool]) -> (usize, usize, Tail) {
+fn choose_widths(leaf: &Leaf, machine: Capabilities) -> (usize, usize, Tail) {
     if let Some(length) = leaf.strip {
         let bytes = machine.bytes.min(1 << (length * leaf.narrowest.bytes()).ilog2());
         return (bytes, bytes, Tail::None);
     }
-    let scatters = transfers(leaf).any(|(access, offset)| {
-        leaf.accesses[access].class.stride().is_none()
-            || offset.is_some_and(|v| !invariant[v.index()])
-    });
-    if machine.masks && !scatters {
+    if machine.masks && !scatters(leaf) {
         return (machine.bytes, machine.bytes, Tail::Masked);
     }
     // No mask holds back an access that goes lane by lane. Half the width leaves it fewer elements
@@ -129,7 +135,7 @@ impl<'a> Schedule<'a> {
             .filter(|v| !matches!(leaf.insts[v.index()].0, Inst::Const(_)))
             .collect();
         let has_rare = fast.iter().any(|v| matches!(leaf.insts[v.index()].0, Inst::Rare(..)));
-        let (bytes, single_bytes, tail) = choose_widths(leaf, machine, &invariant);
+        let (bytes, single_bytes, tail) = choose_widths(leaf, machine);
         let pressure = pressure(leaf, &invariant, &fast);
         let mut schedule = Self {
             leaf,

@@ -13,12 +13,22 @@ use super::program::{Arg, Mem, Program};
 use super::recorder::Recorder;
 use crate::vectorize::{
     Control, Distance, Label, Outer, STREAM_ALIGNMENT, Schedule, Test, Vectorizer, control_flow,
+    scatters,
 };
 
 const LEFT: Arg = Arg::Reg(REMAINING);
 
+/// Whether AVX2's instructions serve the leaf best on any machine. They do for [narrow](super::narrow)
+/// lanes, and where most of the work is to fill vectors lane by lane, which its blends do on any port.
+fn is_better_narrower(leaf: &Leaf) -> bool {
+    const LITTLE_ARITHMETIC: usize = 16;
+    let avx2 = crate::Emitter::X86(Isa::Avx2);
+    leaf.narrowest < Width::W32
+        || leaf.insts.len() <= LITTLE_ARITHMETIC && scatters(leaf) && avx2.declines(leaf).is_none()
+}
+
 pub(crate) fn emit(leaf: &Leaf, isa: Isa, convention: Convention) -> Program {
-    let isa = if leaf.narrowest < Width::W32 { Isa::Avx2 } else { isa };
+    let isa = if is_better_narrower(leaf) { Isa::Avx2 } else { isa };
     let schedule = Schedule::new(leaf, isa.capabilities());
     let flow = control_flow(&schedule);
 

@@ -249,6 +249,11 @@ impl Graph {
         error.about(describe(&self[id].op, self[id].name.as_deref())).at(self[id].origin)
     }
 
+    /// Whether the last operand of the node is a constant.
+    pub fn ends_in_literal(&self, id: NodeId) -> bool {
+        self[id].operands.last().is_some_and(|&last| matches!(self[last].op, Op::Constant(..)))
+    }
+
     /// Whether an input or an output has this name.
     pub fn has_port(&self, name: &str) -> bool {
         self.interface.contains_key(name)

@@ -11,7 +11,8 @@ use super::{coordinates, walk};
 use crate::{Bindings, Error, ErrorKind, Graph, List, NodeId, Op, Result};
 
 /// Runs one op on its operands. Both they and the result have `f32` in place of `f16` and `bf16`.
-pub type Candidate<'a> = dyn FnMut(&Op, &[&Array]) -> Result<Array> + 'a;
+/// The last argument says whether the last operand is a literal, for which an op may have other code.
+pub type Candidate<'a> = dyn FnMut(&Op, &[&Array], bool) -> Result<Array> + 'a;
 
 /// The node that came nearest to its bound.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -37,7 +38,7 @@ pub fn run_refereed(
     let results = walk(graph, bindings, inputs, &mut |id, operands, shape, estimates| {
         let (op, dtype) = (&graph[id].op, graph[id].dtype.carrier());
         let carried = operands.iter().map(|x| x.carried()).collect::<Result<Vec<_>>>()?;
-        let found = candidate(op, &carried.iter().collect::<Vec<_>>())?;
+        let found = candidate(op, &carried.iter().collect::<Vec<_>>(), graph.ends_in_literal(id))?;
         if found.check(dtype).is_err() || found.shape[..] != *shape {
             let expected = format!("{dtype}{}", List(shape));
             let found =

@@ -19,7 +19,7 @@ fn judge(
         shape: [values.len()][..].into(),
         bits: values.iter().map(|value| value.to_bits().into()).collect(),
     };
-    run_refereed(&graph, &Bindings::default(), vec![row(x)], &mut |op, operands| {
+    run_refereed(&graph, &Bindings::default(), vec![row(x)], &mut |op, operands, _| {
         let x: Vec<_> = operands[0].bits.iter().map(|&bits| f32::from_bits(bits as u32)).collect();
         Ok(row(&candidate(op, &x)))
     })
@@ -145,11 +145,12 @@ fn functions_are_held_to_their_bounds_and_special_values() {
 fn the_candidate_sees_16_bit_floats_as_f32() {
     let graph = parse("x = input bf16[]\ny = exp(x)\noutput y").unwrap();
     let x = array(DType::BF16, &[], "1");
-    let (results, _) = run_refereed(&graph, &Bindings::default(), vec![x], &mut |_, operands| {
-        assert_eq!(operands[0].dtype, DType::F32);
-        Ok(array(DType::F32, &[], "2.7182817"))
-    })
-    .unwrap();
+    let (results, _) =
+        run_refereed(&graph, &Bindings::default(), vec![x], &mut |_, operands, _| {
+            assert_eq!(operands[0].dtype, DType::F32);
+            Ok(array(DType::F32, &[], "2.7182817"))
+        })
+        .unwrap();
     assert_eq!(results, [array(DType::BF16, &[], "2.71875")]);
 }
 

@@ -5,7 +5,9 @@ use super::shaped::{Shaped, view_layout};
 use super::{Edge, Kind, Prim};
 use crate::body::Calc;
 use crate::plan::{Buffer, BufferId, Home, Reason};
-use crate::tuning::{COST_CEILING, SPREAD_BELOW, SPREAD_BYTES, SPREAD_USES, WORTH_PICKING};
+use crate::tuning::{
+    COST_CEILING, SHORTEST_VECTOR_LOOP, SPREAD_BELOW, SPREAD_BYTES, SPREAD_USES, WORTH_PICKING,
+};
 use smallvec::SmallVec;
 use stridefuse_ir::layout::row_major;
 use stridefuse_ir::op::{BinaryOp, UnaryOp};
@@ -36,7 +38,13 @@ impl Expander<'_> {
         operands: impl IntoIterator<Item = Edge>,
     ) -> Shaped {
         let operands: SmallVec<[Edge; 2]> = operands.into_iter().collect();
-        let costs = operands.iter().map(|edge| self.flow.prims[edge.prim].cost);
+        let layout = row_major(shape);
+        // What a broadcast repeats is computed outside the loop, or becomes a table.
+        let is_repeated = |prim: &&Prim| prim.len as usize <= layout.len() / SHORTEST_VECTOR_LOOP;
+        let inline = operands.iter().map(|edge| &self.flow.prims[edge.prim]);
+        let costs = inline
+            .filter(|prim| !matches!(kind, Kind::Calc(_)) || !is_repeated(prim))
+            .map(|prim| prim.cost);
         let cost = match kind {
             Kind::Calc(calc) => {
                 let [first, last] =
@@ -47,7 +55,6 @@ impl Expander<'_> {
             _ => 0,
         };
         self.flow.spend(1 + operands.len(), shape.len());
-        let layout = row_major(shape);
         let (len, cost) = (layout.len() as i64, cost.min(COST_CEILING));
         self.flow.prims.push(Prim {
             kind,

@@ -8,7 +8,7 @@ use crate::plan::Home;
 use crate::ports::{Direction, Port};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use stridefuse_ir::op::NormOp;
+use stridefuse_ir::op::{BinaryOp, NormOp};
 use stridefuse_ir::rope::Rope;
 use stridefuse_ir::{DType, Extents, Graph, Layout, NodeId, Op, Result};
 
@@ -95,17 +95,18 @@ impl Expander<'_> {
             }
             _ => {}
         }
-        self.apply(op, self.graph[self.node].dtype.carrier(), &values, shape)
+        self.apply(self.node, op, &values, shape)
     }
 
-    /// `op` of these values, which gives this `dtype` and `shape`.
+    /// `op`, which is that of `node` or the same on other axes, of these values.
     pub fn apply(
         &mut self,
+        node: NodeId,
         op: &Op,
-        dtype: DType,
         operands: &[Shaped],
         shape: &[usize],
     ) -> Result<Shaped> {
+        let dtype = self.graph[node].dtype.carrier();
         let all: SmallVec<[&Shaped; 3]> = operands.iter().collect();
         match op {
             Op::Gather => unreachable!("it needs its table's node"),
@@ -114,6 +115,9 @@ impl Expander<'_> {
             _ if shape.contains(&0) => self.filled(dtype, 0, shape),
             Op::Constant(_, bits) => Ok(self.constant(dtype, *bits)),
             Op::Unary(op) => self.calc(Calc::Unary(*op), dtype, &all),
+            Op::Binary(BinaryOp::Pow) if dtype.is_float() && self.graph.ends_in_literal(node) => {
+                self.calc(Calc::LiteralPower, dtype, &all)
+            }
             Op::Binary(op) => self.calc(Calc::Binary(*op), dtype, &all),
             Op::Select => self.calc(Calc::Select, dtype, &all),
             Op::Fma => self.calc(Calc::Fma, dtype, &all),

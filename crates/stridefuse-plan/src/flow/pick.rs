@@ -239,9 +239,7 @@ impl<'p, 'a> Picker<'p, 'a> {
         for operand in &mut operands[..widened] {
             *operand = operand.broadcast(&[&[count], &operand.shape()[1..]].concat())?;
         }
-        self.expander
-            .apply(&op, node.dtype.carrier(), &operands, &picked_shape(count, windows))
-            .map(Some)
+        self.expander.apply(id, &op, &operands, &picked_shape(count, windows)).map(Some)
     }
 
     /// For a view whose index `i` along `axis` is index `start + step * i` of its `source`.

@@ -109,12 +109,24 @@ impl Expander<'_> {
     fn join_blocks(&mut self, join: Join, x: &Shaped) -> Result<Shaped> {
         let [before, length, after] = [0, 1, 2].map(|axis| x.shape()[axis]);
         let meeting = if (before, after) == (1, 1) { self.meeting(x.prim) } else { BLOCK };
-        let ends = [0, length / meeting * meeting, length / BLOCK * BLOCK, length];
+        // The sums of an earlier round of blocks have a seam, which only their last blocks need mind.
+        let regular = match &self.flow.prims[x.prim].kind {
+            Kind::Concat { seams }
+                if (before, after) == (1, 1)
+                    && x.layout.is_contiguous()
+                    && x.layout.offset() == 0 =>
+            {
+                length.min(seams[1] as usize) / BLOCK * BLOCK
+            }
+            _ => length / meeting * meeting,
+        };
+        let has_seams = matches!(self.flow.prims[x.prim].kind, Kind::Concat { .. });
+        let ends = [0, regular, length / BLOCK * BLOCK, length];
         let mut pieces = Vec::new();
         for range in ends.windows(2).filter(|range| range[0] < range[1]) {
             let (mut piece, block) =
                 (x.narrow(1, range[0], range[1] - range[0]), BLOCK.min(range[1] - range[0]));
-            if meeting > BLOCK {
+            if meeting > BLOCK || has_seams {
                 piece = self.flattened(&piece);
             }
             let blocks = piece.shape()[1] / block;
@@ -210,6 +222,9 @@ impl Expander<'_> {
             (self.dtype(x), [0, 1, 2].map(|axis| x.shape()[axis]));
         let (result, round) = ([before, accumulators, columns], accumulators * columns);
         let identity = self.filled(dtype, join.identity(dtype), &result)?;
+        if length <= ROUNDS_AT_ONCE * accumulators && self.flow.fixed.contains(length as i64) {
+            return self.accumulate_at_once(join, x, &identity);
+        }
         let mut parts = vec![(vec![identity], [before, 1, round], Write::Replace)];
         let most = if self.flow.prims[x.prim].cost <= CHEAP_ROUND { ROUNDS_AT_ONCE } else { 1 };
         let mut done = 0;
@@ -229,6 +244,25 @@ impl Expander<'_> {
             parts.push((last, [before, 1, (length - done) * columns], Write::Accumulate(join)));
         }
         self.reduction(dtype, result, parts)
+    }
+
+    /// The same with no sum in memory before it is whole. The first accumulators may get one row more.
+    fn accumulate_at_once(&mut self, join: Join, x: &Shaped, identity: &Shaped) -> Result<Shaped> {
+        let (length, accumulators, mut pieces) = (x.shape()[1], identity.shape()[1], Vec::new());
+        for own in [0..length % accumulators, length % accumulators..accumulators] {
+            let mut sum = identity.narrow(1, own.start, own.len());
+            for first in (own.start..length).step_by(accumulators).filter(|_| !own.is_empty()) {
+                sum = self.calc(
+                    Calc::Join(join),
+                    self.dtype(x),
+                    &[&x.narrow(1, first, own.len()), &sum],
+                )?;
+            }
+            pieces.push(sum);
+        }
+        let sums = self.concat(&[&pieces[0], &pieces[1]], 1);
+        self.flow.materialise(sums.prim, Reason::Reduction);
+        Ok(sums)
     }
 
     /// The primitive of this `shape` that these operands are written to, with their extents and manner.

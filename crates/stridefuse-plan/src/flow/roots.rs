@@ -5,7 +5,7 @@ use super::shaped::Shaped;
 use super::{Edge, Root, RootGroup};
 use crate::plan::BufferId;
 use crate::ports::{Direction, Port};
-use crate::tuning::MOST_ROOTS;
+use crate::tuning::{MOST_ROOTS, WORTH_OWN_LOOPS};
 use rustc_hash::{FxHashMap, FxHashSet};
 use stridefuse_ir::{Extents, Layout, Result};
 
@@ -63,12 +63,15 @@ fn group_by_shape(roots: Vec<(Extents, Root)>, ports: &[Port]) -> Vec<RootGroup>
     for (shape, root) in roots {
         let updates = ports[root.buffer].direction == Direction::Update;
         let may_join = !updates || written.insert(root.buffer);
-        let open = *with_room.entry(shape.clone()).or_insert(groups.len());
+        // Loops can follow only one order of memory, and the other targets would go lane by lane.
+        let is_large = shape.iter().product::<usize>() >= WORTH_OWN_LOOPS;
+        let key = (shape.clone(), if is_large { root.target.fastest() } else { 1 });
+        let open = *with_room.entry(key.clone()).or_insert(groups.len());
         if let Some(group) = groups.get_mut(open).filter(|_| may_join) {
             group.roots.push(root);
             group.updates |= updates;
             if group.roots.len() == MOST_ROOTS {
-                with_room.remove(&shape);
+                with_room.remove(&key);
             }
         } else {
             groups.push(RootGroup { shape, roots: vec![root], updates });

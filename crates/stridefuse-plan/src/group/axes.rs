@@ -1,6 +1,6 @@
 //! The axes that several drafts can be cut along together.
 
-use crate::affine::{Affine, lcm};
+use crate::affine::{Affine, gcd, lcm};
 use crate::fuse::Draft;
 use crate::plan::{Buffer, Home};
 use smallvec::SmallVec;
@@ -55,8 +55,8 @@ pub fn common(first: Side, second: Side) -> Vec<SharedAxis> {
             continue;
         }
         let ends = [strides[0] * a.extent, strides[1] * b.extent];
-        let (low, high) = (lcm(strides[0], strides[1]), ends[0].min(ends[1]));
-        if low < high && high % low == 0 && ends.iter().all(|end| end % high == 0) {
+        let (low, high) = (lcm(strides[0], strides[1]), gcd(ends[0], ends[1]));
+        if low < high && high % low == 0 {
             let digits = [a, b].into_iter().zip(strides).flat_map(|(axis, stride)| {
                 axis.digits
                     .iter()

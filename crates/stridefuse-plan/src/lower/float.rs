@@ -57,7 +57,7 @@ pub fn binary<'b>(op: BinaryOp, a: Float<'b>, b: Float<'b>) -> Int<'b> {
         BinaryOp::Rem => math::fmod(a, b).bits(),
         BinaryOp::FloorDiv => floor_divide(a, b).0.bits(),
         BinaryOp::Mod => floor_divide(a, b).1.bits(),
-        BinaryOp::Pow => math::small_power(a, b).unwrap_or_else(|| math::pow(a, b)).bits(),
+        BinaryOp::Pow => math::pow(a, b).bits(),
         BinaryOp::Atan2 => math::atan2(a, b).bits(),
         BinaryOp::Min | BinaryOp::Max => extreme(op, a, b),
         BinaryOp::Eq => a.eq(b).bits(),

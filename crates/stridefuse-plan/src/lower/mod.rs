@@ -17,6 +17,7 @@ use stridefuse_ir::DType;
 use stridefuse_ir::op::{BinaryOp, UnaryOp};
 use stridefuse_lanes::{
     Access, Binary, Builder, Conversions, Element, Fold, Inst, Int, Lane, Leaf, Mask, Store, Width,
+    math,
 };
 
 fn width(dtype: DType) -> Width {
@@ -151,10 +152,16 @@ impl<'b> Lowering<'b> {
                 }
             }
             Term::Calc(calc, operands) => {
-                let from = self.body.terms[operands[0] as usize].1;
+                let (ref source, from) = self.body.terms[operands[0] as usize];
                 let operands: smallvec::SmallVec<[_; 3]> =
                     operands.iter().map(|&operand| self.value(operand)).collect();
-                self.calc(*calc, &operands, from, *dtype)
+                match (calc, source) {
+                    // Magnitudes are in the order of their bits as they are, with NaN on top.
+                    (Calc::Rank, Term::Calc(Calc::Unary(UnaryOp::Abs), _)) if from.is_float() => {
+                        operands[0]
+                    }
+                    _ => self.calc(*calc, &operands, from, *dtype),
+                }
             }
         };
         self.values[id as usize] = Some(value);
@@ -194,6 +201,10 @@ impl<'b> Lowering<'b> {
                 logic(op, Mask::from_bits(a), Mask::from_bits(operands[1])).bits()
             }
             Calc::Binary(op) => int::binary(op, a, operands[1], from, self.converter),
+            Calc::LiteralPower => {
+                let (x, y) = (a.as_float(), operands[1].as_float());
+                math::small_power(x, y).unwrap_or_else(|| math::pow(x, y)).bits()
+            }
             Calc::Select => {
                 Mask::from_bits(a).select(operands[1], operands[2].resize(operands[1].width()))
             }

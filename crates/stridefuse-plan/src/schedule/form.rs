@@ -12,8 +12,8 @@ use crate::flow::FixedLengths;
 use crate::lower::narrowest_lanes;
 use crate::plan::{Buffer, Home};
 use crate::tuning::{
-    LARGEST_GROUP, LARGEST_STRIP, LARGEST_UNROLLED, MOST_STRIP_VECTORS, Machine, SHORT_LOOP,
-    SHORTEST_VECTOR_LOOP,
+    LARGEST_GROUP, LARGEST_STRIP, LARGEST_UNROLLED, MOST_STRIP_VECTORS, Machine, SCATTERED_STORE,
+    SHORT_LOOP, SHORTEST_VECTOR_LOOP,
 };
 use stridefuse_lanes::{SHORTEST_STRIP, Width};
 
@@ -35,6 +35,14 @@ pub fn choose(loops: &mut Loops, setting: &Setting) {
         match loops.levels.iter().position(|level| level.is_fold) {
             Some(fold) => loops.move_level(fold, 0),
             None => add_single_iteration(loops, 0),
+        }
+        // Strips whose results are neighbours share a tree.
+        let fold = loops.body.stores.iter().find(|store| store.fold.is_some());
+        let next = fold.and_then(|fold| {
+            loops.walks[fold.slot.access].strides.iter().position(|&stride| stride == 1)
+        });
+        if let Some(next) = next.filter(|_| fits_a_strip(loops, 0, setting)) {
+            loops.move_level(next, 1);
         }
     } else {
         while let Some(at) = level_to_unroll(loops, setting) {
@@ -72,14 +80,27 @@ fn is_plain(walk: &Walk, at: usize) -> bool {
     walk.strides[at].abs() <= 1
 }
 
-/// The innermost level that is long enough for vectors. Every lane of a store needs an element of
-/// its own, so it is not one that accumulates.
+/// The level that is long enough for vectors and leaves the fewest walks to go lane by lane, or of
+/// equals the innermost. Every lane of a store needs an element of its own, so it does not accumulate.
 fn vector_level(loops: &Loops, machine: &Machine) -> Option<usize> {
-    let mut levels = (0..loops.levels.len()).filter(|&at| !loops.levels[at].is_fold);
+    let levels = (0..loops.levels.len()).filter(|&at| !loops.levels[at].is_fold);
     let first = levels.clone().next()?;
-    let long = levels
-        .find(|&at| loops.levels[at].length() >= SHORTEST_VECTOR_LOOP as i64)
-        .unwrap_or(first);
+    let scattered = |&at: &usize| {
+        let weight = |walk: &Walk| match walk.strides[at].abs() {
+            ..=LARGEST_GROUP
+                if !walk.is_store
+                    || at == first
+                    || loops.levels[first].length() < SHORTEST_VECTOR_LOOP as i64 =>
+            {
+                0
+            }
+            _ if walk.is_store => SCATTERED_STORE,
+            _ => 1,
+        };
+        loops.walks.iter().filter(|walk| !is_plain(walk, at)).map(weight).sum::<usize>()
+    };
+    let long = levels.filter(|&at| loops.levels[at].length() >= SHORTEST_VECTOR_LOOP as i64);
+    let long = long.min_by_key(scattered).unwrap_or(first);
     // One masked vector beats a store for each lane.
     let scatters = loops.walks[loops.lead].strides[long].abs() > LARGEST_GROUP;
     let is_masked = machine.has_masks && loops.walks.iter().all(|walk| is_plain(walk, first));

@@ -48,9 +48,11 @@ pub fn schedule(flow: Flow, kernels: Vec<Kernel>) -> Plan {
     }
     for kernel in kernels {
         let result = kernel.drafts[kernel.drafts.len() - 1].store().buffer;
-        // Pieces that cannot be cut along any common axis are better cut each on its own.
-        let apart =
-            kernel.scratch.is_empty() && (kernel.drafts.len() == 1 || kernel.axes.is_empty());
+        // Pieces are better cut each on its own if they have no axis in common, or need transposing.
+        let transposes =
+            || kernel.drafts.iter().any(|draft| needs_transposing(draft, &plan.buffers));
+        let apart = kernel.scratch.is_empty()
+            && (kernel.drafts.len() == 1 || kernel.axes.is_empty() || transposes());
         let sweeps = if apart {
             kernel.drafts.into_iter().map(|draft| lone_sweep(draft, fixed, &mut plan)).collect()
         } else {

@@ -3,7 +3,8 @@
 use crate::body::TypedAccess;
 use crate::plan::{Home, Nest, Pointer, Sweep};
 use crate::tuning::{
-    AHEAD_BYTES, LARGEST_GROUP, LEAST_AHEAD_BYTES, MOST_HINTS, Machine, SHORTEST_STREAM_BYTES,
+    AHEAD_BYTES, LARGEST_GROUP, LEAST_AHEAD_BYTES, LINE_BYTES, MOST_HINTS, Machine,
+    SHORTEST_STREAM_BYTES,
 };
 use stridefuse_lanes::{Class, Prefetch};
 
@@ -40,7 +41,11 @@ pub fn add_hints(sweep: &mut Sweep, bytes: f64, machine: &Machine) {
     for (number, access) in large {
         let nest = &sweep.nests[number];
         let (pointer, kind) = (&nest.pointers[access], nest.body.accesses[access]);
-        if fetched.contains(&(pointer.buffer, pointer.offset)) || (streams && nest.stores(access)) {
+        // One hint serves all the taps of a filter.
+        let is_near = |&(buffer, offset): &(_, isize)| {
+            buffer == pointer.buffer && offset.abs_diff(pointer.offset) < LINE_BYTES as usize
+        };
+        if fetched.iter().any(is_near) || (streams && nest.stores(access)) {
             continue;
         }
         fetched.push((pointer.buffer, pointer.offset));

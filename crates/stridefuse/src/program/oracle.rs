@@ -81,7 +81,8 @@ impl Program {
         )?;
 
         let graph = &self.0.interface.graph;
-        let mut alone = |op: &Op, operands: &[&Array]| self.run_alone(op, operands);
+        let mut alone =
+            |op: &Op, operands: &[&Array], literal| self.run_alone(op, operands, literal);
         let (expected, worst) =
             interp::run_refereed(graph, &bindings, self.arrays(inputs, updated)?, &mut alone)?;
         for ((port, expected), found) in
@@ -108,10 +109,15 @@ impl Program {
     }
 
     /// The result of one op on this program's back end.
-    fn run_alone(&self, op: &Op, operands: &[&Array]) -> Result<Array> {
+    fn run_alone(&self, op: &Op, operands: &[&Array], ends_in_literal: bool) -> Result<Array> {
         let origin = Origin::Code(std::panic::Location::caller());
         let (mut graph, mut nodes, mut tensors) = (Graph::default(), Vec::new(), Vec::new());
         for (number, operand) in operands.iter().enumerate() {
+            if ends_in_literal && number + 1 == operands.len() {
+                let literal = Op::Constant(operand.dtype, operand.bits[0]);
+                nodes.push(Argument::Node(graph.add(literal, &[], None, origin)?));
+                continue;
+            }
             let input =
                 Op::Input(operand.dtype, operand.shape.iter().copied().map(Dim::Fixed).collect());
             nodes.push(Argument::Node(graph.add(

@@ -7,6 +7,19 @@ use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
 use stridefuse_codegen::Entry;
 use vectors::{Narrowest, PIECE_BYTES, Part, Vector};
 
+/// A loop of at most 16 turns, written out. A block stays in registers only if every loop over it is
+/// unrolled, which the compiler does not always do by itself.
+macro_rules! unrolled {
+    ($k:ident < $count:ident => $body:expr) => {
+        unrolled!($k < $count, up to [0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15] => $body)
+    };
+    ($k:ident < $count:expr, up to [$($number:literal)*] => $body:expr) => {$(
+        if let Some($k) = Some($number).filter(|&k: &usize| k < $count) {
+            $body;
+        }
+    )*};
+}
+
 /// Below this, elements are copied one by one.
 const SMALLEST_SIDE: usize = 4;
 
@@ -113,15 +126,9 @@ unsafe fn copy<V: Vector, const SIZE: usize, const SIDE: usize>(
                     // tile there, any bits are a vector, and the machine has these vectors.
                     unsafe {
                         let mut block: [V; SIDE] = std::mem::zeroed();
-                        for (k, line) in block.iter_mut().enumerate() {
-                            (line as *mut V)
-                                .cast::<u8>()
-                                .copy_from_nonoverlapping(source(row, column + k), SIDE * SIZE);
-                        }
-                        for (k, line) in transposed::<V, SIZE, SIDE>(block).iter().enumerate() {
-                            target(row + k, column)
-                                .copy_from_nonoverlapping((line as *const V).cast(), SIDE * SIZE);
-                        }
+                        unrolled!(k < SIDE => block[k] = V::load(source(row, column + k)));
+                        let block = transposed::<V, SIZE, SIDE>(block);
+                        unrolled!(k < SIDE => block[k].store(target(row + k, column)));
                     }
                 }
             }
@@ -151,22 +158,21 @@ unsafe fn transposed<V: Vector, const SIZE: usize, const SIDE: usize>(
 ) -> [V; SIDE] {
     // The lines in a small square, and the squares along a side.
     let (lines, squares) = (SIDE.min(PIECE_BYTES / SIZE), size_of::<V>() / PIECE_BYTES);
-    // Closures would not be compiled for these vectors, so the loops are plain.
-    for _ in 0..lines.ilog2() {
+    unrolled!(_level < lines.ilog2() as usize, up to [0 1 2 3] => {
         let before = block;
-        for (k, line) in block.iter_mut().enumerate() {
+        unrolled!(k < SIDE => {
             let upper = k / lines * lines + k % lines / 2;
             // SAFETY: the caller's promise.
-            *line = unsafe { V::zip::<SIZE>(before[upper], before[upper + lines / 2], k % 2) };
-        }
-    }
-    for _ in 0..squares.ilog2() {
+            block[k] = unsafe { V::zip::<SIZE>(before[upper], before[upper + lines / 2], k % 2) };
+        });
+    });
+    unrolled!(_level < squares.ilog2() as usize, up to [0 1] => {
         let before = block;
-        for (k, line) in block.iter_mut().enumerate() {
+        unrolled!(k < SIDE => {
             let upper = k / lines * 2 % squares * lines + k % lines;
             // SAFETY: the caller's promise.
-            *line = unsafe { V::unzip_pieces(before[upper], before[upper + lines], 2 * k / SIDE) };
-        }
-    }
+            block[k] = unsafe { V::unzip_pieces(before[upper], before[upper + lines], 2 * k / SIDE) };
+        });
+    });
     block
 }

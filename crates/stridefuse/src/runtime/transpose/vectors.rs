@@ -1,10 +1,28 @@
 //! The two shuffles of a transpose, for each width of vector.
 
+use std::mem::transmute;
+
 /// Most shuffles move elements only within each piece of this many bytes.
 pub const PIECE_BYTES: usize = 16;
 
 /// Bytes in a register. Any bits are a valid one.
 pub trait Vector: Copy {
+    /// # Safety
+    /// A row of a block can be read there.
+    #[inline(always)]
+    unsafe fn load(from: *const u8) -> Self {
+        // SAFETY: the caller's promise, and any bits are a vector.
+        unsafe { from.cast::<Self>().read_unaligned() }
+    }
+
+    /// # Safety
+    /// A row of a block can be written there.
+    #[inline(always)]
+    unsafe fn store(self, to: *mut u8) {
+        // SAFETY: the caller's promise.
+        unsafe { to.cast::<Self>().write_unaligned(self) }
+    }
+
     /// In each piece, the `SIZE`-byte elements of one `half` of `a` and of `b`, in turns.
     ///
     /// # Safety
@@ -34,14 +52,38 @@ pub struct Part<const BYTES: usize>(Narrowest);
 
 impl<const BYTES: usize> Vector for Part<BYTES> {
     #[inline(always)]
+    unsafe fn load(from: *const u8) -> Self {
+        let mut word = [0; 8];
+        // SAFETY: the caller's promise. `BYTES` is at most 8, and any 16 bytes are a vector.
+        unsafe {
+            word.as_mut_ptr().copy_from_nonoverlapping(from, BYTES);
+            Self(transmute::<[u64; 2], Narrowest>([u64::from_ne_bytes(word), 0]))
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store(self, to: *mut u8) {
+        // SAFETY: as for `load`.
+        unsafe {
+            let word = transmute::<Narrowest, [u64; 2]>(self.0)[0].to_ne_bytes();
+            to.copy_from_nonoverlapping(word.as_ptr(), BYTES);
+        }
+    }
+
+    #[inline(always)]
     unsafe fn zip<const SIZE: usize>(a: Self, b: Self, half: usize) -> Self {
         // SAFETY: every machine has these vectors, and any 16 bytes are one.
         unsafe {
-            let both: [u8; PIECE_BYTES] =
-                std::mem::transmute_copy(&Narrowest::zip::<SIZE>(a.0, b.0, 0));
-            let own: [u8; PIECE_BYTES] =
-                std::array::from_fn(|byte| both[(byte + half * BYTES) % PIECE_BYTES]);
-            Self(std::mem::transmute_copy(&own))
+            let both = Narrowest::zip::<SIZE>(a.0, b.0, 0);
+            // Zipping a vector with itself brings its second run of `BYTES` to the front.
+            Self(match (half, BYTES) {
+                (0, _) => both,
+                (_, 8) => Narrowest::zip::<8>(both, both, 1),
+                _ => {
+                    let doubled = Narrowest::zip::<4>(both, both, 0);
+                    Narrowest::zip::<8>(doubled, doubled, 1)
+                }
+            })
         }
     }
 }
