@@ -72,7 +72,9 @@ def main() -> None:
     folder = saved.parent if partial else ROOT / "docs"
     page = folder / "benchmark.md"
     page.write_text(report.page(results, "" if partial else page.read_text()))
-    (folder / report.chart_name(results)).write_text(chart.draw(results.among(measure.suite(measure.MODELS))))
+    (folder / report.chart_name(results)).write_text(
+        chart.draw(results.among(measure.suite(measure.MODELS)))
+    )
     print(report.full_report(results))
     setup.progress(f"wrote {page}")
 

@@ -22,7 +22,6 @@ from mpmath import (
     coth,
     erf,
     erfc,
-    exp,
     expm1,
     floor,
     frexp,

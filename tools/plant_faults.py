@@ -62,8 +62,8 @@ FAULTS = [
     Fault(
         "Vectorizer",
         "An update in place ends with an overlapping vector",
-        "leaf.idempotent && leaf.fold.is_none()",
-        "leaf.fold.is_none()",
+        "(leaf.folds.is_empty(), leaf.idempotent)",
+        "(leaf.folds.is_empty(), true)",
     ),
     Fault(
         "Vectorizer",
@@ -74,14 +74,14 @@ FAULTS = [
     Fault(
         "Tail mask",
         "The mask has one lane too many",
-        "_ => place,",
-        "_ => place - 1,",
+        "_ => (place + gap) / stride,",
+        "_ => (place + gap) / stride - 1,",
     ),
     Fault(
         "Tail mask",
         "The mask of every other element takes in the gap after the last",
-        "Class::EveryOther => (place + 1) / 2,",
-        "Class::EveryOther => place / 2,",
+        "let gap = stride - parts as isize;",
+        "let gap = (stride - parts as isize).min(0);",
     ),
     Fault(
         "Tail mask",
@@ -104,20 +104,20 @@ FAULTS = [
     Fault(
         "Loop order",
         "Loops that run in opposite directions merge",
-        "step * inner.extent == *next",
-        "(step * inner.extent).abs() == next.abs()",
+        "walk.strides[at - 1] * inner.extent == walk.strides[at]",
+        "(walk.strides[at - 1] * inner.extent).abs() == walk.strides[at].abs()",
     ),
     Fault(
         "Tiling",
         "Passes share tiles along an axis where one reads across tiles",
-        "}\n        axes.retain(|axis| keeps_tiles_apart(axis, &nests, buffers));",
-        "}",
+        "axes.retain(|axis| keeps_tiles_apart(axis, &drafts, buffers));",
+        "axes.retain(|_| true);",
     ),
     Fault(
         "Reduction order",
-        "A short axis is summed by another tree",
-        "level.len().next_power_of_two() / 2",
-        "level.len().div_ceil(2)",
+        "The accumulators of a short strip are joined by another tree",
+        "left.len().next_power_of_two() / 2",
+        "left.len().div_ceil(2)",
     ),
 ]
 

@@ -30,12 +30,12 @@ pub(crate) struct Image {
 /// use stridefuse_lanes::*;
 ///
 /// let leaf = Leaf {
-///     accesses: vec![Access { element: Element::B32, class: Class::Unit }],
+///     accesses: vec![Access { element: Element::B32, class: Class::Unit, spans_strip: false }],
 ///     insts: vec![
 ///         (Inst::Load { access: 0, part: 0, offset: None }, Width::W32),
 ///         (Inst::Unary(Unary::Sqrt, Value(0)), Width::W32),
 ///     ],
-///     stores: vec![Store { access: 0, value: Value(1), second: None, offset: None }],
+///     stores: vec![Store { access: 0, parts: [Value(1)][..].into(), offset: None }],
 ///     ..Leaf::default()
 /// };
 /// let code = Code::compile(Emitter::Cranelift, &leaf, "sqrt_in_place")?;

@@ -71,15 +71,14 @@ fn main() -> Result<()> {
 }
 
 #[test]
-fn reads_the_projection_once_and_materialises_only_the_angles() {
+fn reads_the_projection_once_and_has_no_temporary() {
     let tokens = 512;
     let explanation =
         graph().compile().unwrap().explain(&[("tokens", tokens), ("capacity", POSITIONS)]).unwrap();
-    let table = tokens * HEAD * 4;
-    assert_eq!(explanation.temporary_bytes(), table, "{explanation}");
+    assert_eq!(explanation.temporary_bytes(), 0, "{explanation}");
     let (read, written) = (tokens * WIDTH * 4, tokens * HEAD * (HEADS * 4 + 2 * KV_HEADS * 2));
-    // The table is written once, and read for q and for k. The weights and scalars are the rest.
-    assert!(explanation.bytes_moved().abs_diff(read + written + 3 * table) < 4096, "{explanation}");
+    // The weights and scalars are the rest.
+    assert!(explanation.bytes_moved().abs_diff(read + written) < 4096, "{explanation}");
 }
 
 #[test]

@@ -88,15 +88,15 @@ fn indices_are_checked_on_every_call_and_read_before_a_store_replaces_them() {
 
 #[test]
 fn lengths_up_to_4096_make_a_handful_of_kernels() {
-    // A reduced axis is unrolled at lengths 1 to 4, and summed in blocks from 1,025.
+    // A last axis is unrolled at lengths 1 to 8, and a reduced one is summed in blocks from 1,025.
     let graphs = [
         (1, "g = input bf16[n]\nu = input bf16[n]\ns = silu(g)\ny = mul(s, u)"),
         (1, "x = input f32[2, n, 16]\nt = input f32[n, 8]\ny = rope(x, t, t, pairing=half)"),
         (2, "x = input f32[4, n, 16]\np = input i32[n]\ny = rope_at(x, p, pairing=half, base=1e4)"),
         (2, "x = input f32[n, 24]\nw = input f32[24]\ny = rms_norm(x, w)"),
-        (3, "x = input f32[n, 20]\ny = permute(x, axes=[1, 0])"),
-        (7, "x = input f32[20, n]\ny = softmax(x, axis=1)"),
-        (9, "x = input f32[n, 24]\ny = sum(x, axis=0)"),
+        (9, "x = input f32[n, 20]\ny = permute(x, axes=[1, 0])"),
+        (14, "x = input f32[20, n]\ny = softmax(x, axis=1)"),
+        (10, "x = input f32[n, 24]\ny = sum(x, axis=0)"),
     ];
     for (most, text) in graphs {
         let program = compile_for(&format!("{text}\noutput y"), Backend::Auto);

@@ -89,10 +89,12 @@ fn in_a_process_after(setup: &str, test: impl FnOnce()) {
 
 #[test]
 fn memory_that_is_refused_is_an_error_and_nothing_is_written() {
-    let broadcast = "x = input f32[n]\nat = input u32[]\ne = exp(x)";
+    // A reduction that is used at two places far apart must be kept whole.
+    let broadcast = "x = input f32[n]\nat = input u32[]\ni = iota(length=n, dtype=f32)\nz = mul(x, i)\n\
+        c = reshape(z, shape=[n, 1])\nj = iota(length=20, dtype=f32)\np = mul(c, j)\ns = sum(p)\ne = exp(s)";
     let needs_8_gib = [
-        "y = gather(e, at)",
-        "rows = broadcast(at, shape=[n])\nwide = cast(rows, to=i64)\ng = gather(e, wide)\ny = amax(g)",
+        "f = flip(e, axis=0)\nboth = mul(e, f)\nrows = softmax(both, axis=0)\ntop = max(rows, 1)\ny = gather(top, at)",
+        "f = flip(e, axis=0)\nboth = mul(e, f)\ny = amax(both, axis=0)",
     ];
     in_a_process_after(WITHIN_4_GIB, || {
         for (rest, backend) in

@@ -35,7 +35,7 @@ fn random_cases_print_and_parse_back() {
 
 /// A case's live nodes, and for each call its settings, layouts and plan.
 fn description(case: &Case) -> String {
-    let program = compile_for(&case.graph, Backend::Cranelift);
+    let program = compile_for(&case.graph, Backend::Auto);
     let mut text = Graph::parse(&case.graph).unwrap().to_string();
     let mut note = |applies: bool, what: &str| text.extend(applies.then(|| format!("<{what}>")));
     note(program.targets().iter().all(|port| port.is_updated()), "stores alone");
@@ -62,6 +62,12 @@ fn description(case: &Case) -> String {
             "transposed directly",
         );
         note(loops.contains("+ an index") && !loops.contains("check that"), "unchecked");
+        note(
+            loops
+                .lines()
+                .any(|line| line.starts_with("  nest") && line.matches(" and ").count() > 1),
+            "two folds",
+        );
         let flow = plan.stage(Stage::Flow).unwrap();
         note(
             flow.matches("= gather").count() > case.graph.matches(" gather(").count(),
@@ -129,8 +135,7 @@ fn the_quick_run_covers_every_op_layout_and_path() {
         " of -",
         "in 8-bit lanes",
         "in 16-bit lanes",
-        "maximum and reduced",
-        "a short fastest axis",
+        "<two folds>",
         "for each tile",
         "a transposing copy",
         "fetch  ",
@@ -155,7 +160,9 @@ fn the_quick_run_covers_every_op_layout_and_path() {
 }
 
 #[test]
-fn a_long_run_reaches_streaming_stores() {
+fn a_long_run_reaches_spread_tables_and_streaming_stores() {
+    let mut parts = (18..2000).step_by(19).map(Case::random);
+    assert!(parts.any(|case| description(&case).contains("a short fastest axis")));
     let mut largest = (999..10_000).step_by(1000).map(Case::random);
     assert!(largest.any(|case| description(&case).contains("    stream ")));
 }

@@ -40,7 +40,13 @@ pub fn execute(args: &Args) -> Result<String> {
     let backend = program.backend().name();
     if args.json {
         let kernels = profile.kernels().iter().map(|kernel| {
-            json!({ "name": kernel.name, "us": kernel.time.as_secs_f64() * 1e6, "bytes_moved": kernel.bytes_moved })
+            json!({
+                "name": kernel.name,
+                "views": kernel.views,
+                "us": kernel.time.as_secs_f64() * 1e6,
+                "checking_us": kernel.checking.as_secs_f64() * 1e6,
+                "bytes_moved": kernel.bytes_moved,
+            })
         });
         let report = json!({
             "backend": backend,

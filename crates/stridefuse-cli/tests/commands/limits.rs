@@ -84,8 +84,9 @@ fn huge_sizes_are_refused() {
 
 #[test]
 fn huge_values_between_small_tensors_are_refused() {
-    let graph = "i = iota(length=n, dtype=f32)\ns = softmax(i)\nf = flip(s, axis=0)\n\
-                 t = softmax(f)\ny = sum(t)\noutput y";
+    // Each sum is used at two places far apart, so all must be kept.
+    let graph = "i = iota(length=n, dtype=f32)\nc = reshape(i, shape=[n, 1])\nj = iota(length=64, dtype=f32)\n\
+                 p = mul(c, j)\ns = sum(p)\nf = flip(s, axis=0)\nd = sub(s, f)\ny = amax(d, axis=0)\noutput y";
     all_refuse(&capped(graph), &COMMANDS[..3], "g.sf --dim n=4000000000", "memory");
 }
 

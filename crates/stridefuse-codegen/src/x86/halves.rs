@@ -173,7 +173,7 @@ impl Recorder {
             let bytes = bytes.map(|byte| byte.map(|byte| byte ^ flip));
             for (half, level) in (0..2).flat_map(|half| (0..4).map(move |level| (half, level))) {
                 let zipped = |place: usize| {
-                    let (size, unit) = (1 << level, place % 16 >> level);
+                    let (size, unit) = (1 << level, (place % 16) >> level);
                     32 * (unit % 2) + (place & 16) + 8 * half + unit / 2 * size + place % size
                 };
                 if matches(&bytes, zipped) {

@@ -28,6 +28,11 @@ impl FixedLengths {
         Self(if has_names { lengths } else { u128::MAX })
     }
 
+    /// Whether the graph has no named axis.
+    pub fn is_everything(self) -> bool {
+        self.0 == u128::MAX
+    }
+
     pub fn contains(self, length: i64) -> bool {
         (1..=LONGEST_STRIP).contains(&length) && self.0 >> (length - 1) & 1 == 1
     }

@@ -8,9 +8,9 @@
 //! A picked value has one more axis in front, for the list of run-time indices, which has size 1 if
 //! the value depends on none.
 
-use super::Kind;
 use super::expand::Expander;
 use super::shaped::Shaped;
+use super::{Kind, PrimId};
 use crate::body::Calc;
 use crate::plan::{BufferId, Reason};
 use crate::tuning::{FEW_OF_MANY, FEW_PIECES, MOST_PICKED, WORTH_PICKING};
@@ -25,6 +25,9 @@ pub(super) struct Window {
     pub length: usize,
 }
 
+/// A window, with the primitive of its index in place of that.
+type WindowKey = (usize, Option<PrimId>, usize);
+
 impl Window {
     pub fn all_of(shape: &[usize]) -> Vec<Self> {
         shape.iter().map(|&length| Self { first: 0, index: None, length }).collect()
@@ -38,7 +41,7 @@ impl Window {
         self.length == size
     }
 
-    fn key(&self) -> (usize, Option<usize>, usize) {
+    fn key(&self) -> WindowKey {
         (self.first, self.index.as_ref().map(|index| index.prim), self.length)
     }
 }
@@ -68,7 +71,7 @@ pub(super) struct Picker<'p, 'a> {
     pub by_elements: bool,
     /// How many more nodes may be computed anew.
     budget: usize,
-    known: Vec<(NodeId, Vec<(usize, Option<usize>, usize)>, Shaped)>,
+    known: Vec<(NodeId, Vec<WindowKey>, Shaped)>,
 }
 
 impl Expander<'_> {

@@ -95,7 +95,7 @@ impl Expander<'_> {
         while rest.shape()[1] > if join == Join::Sum { LONGEST_RUN } else { LONGEST_MAXIMUM } {
             rest = self.join_blocks(join, &rest)?;
         }
-        let joined = self.join_run(join, &rest)?;
+        let joined = self.join_run(join, &rest, rest.shape()[1] < length)?;
         distinct[axis] = 1;
         let ordered: Extents = order.iter().map(|&axis| distinct[axis]).collect();
         self.reshape(&joined, &ordered)?.unpermute(&order)?.broadcast(&kept)
@@ -131,7 +131,7 @@ impl Expander<'_> {
             }
             let blocks = piece.shape()[1] / block;
             let piece = self.reshape(&piece, &[before * blocks, block, after])?;
-            let joined = self.join_run(join, &piece)?;
+            let joined = self.join_run(join, &piece, true)?;
             pieces.push(self.reshape(&joined, &[before, blocks, after])?);
         }
         Ok(self.concat(&Vec::from_iter(&pieces), 1))
@@ -165,7 +165,7 @@ impl Expander<'_> {
             && self.flow.outgrows_the_tensors(bytes(self.meeting(x.prim).min(length)))
     }
 
-    fn form(&self, join: Join, x: &Shaped) -> Form {
+    fn form(&self, join: Join, x: &Shaped, is_part: bool) -> Form {
         let (dtype, length, columns) = (self.dtype(x), x.shape()[1], x.shape()[2]);
         // Only a sum of floats has an order to keep. Other joins take several accumulators just to
         // fill the vectors.
@@ -173,28 +173,25 @@ impl Expander<'_> {
         let needs_all = join == Join::Sum && dtype.is_float() || columns < FEW_COLUMNS;
         // A tree has a body for each length, so a length that may change takes one only if tiny.
         let longest_tree = if columns > 1 { ordered } else { LARGEST_GROUP as usize - 1 };
-        if length <= LONGEST_UNROLLED_AXIS
-            || length <= longest_tree && self.flow.fixed.contains(length as i64)
-        {
+        // The parts of a named axis take every length in turn, and so get the most general code.
+        let is_general = is_part && !self.flow.fixed.is_everything();
+        let is_short = length <= LONGEST_UNROLLED_AXIS
+            || length <= longest_tree && self.flow.fixed.contains(length as i64);
+        if is_short && !is_general {
             Form::Tree
         } else if columns == 1 {
             Form::Fold
         } else {
             // Accumulators that get no second element would only add zeros.
-            Form::Columns {
-                accumulators: if needs_all {
-                    ordered.min(length.next_power_of_two() / 2)
-                } else {
-                    1
-                },
-            }
+            let useful = if is_general { ordered } else { length.next_power_of_two() / 2 };
+            Form::Columns { accumulators: if needs_all { ordered.min(useful) } else { 1 } }
         }
     }
 
-    /// Joins the middle axis without blocks.
-    fn join_run(&mut self, join: Join, x: &Shaped) -> Result<Shaped> {
+    /// Joins the middle axis without blocks. It may be a part of a longer one, or the sums of its blocks.
+    fn join_run(&mut self, join: Join, x: &Shaped, is_part: bool) -> Result<Shaped> {
         let (dtype, [before, length]) = (self.dtype(x), [0, 1].map(|axis| x.shape()[axis]));
-        match self.form(join, x) {
+        match self.form(join, x, is_part) {
             Form::Tree => {
                 let (tree, identity) =
                     (self.join_tree(join, x, 1)?, self.constant(dtype, join.identity(dtype)));
@@ -222,7 +219,9 @@ impl Expander<'_> {
             (self.dtype(x), [0, 1, 2].map(|axis| x.shape()[axis]));
         let (result, round) = ([before, accumulators, columns], accumulators * columns);
         let identity = self.filled(dtype, join.identity(dtype), &result)?;
-        if length <= ROUNDS_AT_ONCE * accumulators && self.flow.fixed.contains(length as i64) {
+        if (accumulators..=ROUNDS_AT_ONCE * accumulators).contains(&length)
+            && self.flow.fixed.contains(length as i64)
+        {
             return self.accumulate_at_once(join, x, &identity);
         }
         let mut parts = vec![(vec![identity], [before, 1, round], Write::Replace)];

@@ -64,7 +64,8 @@ fn group_by_shape(roots: Vec<(Extents, Root)>, ports: &[Port]) -> Vec<RootGroup>
         let updates = ports[root.buffer].direction == Direction::Update;
         let may_join = !updates || written.insert(root.buffer);
         // Loops can follow only one order of memory, and the other targets would go lane by lane.
-        let is_large = shape.iter().product::<usize>() >= WORTH_OWN_LOOPS;
+        // Updates stay together all the same, as each may read what another overwrites.
+        let is_large = !updates && shape.iter().product::<usize>() >= WORTH_OWN_LOOPS;
         let key = (shape.clone(), if is_large { root.target.fastest() } else { 1 });
         let open = *with_room.entry(key.clone()).or_insert(groups.len());
         if let Some(group) = groups.get_mut(open).filter(|_| may_join) {

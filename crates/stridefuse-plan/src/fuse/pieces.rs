@@ -6,7 +6,8 @@ use crate::affine::{Obstacle, Space};
 use crate::flow::{Flow, Kind, PrimId, Root, Write};
 use crate::plan::Reason;
 use crate::tuning::{
-    FEW_PIECES, LARGEST_GROUP, MERGED_PIECES, MOST_VALUES, TRACE_BUDGET, WASTE_PER_PRIMITIVE,
+    FEW_PIECES, LARGEST_GROUP, MERGED_PIECES, MOST_VALUES, SHORTEST_VECTOR_LOOP, TRACE_BUDGET,
+    WASTE_PER_PRIMITIVE,
 };
 use stridefuse_ir::Result;
 
@@ -68,8 +69,8 @@ impl Cutter {
                     (pending, traces, steps) = (vec![whole.clone()], Vec::new(), 0);
                 }
                 (None, Obstacle::Split { at, inner }) => pending.push(space.split(at, inner)),
-                (None, Obstacle::Cut { at, .. })
-                    if is_channels(&space, at)
+                (None, Obstacle::Cut { at, first })
+                    if is_channels(&space, at, first)
                         && culprit.is_some_and(|prim| {
                             matches!(flow.prims[prim].kind, Kind::Concat { .. })
                         }) =>
@@ -92,10 +93,14 @@ impl Cutter {
     }
 }
 
-/// Whether loop `at` is a short innermost one. Cut into single iterations, its pieces have equal
+/// Whether loop `at` is a short innermost one, and a cut after its `first` iterations would leave less
+/// than a vector. Cut into single iterations, its pieces have equal
 /// extents and share a body, which then stores whole pixels.
-fn is_channels(space: &Space, at: usize) -> bool {
-    at > 0 && at + 1 == space.extents.len() && space.index.strides[at - 1] <= LARGEST_GROUP
+fn is_channels(space: &Space, at: usize, first: i64) -> bool {
+    first.min(space.extents[at] - first) < SHORTEST_VECTOR_LOOP as i64
+        && at > 0
+        && at + 1 == space.extents.len()
+        && space.index.strides[at - 1] <= LARGEST_GROUP
 }
 
 /// A few pieces of equal extents share a body, and with it their loads, if they `may`.

@@ -180,7 +180,7 @@ impl Kernel {
             let loses_threads =
                 tiles < before.min(ENOUGH_TILES) && time > 2.0 * NANOSECONDS_PER_THREAD;
             // Only a lone draft can have transposing copies.
-            let loses_copies = bytes > machine.large_table_bytes()
+            let loses_copies = bytes > machine.second_cache_bytes as f64
                 && matches!(&kernel.drafts[..], [draft] if needs_transposing(draft, buffers));
             loses_threads || loses_copies
         };

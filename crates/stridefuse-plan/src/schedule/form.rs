@@ -34,14 +34,14 @@ pub fn choose(loops: &mut Loops, setting: &Setting) {
     if loops.body.folds() > 0 {
         match loops.levels.iter().position(|level| level.is_fold) {
             Some(fold) => loops.move_level(fold, 0),
-            None => add_single_iteration(loops, 0),
+            None => add_single_iteration(loops, 0, setting.buffers),
         }
         // Strips whose results are neighbours share a tree.
         let fold = loops.body.stores.iter().find(|store| store.fold.is_some());
         let next = fold.and_then(|fold| {
             loops.walks[fold.slot.access].strides.iter().position(|&stride| stride == 1)
         });
-        if let Some(next) = next.filter(|_| fits_a_strip(loops, 0, setting)) {
+        if let Some(next) = next.filter(|_| fits_a_strip(loops, setting)) {
             loops.move_level(next, 1);
         }
     } else {
@@ -50,24 +50,24 @@ pub fn choose(loops: &mut Loops, setting: &Setting) {
         }
         match vector_level(loops, &setting.machine) {
             Some(chosen) => loops.move_level(chosen, 0),
-            None => add_single_iteration(loops, 0),
+            None => add_single_iteration(loops, 0, setting.buffers),
         }
     }
     loops.body.narrowest = lane_width(loops, setting.buffers);
-    if fits_a_strip(loops, 0, setting) {
+    if fits_a_strip(loops, setting) {
         loops.body.strip = Some(loops.levels[0].extent as usize);
         if loops.levels.len() == 1 {
-            add_single_iteration(loops, 1);
+            add_single_iteration(loops, 1, setting.buffers);
         }
     }
 }
 
 /// A level of one iteration, with the strides that a longer one would most likely have.
-fn add_single_iteration(loops: &mut Loops, at: usize) {
+fn add_single_iteration(loops: &mut Loops, at: usize, buffers: &[Buffer]) {
     let folds = loops.body.folds() > 0;
     let stride = |walk: &Walk| match at {
         0 => i64::from(!(walk.is_store && folds)),
-        _ if walk.strides[0] == 0 => walk.is_store.into(),
+        _ if walk.strides[0] == 0 => buffers[walk.buffer].materialised.is_some().into(),
         _ => loops.levels[0].extent,
     };
     let strides: Vec<_> = loops.walks.iter().map(stride).collect();
@@ -133,30 +133,34 @@ fn level_to_unroll(loops: &Loops, setting: &Setting) -> Option<usize> {
     let extent = loops.levels[at].extent;
     let is_worth_vectors = loops.levels[outer].length() >= extent.min(SHORTEST_VECTOR_LOOP as i64)
         || loops.levels[outer].tile.is_some();
-    // A strip needs no shuffles. It loses if the body reads the whole group anyway, as softmax does.
+    // A level that fills a vector needs no shuffles, unless the body reads the whole group anyway, as
+    // softmax does.
     let reads_the_group = loops.walks.iter().any(|walk| is_grouped(walk) && walk.strides[at] == 0);
-    let is_a_strip = at == 0 && !reads_the_group && fits_a_strip(loops, 0, setting);
+    let is_consecutive = loops.walks.iter().all(|walk| matches!(walk.strides[at], 0 | 1));
+    let fills_a_vector =
+        at == 0 && extent >= SHORTEST_VECTOR_LOOP as i64 && is_consecutive && !reads_the_group;
     let is_small = i64::from(loops.body.cost())
         * if reads_the_group { extent / 4 + 1 } else { extent }
         <= LARGEST_UNROLLED;
-    (is_worth_vectors && is_small && !is_a_strip).then_some(at)
+    (is_worth_vectors && is_small && !fills_a_vector).then_some(at)
 }
 
-fn fits_a_strip(loops: &Loops, at: usize, setting: &Setting) -> bool {
-    let (Level { extent, tile, .. }, body) = (loops.levels[at], &loops.body);
+/// Whether the first level can be a strip.
+fn fits_a_strip(loops: &Loops, setting: &Setting) -> bool {
+    let (Level { extent, tile, .. }, body) = (loops.levels[0], &loops.body);
     let size = body.narrowest.bytes() as i64;
     let vector_bytes = setting.machine.vector_bytes.min(if size < 4 { 32 } else { usize::MAX });
     let vectors = (extent as usize).saturating_mul(size as usize).div_ceil(vector_bytes) as i64;
     let is_consecutive = |walk: &Walk| {
-        walk.strides[at] == 0
-            || walk.strides[at] == 1 && setting.buffers[walk.buffer].home != Home::Nowhere
+        walk.strides[0] == 0
+            || walk.strides[0] == 1 && setting.buffers[walk.buffer].home != Home::Nowhere
     };
     let has_steady_offsets = || {
         let mut moves: Vec<bool> = Vec::with_capacity(body.terms.len());
         for (term, _) in &body.terms {
             moves.push(match term {
                 Term::Load(slot) => {
-                    loops.walks[slot.access].strides[at] != 0
+                    loops.walks[slot.access].strides[0] != 0
                         || slot.offset.is_some_and(|id| moves[id as usize])
                 }
                 Term::Calc(_, operands) => operands.iter().any(|&id| moves[id as usize]),
@@ -174,7 +178,7 @@ fn fits_a_strip(loops: &Loops, at: usize, setting: &Setting) -> bool {
         && body
             .stores
             .iter()
-            .all(|store| store.fold.is_some() || loops.walks[store.slot.access].strides[at] == 1)
+            .all(|store| store.fold.is_some() || loops.walks[store.slot.access].strides[0] == 1)
         && has_steady_offsets()
 }
 

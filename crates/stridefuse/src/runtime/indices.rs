@@ -3,9 +3,10 @@
 use super::tile::Memory;
 use super::workspace::make_room;
 use crate::{DType, Error, ErrorKind, Layout, Result};
+use smallvec::SmallVec;
 use std::ptr::with_exposed_provenance;
-use stridefuse_ir::Graph;
 use stridefuse_ir::layout::{narrow, runs};
+use stridefuse_ir::{Extents, Graph};
 use stridefuse_plan::plan::{Check, Limit, Plan};
 
 /// Indices in memory, without the axes that they are broadcast along.
@@ -30,10 +31,11 @@ impl<T: Copy + Into<i128>> Indices<T> {
 
     /// The first that is not below `end`, and its number. `suspect` must flag each run that has one.
     fn first_outside(&self, end: usize, suspect: impl Fn(&[T]) -> bool) -> Option<(usize, i128)> {
-        let mut runs = runs(&self.layout).into_vec();
-        runs.sort_by_key(|&(_, stride)| std::cmp::Reverse(stride.unsigned_abs()));
-        let length = runs.pop_if(|(_, stride)| *stride == 1).map_or(1, |(length, _)| length);
-        let (shape, strides): (Vec<_>, Vec<_>) = runs.into_iter().unzip();
+        let mut runs = runs(&self.layout);
+        runs.sort_unstable_by_key(|&(_, stride)| std::cmp::Reverse(stride.unsigned_abs()));
+        let is_contiguous = runs.last().is_some_and(|&(_, stride)| stride == 1);
+        let length = if is_contiguous { runs.pop().map_or(1, |(length, _)| length) } else { 1 };
+        let (shape, strides): (Extents, SmallVec<[_; 6]>) = runs.into_iter().unzip();
         let starts =
             Layout::new(&shape, &strides, self.layout.offset()).expect("it is a part of a layout");
         // SAFETY: the promise of `new`, as each run is `length` positions of the layout.
