@@ -128,6 +128,21 @@ fn an_index_that_cannot_miss_is_not_checked() {
 }
 
 #[test]
+fn indices_may_be_overwritten_by_what_they_gather() {
+    let graph = "t = input i32[50];i_below_50 = input i32[90];g = gather(t, i_below_50);a = slice(g, axis=0, stop=20)
+        b = slice(g, axis=0, start=20);n = neg(b);y = concat(a, n, axis=0);store(i_below_50, y)";
+    assert_backends_agree(&text(graph), &[], 0);
+}
+
+#[test]
+fn a_small_slice_of_a_reshape_needs_no_index() {
+    let plan = loops(
+        "x = input f32[300, 700];e = exp(x);r = reshape(e, shape=[700, 300]);y = slice(r, axis=0, start=5, stop=8);output y",
+    );
+    assert!(!plan.contains("+ an index") && plan.contains("no temporaries"), "{plan}");
+}
+
+#[test]
 fn broadcast_indices_are_checked_once_and_blamed_where_they_are() {
     let graph = "t = input f32[4];i = input i32[2, 1];b = broadcast(i, shape=[2, 500000000000]);g = gather(t, b);y = slice(g, axis=1, stop=1);output y";
     for program in jits().map(|jit| compile_for(&text(graph), jit)) {

@@ -8,6 +8,7 @@ use crate::plan::Home;
 use crate::ports::{Direction, Port};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use std::ops::Range;
 use stridefuse_ir::op::{BinaryOp, NormOp};
 use stridefuse_ir::rope::Rope;
 use stridefuse_ir::{DType, Extents, Graph, Layout, NodeId, Op, Result};
@@ -18,6 +19,8 @@ pub(super) struct Expander<'a> {
     pub flow: Flow,
     /// The value of each node so far.
     pub values: Vec<Shaped>,
+    /// The ports that stores write to.
+    pub updated: Range<usize>,
     /// The node being expanded.
     pub node: NodeId,
     /// The tables of `rope_at` so far, by positions, carrier and settings.
@@ -34,6 +37,7 @@ pub fn expand(request: Request, recomputed_from: i64) -> Result<Flow> {
         shapes,
         flow,
         values: Vec::with_capacity(shapes.len()),
+        updated: ports.partition_point(|port| port.direction != Direction::Update)..ports.len(),
         node: first,
         angle_tables: FxHashMap::default(),
     };

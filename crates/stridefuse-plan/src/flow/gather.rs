@@ -23,7 +23,8 @@ impl Expander<'_> {
         {
             return Ok(indices.clone());
         }
-        if self.flow.buffer_of(indices.prim).is_some() {
+        // A store could undo the check of an input, so then a copy is checked.
+        if self.flow.buffer_of(indices.prim).is_some_and(|buffer| !self.updated.contains(&buffer)) {
             return Ok(self.check(indices.clone(), limit, false));
         }
         let bytes = indices.distinct().saturating_mul(dtype.size()) as i64;

@@ -36,10 +36,12 @@ impl Picker<'_, '_> {
         let Ok(wanted) = stridefuse_ir::element_count(&picked_shape(count, windows)) else {
             return Ok(None);
         };
+        // Without run-time indices the whole value is as good: only the part will be traced.
+        let is_indexed = windows.iter().any(|window| window.index.is_some());
+        let is_worth_it =
+            wanted <= whole / FEW_OF_MANY / FEW_OF_MANY || whole > HUGE_BYTES as usize;
         let pays = is_forced
-            || matches!(self.wanted, Wanted::Places { .. })
-            || wanted <= whole / FEW_OF_MANY / FEW_OF_MANY
-            || whole > HUGE_BYTES as usize;
+            || is_indexed && (is_worth_it || matches!(self.wanted, Wanted::Places { .. }));
         if !pays {
             return Ok(None);
         }
@@ -70,9 +72,13 @@ impl Picker<'_, '_> {
             }
             let (own, sizes, shown) =
                 (&from[inner.len()..ends[0]], &to[done..ends[1]], &windows[done..ends[1]]);
-            let Some(run) = self.as_one_run(sizes, shown)? else { return Ok(None) };
-            let Some(digits) = self.digits(run, own)? else { return Ok(None) };
-            inner.extend(digits);
+            if own == sizes {
+                inner.extend_from_slice(shown);
+            } else {
+                let Some(run) = self.as_one_run(sizes, shown)? else { return Ok(None) };
+                let Some(digits) = self.digits(run, own)? else { return Ok(None) };
+                inner.extend(digits);
+            }
             done = ends[1];
         }
         inner.extend(Window::all_of(&from[inner.len()..]));
