@@ -71,7 +71,11 @@ impl Draft {
 
     /// The bytes that all accesses touch.
     pub fn bytes(&self, buffers: &[Buffer]) -> f64 {
-        self.regions.iter().map(|access| self.footprint(access, buffers)).sum()
+        // One region stands for all the rows that are gathered through it.
+        let plain = self.regions.iter().filter(|region| !region.is_indexed);
+        let indexed = self.body.slots().filter(|slot| slot.offset.is_some());
+        let regions = plain.chain(indexed.map(|slot| &self.regions[slot.access]));
+        regions.map(|region| self.footprint(region, buffers)).sum()
     }
 
     /// Roughly how long it takes on one thread.

@@ -11,7 +11,10 @@ impl Sweep {
         let loops = nest.loops.iter().zip(&pointer.strides).filter(|(_, stride)| moves(**stride));
         let axes =
             self.axes.iter().zip(&pointer.tile_strides).filter(|(_, stride)| moves(**stride));
-        nest.body.run_of(access)
+        // One pointer serves all the rows that are gathered through it.
+        let gathered = || nest.body.slots().filter(|slot| slot.access == access).count();
+        (if pointer.is_indexed { gathered() } else { 1 })
+            * nest.body.run_of(access)
             * loops
                 .map(|(each, _)| each.extent)
                 .chain(axes.map(|(axis, _)| axis.extent))
