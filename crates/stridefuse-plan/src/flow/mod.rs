@@ -12,7 +12,6 @@ mod gather;
 mod like;
 mod pick;
 mod reduce;
-mod regroup;
 mod roots;
 mod rope;
 mod shaped;

@@ -8,14 +8,16 @@
 //! A picked value has one more axis in front, for the list of run-time indices, which has size 1 if
 //! the value depends on none.
 
+mod reshape;
+mod through;
+
 use super::expand::Expander;
 use super::shaped::Shaped;
 use super::{Kind, PrimId};
-use crate::body::Calc;
 use crate::plan::{BufferId, Reason};
 use crate::tuning::{FEW_OF_MANY, FEW_PIECES, MOST_PICKED, WORTH_PICKING};
 use stridefuse_ir::op::{BinaryOp, Slice};
-use stridefuse_ir::{Axis, DType, Extents, NodeId, Op, Result, limits};
+use stridefuse_ir::{DType, Extents, NodeId, Result, limits};
 
 /// `length` consecutive indices of an axis, from `first` plus each of a list of run-time indices.
 #[derive(Clone)]
@@ -166,153 +168,6 @@ impl<'p, 'a> Picker<'p, 'a> {
             computed.map_or_else(|| self.take_from_whole(&self.whole(node), windows), Ok)?;
         self.known.push((node, key, picked.clone()));
         Ok(picked)
-    }
-
-    /// The node's op on parts of its operands, if the windows can pass it.
-    fn through(&mut self, id: NodeId, windows: &[Window]) -> Result<Option<Shaped>> {
-        let (graph, shapes) = (self.expander.graph, self.expander.shapes);
-        let (node, shape) = (&graph[id], &shapes[id.index()]);
-        let Some(&first) = node.operands.first() else { return Ok(None) };
-        let (source, rank) = (&shapes[first.index()], shape.len());
-        if node
-            .operands
-            .iter()
-            .any(|id| shapes[id.index()].len() >= limits::RANK || shapes[id.index()].contains(&0))
-        {
-            return Ok(None);
-        }
-        let is_whole = |axis: usize| windows[axis].is_whole(shape[axis]);
-        let shifted = |axis: &Axis| Axis(axis.index(rank) as isize + 1);
-        let op = match &node.op {
-            Op::Reshape(_) => return self.through_reshape(first, shape, windows),
-            Op::Permute(axes) => {
-                let order: Extents = axes.iter().map(|axis| axis.index(rank)).collect();
-                let mut inner = windows.to_vec();
-                order.iter().zip(windows).for_each(|(&axis, window)| inner[axis] = window.clone());
-                let order: Extents =
-                    [0].into_iter().chain(order.iter().map(|axis| axis + 1)).collect();
-                return self.pick(first, &inner)?.permute(&order).map(Some);
-            }
-            Op::Flip(axis) => {
-                let axis = axis.index(rank);
-                return self.through_steps(first, windows, axis, shape[axis] - 1, -1).map(Some);
-            }
-            Op::Slice(slice) => {
-                let axis = slice.axis.index(rank);
-                let start = slice.resolve(source[axis]).0;
-                let step = if shape[axis] > 1 { slice.step } else { 1 };
-                return self.through_steps(first, windows, axis, start, step).map(Some);
-            }
-            Op::Concat(axis) if !is_whole(axis.index(rank)) => {
-                return self.through_seams(&node.operands, windows, axis.index(rank));
-            }
-            Op::Concat(axis) => Op::Concat(shifted(axis)),
-            Op::Reduce(op, axis) => Op::Reduce(*op, shifted(axis)),
-            Op::Softmax(axis) if is_whole(axis.index(rank)) => Op::Softmax(shifted(axis)),
-            Op::Norm(..) | Op::Rope(_) if is_whole(rank - 1) => node.op.clone(),
-            Op::Unary(_)
-            | Op::Binary(_)
-            | Op::Select
-            | Op::Fma
-            | Op::Clamp
-            | Op::LeakyRelu(_)
-            | Op::Cast(_)
-            | Op::Broadcast(_) => node.op.clone(),
-            _ => return Ok(None),
-        };
-        let mut operands = Vec::new();
-        for &operand in &node.operands {
-            // An axis of another size than the result's is broadcast, reduced or joined, and so whole.
-            let own = &shapes[operand.index()];
-            let mut inner = Window::all_of(own);
-            for (window, axis) in inner
-                .iter_mut()
-                .zip(rank - own.len()..)
-                .filter(|(window, axis)| window.length == shape[*axis])
-            {
-                *window = windows[axis].clone();
-            }
-            let picked = self.pick(operand, &inner)?;
-            let mut aligned = Extents::from_slice(picked.shape());
-            aligned.insert_many(1, std::iter::repeat_n(1, rank - own.len()));
-            operands.push(self.expander.reshape(&picked, &aligned)?);
-        }
-        let count = operands.iter().map(|operand| operand.shape()[0]).max().unwrap_or(1);
-        let widened = if matches!(op, Op::Concat(_)) { operands.len() } else { 1 };
-        for operand in &mut operands[..widened] {
-            *operand = operand.broadcast(&[&[count], &operand.shape()[1..]].concat())?;
-        }
-        self.expander.apply(id, &op, &operands, &picked_shape(count, windows)).map(Some)
-    }
-
-    /// For a view whose index `i` along `axis` is index `start + step * i` of its `source`.
-    fn through_steps(
-        &mut self,
-        source: NodeId,
-        windows: &[Window],
-        axis: usize,
-        start: usize,
-        step: isize,
-    ) -> Result<Shaped> {
-        let (Window { first, index, length }, mut inner) = (&windows[axis], windows.to_vec());
-        let lowest = if step < 0 { first + length - 1 } else { *first };
-        let (lowest, span) = (
-            start.wrapping_add_signed(step * lowest as isize),
-            (length - 1) * step.unsigned_abs() + 1,
-        );
-        inner[axis] = Window { first: lowest, index: index.clone(), length: span };
-        if let Some(index) = index.as_ref().filter(|_| step != 1) {
-            // A run-time index is never negative, so it takes the start in.
-            let wide = self.expander.cast(index, DType::I64)?;
-            let scaled = self.with_number(BinaryOp::Mul, &wide, step as i64)?;
-            inner[axis] = Window {
-                first: 0,
-                index: Some(self.with_number(BinaryOp::Add, &scaled, lowest as i64)?),
-                length: span,
-            };
-        }
-        let picked = self.pick(source, &inner)?;
-        Ok(picked.with(picked.layout.slice(axis as isize + 1, None, None, step)?))
-    }
-
-    /// For single indices along the axis of a concat: each part is picked at the nearest index that
-    /// it has, and the right one is selected.
-    fn through_seams(
-        &mut self,
-        parts: &[NodeId],
-        windows: &[Window],
-        axis: usize,
-    ) -> Result<Option<Shaped>> {
-        let Window { first, index: Some(index), length: 1 } = &windows[axis] else {
-            return Ok(None);
-        };
-        if parts.len() > FEW_PIECES {
-            return Ok(None);
-        }
-        let index = self.expander.cast(index, DType::I64)?;
-        let (mut seam, mut inner, mut chosen) = (-(*first as i64), windows.to_vec(), None);
-        for &part in parts {
-            let size = self.expander.shapes[part.index()][axis] as i64;
-            let own = self.with_number(BinaryOp::Sub, &index, seam)?;
-            let raised = self.with_number(BinaryOp::Max, &own, 0)?;
-            inner[axis] = Window::at(self.with_number(BinaryOp::Min, &raised, size - 1)?);
-            let mut picked = self.pick(part, &inner)?;
-            if let Some(earlier) = &chosen {
-                let reaches = self.expander.calc(
-                    Calc::Binary(BinaryOp::Eq),
-                    DType::Bool,
-                    &[&own, &raised],
-                )?;
-                let reaches = self.as_column(&reaches, windows.len())?;
-                picked = self.expander.calc(
-                    Calc::Select,
-                    self.expander.dtype(&picked),
-                    &[&reaches, &picked, earlier],
-                )?;
-            }
-            (chosen, seam) = (Some(picked), seam + size);
-        }
-        Ok(chosen)
     }
 
     pub fn with_number(&mut self, op: BinaryOp, x: &Shaped, number: i64) -> Result<Shaped> {

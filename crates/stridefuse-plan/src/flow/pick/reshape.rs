@@ -1,10 +1,10 @@
-//! Moves the windows of a [pick](super::pick) through a reshape.
+//! Moves the windows of a [pick](super) through a reshape.
 //!
 //! A reshape regroups runs of axes whose sizes have the same product. Slot `s` of a paged cache that
 //! is reshaped from `[8192, 16, 128]` to `[131072, 128]` is page `s / 16` and place `s % 16`.
 
-use super::pick::{Picker, Wanted, Window, picked_shape};
-use super::shaped::Shaped;
+use super::{Picker, Wanted, Window, picked_shape};
+use crate::flow::shaped::Shaped;
 use crate::tuning::{FEW_OF_MANY, HUGE_BYTES};
 use stridefuse_ir::op::BinaryOp::{Add, Div, Mul, Rem};
 use stridefuse_ir::{DType, Extents, NodeId, Result};
