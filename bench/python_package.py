@@ -40,8 +40,14 @@ def numpy_table(python: Path) -> str:
     mean = geometric_mean(times[1] / times[0] for times in reply["functions"].values())
     rows.append(["Geometric mean", "", f"**{mean:.1f}×**", ""])
     table = report.table(["Function", "µs", "Against NumPy", "Against numexpr"], rows, numeric=True)
-    ours, ufunc = reply["tiny"]
-    return f"{table}\nOn 8 elements a call takes {ours:.2f} µs, and one ufunc {ufunc:.2f} µs.\n"
+    rows = [
+        [name, report.figure(ours), f"{theirs / ours:.1f}×"]
+        for name, (ours, theirs) in reply["with_steps"].items()
+    ]
+    steps = report.table(["A polynomial that", "µs", "Against NumPy"], rows, numeric=True)
+    ours, in_place, ufunc = reply["tiny"]
+    tiny = f"a call takes {ours:.2f} µs, one that writes an argument {in_place:.2f} µs"
+    return f"{table}\n{steps}\nOn 8 elements {tiny}, and one ufunc {ufunc:.2f} µs.\n"
 
 
 def model_table(python: Path) -> str:

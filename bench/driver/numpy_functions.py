@@ -4,6 +4,7 @@ import json
 import timeit
 from collections.abc import Callable
 from functools import partial
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numexpr
@@ -92,6 +93,36 @@ CASES = {
 }
 
 
+STATE = SimpleNamespace(gain=2.0, steps=0, rng=np.random.default_rng(0))
+
+
+def cubic(x: Array, gain: float) -> Array:
+    return ((0.25 * x + 0.75) * x - 1.5) * x * gain - 2 * x + 1
+
+
+def counts(x: Array) -> Array:
+    STATE.steps += 1
+    return cubic(x, STATE.steps)
+
+
+def branches(x: Array) -> Array:
+    y = cubic(x, 2.0)
+    return y * 2 + 1 if y.max() > 0 else y
+
+
+WITH_STEPS: dict[str, Callable[[Array], Array]] = {
+    "reads an attribute": lambda x: cubic(x, STATE.gain),
+    "counts an attribute": counts,
+    "draws a number": lambda x: cubic(x, STATE.rng.random()),
+    "branches on its result": branches,
+    "calls `np.median` on a part": lambda x: cubic(x, np.median(x[:100])),
+}
+
+
+def add_in_place(a: Array, b: Array) -> None:
+    a += 0.5 * b
+
+
 def least_times(calls: list[Callable[[], Any]], number: int) -> list[float]:
     """Microseconds for each. They take turns."""
     turns = [[timeit.timeit(call, number=number) for call in calls] for _ in range(15)]
@@ -119,14 +150,17 @@ def time_case(case: Case) -> list[float]:
 def main() -> None:
     numexpr.set_num_threads(1)
     a, b = np.ones(8), np.ones(8)
-    tiny = least_times(
-        [partial(sf.jit(lambda a, b: 2 * a + 3 * b), a, b), partial(np.add, a, b)], 10_000
-    )
-    print(
-        json.dumps(
-            {"functions": {name: time_case(case) for name, case in CASES.items()}, "tiny": tiny}
-        )
-    )
+    tiny = [sf.jit(lambda a, b: 2 * a + 3 * b), sf.jit(add_in_place), np.add]
+    x = np.random.default_rng(0).random(ROW)
+    reply = {
+        "functions": {name: time_case(case) for name, case in CASES.items()},
+        "with_steps": {
+            name: least_times([partial(sf.jit(function, threads=1), x), partial(function, x)], 3)
+            for name, function in WITH_STEPS.items()
+        },
+        "tiny": least_times([partial(function, a, b) for function in tiny], 10_000),
+    }
+    print(json.dumps(reply))
 
 
 if __name__ == "__main__":

@@ -5,10 +5,11 @@ import os
 from . import _native
 from ._errors import Error, TraceError
 from ._explanation import Explanation
-from ._numpy.jit import Function, jit
+from ._jit.function import Function, jit
 from ._program import Graph, Program
 
 __all__ = ["Error", "Explanation", "Function", "Graph", "Program", "TraceError", "jit"]
+__version__ = _native.VERSION
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_native.wait_for_calls)

@@ -22,7 +22,8 @@ class Loan(NamedTuple):
 
 
 def is_array(thing: object) -> bool:
-    return hasattr(type(thing), "__dlpack__")
+    """NumPy's scalars are numbers, though they have DLPack too in its later versions."""
+    return hasattr(type(thing), "__dlpack__") and not issubclass(type(thing), np.generic)
 
 
 def _is_torch(array: object) -> bool:
@@ -37,6 +38,30 @@ def lend(array: Any, name: str, *, to_write: bool = False) -> Loan:
         return Loan(memory, *_native.describe(memory))
     except Error as error:
         raise type(error)(f"`{name}`: {error}") from None
+
+
+def as_numpy(array: Any, name: str, *, to_write: bool = False) -> Any:
+    """The same memory, as a NumPy array."""
+    if isinstance(array, np.ndarray) and not to_write:
+        return array
+    if _is_torch(array) and (array.is_neg() or type(array).__name__ not in ("Tensor", "Parameter")):
+        raise BadValueError(
+            f"`{name}`: expected a plain tensor, found a negated view or a subclass"
+        )
+    loan = lend(array, name, to_write=to_write)
+    if isinstance(array, np.ndarray):
+        return array
+    view = _native.view_in_numpy(loan.memory, _dtypes.to_numpy(loan.dtype))
+    if not _is_torch(array) and "dltensor_versioned" not in repr(loan.memory):
+        # Before 1.0, DLPack could not say that an array is read-only.
+        view.flags.writeable = False
+    return view
+
+
+def mark_written(array: Any) -> None:
+    """Lets autograd notice that a tensor which it has saved is no longer the same."""
+    if _is_torch(array):
+        sys.modules["torch"].autograd.graph.increment_version(array)
 
 
 def _export(array: Any, to_write: bool) -> Any:
@@ -74,7 +99,7 @@ def _export_torch(tensor: Any, to_write: bool) -> Any:
     if to_write:
         if tensor.is_neg():
             raise BadValueError("expected a tensor to write to, found a negated view")
-        torch.autograd.graph.increment_version(tensor)
+        mark_written(tensor)
     return torch.utils.dlpack.to_dlpack(tensor.resolve_neg())
 
 
@@ -109,6 +134,19 @@ class Kind:
         if own.names:
             raise BadTypeError(f"a NumPy array of {own.names[0]} needs the package ml_dtypes")
         return np.ndarray(shape, own, strides=[stride * own.itemsize for stride in strides])
+
+    def from_numpy(self, array: Any) -> Any:
+        """An array or a scalar, on the same memory if the library can have it there."""
+        if self.is_numpy:
+            return array
+        array = np.asarray(array)
+        if self._other:
+            return self._other.asarray(array)
+        assert self._torch
+        if min(array.strides, default=0) < 0 or not array.flags.writeable:
+            array = array.copy()
+        dtype = getattr(self._torch, _dtypes.LONG_NAMES[_dtypes.from_numpy(array.dtype)])
+        return self._torch.from_numpy(array.view(f"i{array.itemsize}")).view(dtype)
 
     def finish(self, array: Any) -> Any:
         return self._other.asarray(array) if self._other else array

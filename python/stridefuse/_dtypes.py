@@ -39,9 +39,19 @@ def to_numpy(dtype: str) -> Any:
         return np.dtype([(name, f"V{NOT_IN_NUMPY[dtype]}")])
 
 
+def is_added(dtype: Any) -> bool:
+    """Whether it is one of `NOT_IN_NUMPY`, as `to_numpy` gives it."""
+    name = dtype.names[0] if dtype.names else dtype.name
+    return _SHORT_NAMES.get(name) in NOT_IN_NUMPY and dtype == to_numpy(_SHORT_NAMES[name])
+
+
 def from_numpy(like: Any) -> str:
-    dtype = np.dtype(like)
+    return _short_name(np.dtype(like))
+
+
+@cache
+def _short_name(dtype: Any) -> str:
     name = dtype.names[0] if dtype.names and dtype.kind == "V" else dtype.name
-    if name not in _SHORT_NAMES:
+    if name not in _SHORT_NAMES or not dtype.isnative:
         raise BadTypeError(f"expected floats, integers or bools of at most 64 bits, found {dtype}")
     return _SHORT_NAMES[name]

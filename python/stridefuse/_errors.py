@@ -9,7 +9,7 @@ class Error(RuntimeError):
 
 
 class TraceError(Error, TypeError):
-    """A function does something that a graph cannot."""
+    """With `strict=True`, a function does something that would be left to NumPy."""
 
 
 class BadValueError(Error, ValueError):

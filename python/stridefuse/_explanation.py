@@ -1,5 +1,6 @@
 """What a call compiles to, as text and as a drawing."""
 
+from collections.abc import Sequence
 from html import escape
 from textwrap import wrap
 
@@ -10,30 +11,43 @@ _STROKE = 'stroke="#556"'
 
 
 class Explanation:
-    """The plan of one call. It prints as text, and a notebook draws its kernels."""
+    """The plans of one call. It prints as text, and a notebook draws its kernels."""
 
     kernels: int
     """The passes over memory."""
     bytes_moved: int
     """What they read and write."""
     temporary_bytes: int
-    """The memory that passes values from one to another."""
+    """The most memory that a program takes to pass values from one kernel to another."""
 
-    def __init__(self, native: _native.Explanation) -> None:
-        self._native = native
-        self.kernels, self.bytes_moved, self.temporary_bytes = native.figures()
+    def __init__(self, plans: Sequence[_native.Explanation], opening: str = "") -> None:
+        self._plans = plans
+        self._opening = opening
+        figures = [plan.figures() for plan in plans]
+        self.kernels = sum(kernels for kernels, _, _ in figures)
+        self.bytes_moved = sum(moved for _, moved, _ in figures)
+        self.temporary_bytes = max((temporary for _, _, temporary in figures), default=0)
 
     def stage(self, name: str) -> str:
-        """One of graph, flow, passes, plan, loops, lanes, clif, asm, and dot for Graphviz."""
-        return self._native.stage(name)
+        """One of graph, flow, passes, plan, loops, lanes, clif, asm, and dot for Graphviz.
+
+        It has the text for each program that the call runs, and one that repeats is there once.
+        """
+        return "\n".join(dict.fromkeys(plan.stage(name) for plan in self._plans))
 
     def __repr__(self) -> str:
-        return self.stage("plan").rstrip()
+        return f"{self._opening}\n\n{self.stage('plan')}".strip()
 
     def _repr_svg_(self) -> str:
         """A box for each kernel, in the order that they run. A slow one is amber."""
-        totals, *kernels = self.stage("plan").splitlines()[: 1 + self.kernels]
-        parts, top = [_text(totals, _LINE)], _LINE + _GAP
+        plans = {plan.stage("plan"): plan.figures()[0] for plan in self._plans}
+        kernels = [
+            line for plan, count in plans.items() for line in plan.splitlines()[1 : 1 + count]
+        ]
+        heading = self._opening or self.stage("plan").partition("\n")[0]
+        lines = [part for line in heading.splitlines() for part in wrap(line, _COLUMNS)]
+        parts = [_text(line, row * _LINE) for row, line in enumerate(lines, 1)]
+        top = len(lines) * _LINE + _GAP
         for number, kernel in enumerate(kernels):
             lines = wrap(kernel.strip(), _COLUMNS)
             height, fill = (len(lines) + 1) * _LINE, "#ffe8b3" if "Slow:" in kernel else "#dcebff"

@@ -70,7 +70,7 @@ class Program(_native.Dispatcher):
 
     def __init__(self, graph: Graph, threads: int, backend: str, dims: dict[str, int]) -> None:
         self._graph, self._options = graph, (threads, backend, tuple(dims.items()))
-        self._native = graph._native.compile(backend, threads, dims, None)
+        self._native = graph._native.compile(backend, threads, dims)
         self._read, self.outputs, self._updated = map(dict, self._native.ports())
         self.inputs = self._read | self._updated
 
@@ -81,25 +81,41 @@ class Program(_native.Dispatcher):
     def explain(self, /, **arrays: Any) -> Explanation:
         """The plan of a call with these arguments, which is not run."""
         call = self._prepare(arrays)
-        return Explanation(self._native.explain(call.inputs, call.targets))
+        return Explanation([self._native.explain(call.inputs, call.targets)])
 
-    def _call(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], may_repeat: bool
-    ) -> tuple[dict[str, Any], _native.Shortcut | None]:
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         if args:
             raise BadTypeError(
                 f"expected inputs by name, such as `{next(iter(self.inputs), 'x')}=`"
             )
         call = self._prepare(kwargs)
         self._native.run(call.inputs, call.targets)
-        result = call.outputs | {name: call.kind.finish(call.outputs[name]) for name in call.new}
-        if not may_repeat or self._updated or len(call.new) < len(self.outputs):
-            return result, None
-        arrays = [name for name, value in kwargs.items() if is_array(value)]
-        places = {name: place for place, name in enumerate(arrays)}
-        sources = [places.get(name, own) for name, own in zip(self._read, call.inputs, strict=True)]
-        pack = partial(_by_name, tuple(self.outputs))
-        return result, _native.Shortcut(self._native, sources, call.targets, pack)
+        if len(kwargs) == len(self.inputs) and all(map(_is_repeatable, kwargs.values())):
+            self._remember(self._replay(call, kwargs), args, kwargs)
+        return call.outputs | {name: call.kind.finish(call.outputs[name]) for name in call.new}
+
+    def _replay(self, call: _Call, given: dict[str, Any]) -> _native.Replay:
+        """Serves the calls that differ from this one in their elements and their numbers alone."""
+        steps = _native.Steps(2)
+        args, kwargs = steps.given()
+        steps.check_length(args, 0)
+        steps.check_length(kwargs, len(given))
+        slots = {}
+        for name, dtype in self.inputs.items():
+            slots[name] = steps.item(kwargs, name)
+            if type(given[name]) is np.ndarray:
+                steps.check_array(slots[name], given[name])
+                continue
+            steps.check_type(slots[name], type(given[name]))
+            if type(given[name]) is not float or dtype not in ("f32", "f64"):
+                slots[name] = steps.call(_as_array, [slots[name], dtype, name])
+        steps.is_acting = True
+        inputs = [slots[name] for name in self._read]
+        updated = [slots[name] for name in self._updated]
+        outputs = steps.run(
+            self._native, inputs, list(call.outputs.values()), updated, len(call.outputs) > 1
+        )
+        return steps.finish(steps.call(partial(_by_name, tuple(self.outputs)), outputs))
 
     def _prepare(self, given: dict[str, Any]) -> _Call:
         given = dict(given)
@@ -141,6 +157,13 @@ class Program(_native.Dispatcher):
 def _unpickle(text: str, threads: int, backend: str, dims: tuple[tuple[str, int], ...]) -> Program:
     """A worker that gets one program with each task compiles it once."""
     return Graph.parse(text).compile(threads=threads, backend=backend, dims=dict(dims))
+
+
+def _is_repeatable(given: Any) -> bool:
+    """Whether a replay can pass it on as it is, or as a scalar."""
+    if type(given) is np.ndarray:
+        return bool(given.flags.aligned and given.dtype.isnative)
+    return type(given) in (bool, int, float) or isinstance(given, np.generic)
 
 
 def _by_name(names: tuple[str, ...], *outputs: Any) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Random arrays, and the comparison of a traced function with NumPy."""
+"""Random arrays, and the comparison of a jitted function with NumPy."""
 
 import warnings
 
@@ -42,8 +42,8 @@ def shape(rng, least_rank=0, least_size=1):
 
 
 def assert_same(found, expected, slack=1):
+    assert type(found) is type(expected)
     if isinstance(expected, tuple | list):
-        assert type(found) is type(expected)
         for pair in zip(found, expected, strict=True):
             assert_same(*pair, slack)
         return
@@ -56,17 +56,19 @@ def assert_same(found, expected, slack=1):
 
 
 def check(function, *args, slack=1):
-    """Both give the same, or both refuse. Returns whether there was a result."""
-    jitted = function if isinstance(function, sf.Function) else sf.jit(function)
+    """Both give the same, or both refuse. Returns whether there was a result.
+
+    It is strict, so nothing passes by being left to NumPy.
+    """
+    jitted = function if isinstance(function, sf.Function) else sf.jit(function, strict=True)
     with warnings.catch_warnings(action="ignore"):
         try:
             expected = jitted.__wrapped__(*args)
         except (TypeError, ValueError, IndexError, OverflowError) as error:
-            kind = next(own for own in type(error).__mro__ if own.__module__ == "builtins")
+            kind = next(base for base in type(error).__mro__ if base.__module__ == "builtins")
             with pytest.raises(kind):
                 jitted(*args)
             return False
-        # The second call takes the shortcut.
         for _ in range(2):
             assert_same(jitted(*args), expected, slack)
     return True

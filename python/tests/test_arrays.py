@@ -15,6 +15,7 @@ TEXT = (
     "x = input f32[rows, columns]\nscale = input f32[]\ny = mul(x, scale)\ns = sum(y)\noutput y, s"
 )
 double = sf.jit(lambda x: x + x)
+strict_double = sf.jit(lambda x: x + x, strict=True)
 
 
 @pytest.fixture(scope="module")
@@ -107,6 +108,19 @@ def test_nothing_is_copied():
     assert (out == 2).all()
 
 
+def test_large_results_own_memory_that_is_used_again():
+    x = np.ones(100_001)
+    both = sf.jit(lambda x: (x + x, x * 3))
+    addresses = {result.ctypes.data for result in both(x)}
+    first, second = both(x + 1)
+    assert {first.ctypes.data, second.ctypes.data} == addresses
+    assert first.flags.owndata
+    assert not addresses & {result.ctypes.data for result in both(x)}
+    second.resize(300_000, refcheck=False)
+    assert second.sum() == 6 * len(x)
+    assert np._core.multiarray.get_handler_name() == "default_allocator"
+
+
 def test_results_have_the_order_of_their_input():
     for _ in range(2):
         assert double(X.T).strides == (X.T + X.T).strides
@@ -127,17 +141,22 @@ def test_a_field_of_packed_records():
 
 
 @pytest.mark.parametrize("dtype", ["complex64", "longdouble", "object", "U3", "datetime64[s]"])
-def test_other_dtypes_are_named(dtype):
+def test_other_dtypes_are_named(program, dtype):
     with pytest.raises(TypeError, match="`x`: expected floats, integers or bools"):
-        double(np.zeros(3, dtype))
+        program(x=np.zeros((3, 1), dtype), scale=1)
+    with pytest.raises(sf.TraceError, match="an array of"):
+        strict_double(np.zeros(3, dtype))
 
 
-def test_arrays_that_mean_more_than_their_memory():
+def test_arrays_that_mean_more_than_their_memory(program):
     with pytest.raises(TypeError, match="MaskedArray"):
-        double(np.ma.array(X, mask=X > 3))
-    for bytes_ in (np.uint8([0, 1, 2]), np.uint8([[0, 1, 0, 1], [0, 0, 1, 2]])[:, ::-2]):
+        program(x=np.ma.array(X, mask=X > 3), scale=1)
+    invert = sf.Graph.parse("x = input bool[r, c]\ny = not(x)\noutput y").compile()
+    for bytes_ in (np.uint8([[0, 1, 2]]), np.uint8([[0, 1, 0, 1], [0, 0, 1, 2]])[:, ::-2]):
+        invert(x=np.zeros_like(bytes_, bool))
         with pytest.raises(TypeError, match="bools that are 0 or 1"):
-            double(bytes_.view(bool))
+            invert(x=bytes_.view(bool))
+        assert_same(double(bytes_.view(bool)), bytes_ > 0)
     assert double(np.uint8([1, 7, 0, 7])[::2].view(bool)).tolist() == [True, False]
 
 
@@ -174,9 +193,10 @@ def test_dlpack():
         with pytest.raises(ValueError, match="read-only"):
             double(X, out=target)
     for kind in (Elsewhere, Lying):
-        with pytest.raises(ValueError, match="on the CPU"):
-            double(kind(X))
-    with pytest.raises(ValueError, match="aligned"):
+        with pytest.raises(sf.TraceError, match="on the CPU"):
+            strict_double(kind(X))
+    # The function is called as it is, and a note on its own error says why.
+    with pytest.raises(TypeError, match="(?s)unsupported operand.*aligned"):
         double(Foreign(misaligned(X)))
 
 
@@ -205,5 +225,32 @@ def test_torch_tensors(program):
         (x.clone().requires_grad_(), "autograd"),
         (x.to(torch.complex64), "floats, integers or bools"),
     ]:
-        with pytest.raises(sf.Error, match=words):
-            double(wrong)
+        with pytest.raises(sf.TraceError, match=words):
+            strict_double(wrong)
+        assert type(double(wrong)) is torch.Tensor
+
+
+def test_a_function_that_pytorch_can_run_keeps_its_meaning():
+    torch = pytest.importorskip("torch")
+    x = torch.from_numpy(X.copy())
+    for function in (
+        lambda x: x.std(),
+        lambda x: x.max(axis=0).values,
+        lambda x: x.int() / 2,
+        lambda x: x * isinstance(x, torch.Tensor),
+        lambda x: (x > 3) * 0.5,
+    ):
+        for _ in range(2):
+            torch.testing.assert_close(sf.jit(function)(x), function(x))
+    weights = x.clone().requires_grad_()
+    double(weights).sum().backward()
+    assert (weights.grad == 2).all()
+
+    def update(x, step):
+        x -= 0.5 * step
+        return x
+
+    fused = sf.jit(update, strict=True)
+    assert fused(x, x * 2) is x
+    assert (x._version, x.abs().max()) == (1, 0)
+    assert fused.explain(x, x).kernels == 1

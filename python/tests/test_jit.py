@@ -1,6 +1,7 @@
-"""When a function is traced, what it may do, and what it is told when it may not."""
+"""When a function is compiled, what `strict` refuses, and what `explain` says."""
 
 import doctest
+import importlib.metadata
 import inspect
 import math
 import re
@@ -52,7 +53,8 @@ def test_python_that_needs_a_number_gets_the_right_one_in_each_call():
         (3, 4, 2.0),
     ]:
         check(scaled, X[:rows, :columns], factor)
-    assert scaled.traces == 4
+    # One for each branch. The root is an input, and so is the table.
+    assert scaled.traces == 2
 
 
 def test_zeros_of_either_sign_and_nan_are_told_apart():
@@ -110,61 +112,116 @@ def test_writes_reach_arguments_and_views():
     for _ in range(2):
         assert_same(function(ours, X), update(theirs, X))
         assert_same(ours, theirs)
-    with pytest.raises(ValueError, match="overlaps `gradient`"):
-        function(ours, ours[::-1])
+    assert_same(function(ours, ours[::-1]), update(theirs, theirs[::-1]))
+    assert_same(ours, theirs)
 
 
-def write_beside_a_view(x):
+def writes_and_then_branches(x):
+    x += 1
+    return x if x.sum() > 0 else -x
+
+
+def counts_and_then_branches(x):
+    CALLS.append(1)
+    return x if (x * 2).sum() / 3 > 0 else -x
+
+
+def hides_the_refusal(x):
+    CALLS.append(1)
+    try:
+        return np.median(x)
+    except Exception:  # noqa: BLE001
+        return x
+
+
+def raises_on_overflow(x):
+    with np.errstate(over="raise"):
+        return x * 2
+
+
+def fills_through_a_mask(x):
+    x[x > 3] = x[0]
+
+
+CALLS = []
+MASKED = np.ma.array(X)
+REFUSED = [
+    (lambda x: x if x.sum() > 0 else -x, "branching on a traced value.*use `np.where`"),
+    (writes_and_then_branches, "branching on a traced value"),
+    (counts_and_then_branches, "branching on a traced value"),
+    (lambda x: x * float(x.max()), "`float` of a traced value; use `astype`"),
+    (lambda x: max(x.max(), 1), "`max` of traced values; use `np.maximum`"),
+    (lambda x: np.linalg.inv(x), "`numpy.linalg.inv`$"),
+    (hides_the_refusal, "`numpy.median`$"),
+    (lambda x: np.cbrt(x), "the ufunc `cbrt`$"),
+    (lambda x: np.add.at(x, 0, 1), "`add.at`$"),
+    (lambda x: x.sum(initial=3), "`ndarray.sum`.*initial"),
+    (lambda x: x.nonzero(), "`ndarray.nonzero`$"),
+    (lambda x: x[x > 0], "indexing with a mask.*use `np.where`"),
+    (fills_through_a_mask, "through a mask; use `np.where`"),
+    (lambda x: x * np.hanning(4), "`numpy.hanning`$"),
+    (lambda x: x * 1j, "complex"),
+    (lambda x: x * MASKED, "MaskedArray"),
+    (raises_on_overflow, "`np.errstate` that raises"),
+]
+
+
+@pytest.mark.parametrize(("function", "words"), REFUSED)
+def test_strict_names_what_it_would_leave_to_numpy(function, words):
+    jitted = sf.jit(function, strict=True)
+    x = X.copy()
+    for _ in range(2):
+        with pytest.raises(sf.TraceError, match=rf"test_jit.py:\d+: .*{words}"):
+            jitted(x)
+    assert_same(x, X)
+    assert np.geterr()["over"] == "warn"
+
+
+def writes_beside_a_view(x):
     y = x + 1
     flat = y.reshape(-1)
     y += 1
     return flat
 
 
-def write_to_a_plain_array(x):
-    total = np.zeros(4, np.float32)
-    total += x[0]
-    return total
+def fills_a_new_array(x):
+    out = np.zeros(x.shape)
+    out[1:] = np.asarray(x)[:-1]
+    out[0] += X[x.argmax(0) % 3, 0]
+    return out
+
+
+def clears_the_best_row(x):
+    y = x * 2
+    y[y[:, 0].argmax()] *= 0
+    return y / y.max()
+
+
+def keeps_state(x):
+    state = SimpleNamespace(total=x * 2, steps=0)
+    state.steps += 1
+    state.total = np.exp(state.total / 50) + np.random.default_rng(0).random()
+    return np.log(state.total.sum()) ** 1.7 * state.total[x.argmax(0) % 3]
 
 
 @pytest.mark.parametrize(
-    ("function", "words"),
-    [
-        (lambda x: x if x.sum() > 0 else -x, "branching on a traced value"),
-        (lambda x: x * float(x.max()), "`float` of a traced value"),
-        (lambda x: np.linalg.inv(x), "`numpy.linalg.inv`"),
-        (lambda x: np.cbrt(x), "the ufunc `cbrt`"),
-        (lambda x: np.add.at(x, 0, 1), "`add.at`"),
-        (lambda x: x.sum(initial=3), "`numpy.sum`.*initial"),
-        (lambda x: x.nonzero(), "`ndarray.nonzero`"),
-        (lambda x: x[x > 0], "indexing with a mask"),
-        (lambda x: np.asarray(x), "np.asarray"),
-        (lambda x: X[x.argmax(0)], r"table\[x\]"),
-        (lambda x: SimpleNamespace(y=x), "a result of the type SimpleNamespace"),
-        (write_beside_a_view, "may share its memory"),
-        (write_to_a_plain_array, "an array that is not traced"),
-    ],
+    "function", [writes_beside_a_view, fills_a_new_array, clears_the_best_row, keeps_state]
 )
-def test_what_cannot_be_traced_is_named(function, words):
-    with pytest.raises(sf.TraceError, match=words):
-        sf.jit(function)(X)
+def test_strict_takes_views_new_arrays_and_state(function):
+    check(function, X, slack=4)
+    # No step is NumPy's, so the back ends agree to the bit.
+    backends = [sf.jit(function, strict=True, backend=name) for name in ("auto", "cranelift")]
+    assert backends[0](X).tobytes() == backends[1](X).tobytes()
 
 
-def test_a_change_to_a_container_is_not_lost_in_silence():
-    with pytest.raises(sf.TraceError, match="a list or a dict that is an argument"):
-        sf.jit(lambda state: state.update(x=state["x"] + 1) or state["x"])({"x": X})
+def test_strict_raises_numpys_own_errors():
+    assert not check(lambda x: x + x.T, X)
+    assert not check(lambda x, at: CALLS.append(1) or x[at], X, np.array([5]))
 
 
 def test_a_number_is_not_taken_for_the_place_of_an_argument():
     function = sf.jit(lambda x, n: x * 10 + n)
     assert [function(np.array(5), 0) for _ in range(3)] == [50] * 3
-
-
-def test_a_traced_array_cannot_leave_its_call():
-    kept = []
-    sf.jit(lambda x: kept.append(x) or x + 1)(X)
-    with pytest.raises(sf.TraceError, match="outside the call"):
-        sf.jit(lambda x: x + kept[0])(X)
 
 
 def test_errors_of_a_warm_call_point_at_the_users_line():
@@ -191,14 +248,67 @@ def test_shapes_that_stop_fitting_raise_from_the_users_line():
     assert "<lambda>" in [entry.name for entry in caught.traceback]
 
 
+LARGE = np.linspace(1, 2, 1_000_000)
+
+
+class Filter:
+    def __init__(self):
+        self.steps = 0
+
+    @sf.jit
+    def step(self, x):
+        self.steps += 1
+        x += np.sqrt(x * 2 + 1) / self.steps
+        middle = np.median(x)
+        if x[0] < middle:
+            return np.exp((x - middle) * 0.5) + 1
+        return x
+
+
+def test_explain_says_what_runs_where_and_writes_to_no_argument():
+    model = Filter()
+    x = LARGE.copy()
+    first = Filter.step.__wrapped__.__code__.co_firstlineno + 2
+    assert str(model.step.explain(x)).splitlines()[:5] == [
+        f"3 kernels run fused: {__file__}:{first + 1}, {first + 3}-{first + 4}.",
+        "These run in NumPy:",
+        f"  {__file__}:{first + 2}: `numpy.median`",
+        f"  {__file__}:{first + 3}: branching on a traced value (`if`, `while`, `and` or `bool`)",
+        f"The Python runs on each call, because of a change to the attribute `steps` at {__file__}:{first}.",
+    ]
+    assert model.steps == 0
+    assert_same(x, LARGE)
+    assert "gain less from fusion" in str(model.step.explain(x[:10]))
+    assert model.step == model.step
+
+
+def test_plans_name_the_users_lines():
+    text = str(sf.jit(fills_a_new_array).explain(X))
+    assert (
+        f"test_jit.py:{fills_a_new_array.__code__.co_firstlineno + 3}" in text.partition("\n\n")[2]
+    )
+    assert not re.search(r"[a-z]\.\d+#", text)
+
+
 def test_explain_prints_and_draws():
     explanation = sf.jit(softmax).explain(X)
     assert (explanation.kernels, explanation.temporary_bytes) == (1, 0)
-    assert str(explanation).startswith("1 kernel")
+    assert str(explanation).startswith("1 kernel runs fused")
+    assert "Nothing runs in NumPy.\nThe Python does not run on each call" in str(explanation)
     assert "x = input f32" in explanation.stage("graph")
     two = sf.jit(lambda x: x - x.sum(0).max()).explain(np.ones((3000, 3000), np.float32))
     boxes = ElementTree.fromstring(two._repr_svg_()).findall("{*}rect[@rx]")
     assert len(boxes) == two.kernels > 1
+
+
+def test_an_intermediate_may_be_larger_than_memory():
+    points = np.broadcast_to(np.float32(1), (1 << 20, 1))
+    distances = sf.jit(lambda a, b: ((a - b.T) ** 2).min(axis=1))
+    assert distances.explain(points, points).temporary_bytes < 1 << 30
+
+
+def test_the_version_is_that_of_the_package():
+    assert sf.__version__ == importlib.metadata.version("stridefuse")
 
 
 def test_the_examples_in_docstrings():

@@ -37,8 +37,8 @@ def test_ufuncs(rng, ufunc):
             # NumPy leaves 1/0 to the CPU's conversion of an infinity.
             args = [np.where(first == 0, np.ones_like(first), first)]
         if ufunc is np.power and np.result_type(*args).kind == "i" and not np.isscalar(args[1]):
-            # NumPy looks through the exponents for negative ones, and a kernel does not.
-            args[1] = abs(args[1])
+            # NumPy looks through signed exponents for negative ones, so those are left to it.
+            args[1] = np.asarray(abs(args[1]), np.uint8)
         results += check(lambda *operands: ufunc(*operands), *args)
     assert results >= 8
 
@@ -191,7 +191,7 @@ FUNCTIONS = {
 
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_functions(rng, name):
-    function, results = sf.jit(FUNCTIONS[name]), 0
+    function, results = sf.jit(FUNCTIONS[name], strict=True), 0
     for dtype in DTYPES:
         other = pick(rng, DTYPES)
         # One trace has to serve for these shapes, or to know that it cannot.

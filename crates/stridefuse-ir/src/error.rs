@@ -55,6 +55,8 @@ pub enum Origin {
         /// Counted from 1, in characters.
         column: usize,
     },
+    /// A place in a program of another language, such as `model.py:12`.
+    Script(&'static str),
 }
 
 impl Display for Origin {
@@ -62,6 +64,7 @@ impl Display for Origin {
         match self {
             Self::Code(location) => write!(f, "{location}"),
             Self::Text { line, column } => write!(f, "line {line}, column {column}"),
+            Self::Script(place) => f.write_str(place),
         }
     }
 }
@@ -131,6 +134,12 @@ impl Error {
     /// Gives the place, unless that is known already.
     pub fn at(mut self, origin: Origin) -> Self {
         self.0.origin.get_or_insert(origin);
+        self
+    }
+
+    /// Gives the place, whatever it was.
+    pub fn moved_to(mut self, origin: Origin) -> Self {
+        self.0.origin = Some(origin);
         self
     }
 

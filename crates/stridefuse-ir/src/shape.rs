@@ -112,6 +112,7 @@ pub(crate) fn permutation(axes: impl Iterator<Item = Axis>, rank: usize) -> Resu
 }
 
 /// The number of elements of a shape, or an error if the shape is past the limits.
+#[inline]
 pub fn element_count(shape: &[usize]) -> Result<usize> {
     if shape.len() > limits::RANK {
         let expected = format!("at most {} axes", limits::RANK);

@@ -1,163 +1,54 @@
-//! Repeats a call that Python has worked out once, with no Python in between.
+//! Finds the replay for a call, or hands the call to Python.
 
-use crate::call::{Few, detached};
-use crate::exception;
-use crate::loan::Loan;
-use crate::ndarray::{self, Template};
-use crate::program::Program;
-use numpy::PyUntypedArray;
+use crate::replay::Replay;
+use numpy::{PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyString, PyTuple};
-use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use pyo3::types::{PyDict, PyTuple};
+use pyo3::{PyTraverseError, PyVisit};
+use rustc_hash::{FxHashMap, FxHasher};
+use std::hash::{Hash, Hasher};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// All shortcuts are dropped when there are this many, as a number that changes makes one for each call.
-const MOST_SHORTCUTS: usize = 256;
+/// All replays are dropped when there are this many.
+const MOST_REPLAYS: usize = 256;
+/// A call tries at most this many: the latest that were made for arguments with its hash.
+const MOST_ALIKE: usize = 32;
 
-type Shortcuts = FxHashMap<Box<[u64]>, Arc<Py<Shortcut>>>;
-
-/// An input of a program.
-#[derive(FromPyObject)]
-enum Source {
-    /// It is tried first, as an array of one integer would pass for a place too.
-    Array(Py<PyUntypedArray>),
-    /// The place of an array among those of the arguments.
-    Argument(usize),
-}
-
-/// How to make a call whose results are all new NumPy arrays.
-#[pyclass(frozen)]
-pub struct Shortcut {
-    program: stridefuse::Program,
-    inputs: Vec<Source>,
-    outputs: Vec<Template>,
-    /// Makes the result of the outputs. Without it there is one output, which is the result.
-    pack: Option<Py<PyAny>>,
-}
-
-#[pymethods]
-impl Shortcut {
-    #[new]
-    fn new(
-        program: &Program,
-        inputs: Vec<Source>,
-        outputs: Vec<Bound<PyUntypedArray>>,
-        pack: Option<Py<PyAny>>,
-    ) -> PyResult<Self> {
-        let outputs =
-            outputs.iter().map(Template::of).collect::<Result<_, _>>().map_err(exception)?;
-        Ok(Self { program: program.0.clone(), inputs, outputs, pack })
-    }
-}
-
-impl Shortcut {
-    /// There is no result if the call is refused. Python then makes it again, and words the error.
-    fn take<'py>(
-        &self,
-        py: Python<'py>,
-        arguments: &[Loan<'py>],
-    ) -> PyResult<Option<Bound<'py, PyAny>>> {
-        let mut outputs = Few::new();
-        for template in &self.outputs {
-            outputs.push(template.allocate(py)?);
-        }
-        if self.run(py, arguments, &outputs).is_none() {
-            return Ok(None);
-        }
-        Ok(Some(match &self.pack {
-            Some(pack) => pack.bind(py).call1(PyTuple::new(py, outputs)?)?,
-            None if self.outputs[0].is_scalar() => outputs[0].get_item(())?,
-            None => outputs.swap_remove(0),
-        }))
-    }
-
-    fn run<'py>(
-        &self,
-        py: Python<'py>,
-        arguments: &[Loan<'py>],
-        outputs: &[Bound<'py, PyAny>],
-    ) -> Option<()> {
-        let (mut loans, mut inputs, mut targets) = (Few::new(), Few::new(), Few::new());
-        for source in &self.inputs {
-            if let Source::Array(array) = source {
-                loans.push(Loan::of(array.bind(py)).ok()?);
-            }
-        }
-        for output in outputs {
-            loans.push(Loan::of(output).ok()?);
-        }
-        let mut loans = loans.iter();
-        for source in &self.inputs {
-            let loan = if let Source::Argument(place) = source {
-                arguments.get(*place)
-            } else {
-                loans.next()
-            };
-            inputs.push(loan?.view().ok()?);
-        }
-        for loan in loans {
-            // SAFETY: nothing else has the new array yet.
-            targets.push(unsafe { loan.view_mut() }.ok()?);
-        }
-        detached(py, || self.program.run(&inputs, &mut targets).ok())
-    }
-}
-
-/// The arguments of a call.
 #[derive(Default)]
-struct Arguments<'py> {
-    /// All of them but the elements and addresses of arrays.
-    key: SmallVec<[u64; 32]>,
-    arrays: Few<Loan<'py>>,
+struct Replays {
+    /// In the order that they are tried.
+    by_hash: FxHashMap<u64, Vec<Py<Replay>>>,
+    count: usize,
 }
 
-impl<'py> Arguments<'py> {
-    /// Fails on anything but plain NumPy arrays, numbers, strings and `None`.
-    fn read(
-        &mut self,
-        args: &Bound<'py, PyTuple>,
-        kwargs: Option<&Bound<'py, PyDict>>,
-    ) -> Option<()> {
-        self.key.push(args.len() as u64);
-        args.iter_borrowed().try_for_each(|argument| self.add(&argument))?;
-        kwargs
-            .into_iter()
-            .flatten()
-            .try_for_each(|(name, value)| self.add(&name).and(self.add(&value)))
-    }
-
-    /// The first word of each tells its type, and so how many more it has.
-    fn add(&mut self, argument: &Bound<'py, PyAny>) -> Option<()> {
-        if let Ok(array) = argument.cast_exact::<PyUntypedArray>() {
-            let loan = ndarray::lend(array).ok()?;
-            self.key.extend_from_slice(&[0, loan.dtype as u64, loan.shape.len() as u64]);
-            for (&size, &stride) in loan.shape.iter().zip(&loan.strides) {
-                self.key.extend_from_slice(&[size as u64, stride as u64]);
+/// Of the types of the arguments, and the layouts of those that are arrays. It only narrows the
+/// search: a replay's guards decide.
+fn hash(args: &Bound<PyTuple>, kwargs: Option<&Bound<PyDict>>) -> u64 {
+    let mut hasher = FxHasher::default();
+    let mut add = |argument: &Bound<PyAny>| match argument.cast_exact::<PyUntypedArray>() {
+        Ok(array) => {
+            for (size, stride) in array.shape().iter().zip(array.strides()) {
+                (size, stride).hash(&mut hasher);
             }
-            self.arrays.push(loan);
-        } else if let Ok(float) = argument.cast_exact::<PyFloat>() {
-            self.key.extend_from_slice(&[1, float.value().to_bits()]);
-        } else if let Ok(int) = argument.cast_exact::<PyInt>() {
-            self.key.extend_from_slice(&[2, int.extract::<i64>().ok()? as u64]);
-        } else if let Ok(text) = argument.cast_exact::<PyString>() {
-            let text = text.to_str().ok()?;
-            self.key.extend([3, text.len() as u64].into_iter().chain(text.bytes().map(u64::from)));
-        } else if let Ok(flag) = argument.cast_exact::<PyBool>() {
-            self.key.extend_from_slice(&[4, flag.is_true().into()]);
-        } else {
-            self.key.push(argument.is_none().then_some(5)?);
         }
-        Some(())
-    }
+        Err(_) => argument.get_type_ptr().hash(&mut hasher),
+    };
+    args.iter_borrowed().for_each(|argument| add(&argument));
+    kwargs.into_iter().flatten().for_each(|(_, value)| add(&value));
+    hasher.finish()
 }
 
 #[pyclass(frozen, subclass)]
-pub struct Dispatcher(Mutex<Shortcuts>);
+pub struct Dispatcher(Mutex<Replays>);
 
 impl Dispatcher {
-    fn shortcuts(&self) -> MutexGuard<'_, Shortcuts> {
+    /// No Python code runs while this is held, as any might call the dispatcher again.
+    fn replays(&self) -> MutexGuard<'_, Replays> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn candidate(&self, py: Python, hash: u64, place: usize) -> Option<Py<Replay>> {
+        self.replays().by_hash.get(&hash)?.get(place).map(|replay| replay.clone_ref(py))
     }
 }
 
@@ -175,25 +66,45 @@ impl Dispatcher {
         args: &Bound<'py, PyTuple>,
         kwargs: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let (py, mut arguments) = (this.py(), Arguments::default());
-        let key = arguments.read(args, kwargs).map(|()| &arguments.key[..]);
-        let known = key.and_then(|key| this.get().shortcuts().get(key).cloned());
-        if let Some(shortcut) = known
-            && let Some(result) = shortcut.get().take(py, &arguments.arrays)?
-        {
-            return Ok(result);
+        let py = this.py();
+        let none = py.None();
+        let given = [args.as_any(), kwargs.map_or(none.bind(py), Bound::as_any)];
+        let hash = hash(args, kwargs);
+        for replay in (0..).map_while(|place| this.get().candidate(py, hash, place)) {
+            if let Some(result) = replay.get().take(py, &given)? {
+                return Ok(result);
+            }
         }
         let kwargs = kwargs.map_or_else(|| PyDict::new(py), Bound::clone);
-        let reply = this.call_method1(pyo3::intern!(py, "_call"), (args, kwargs, key.is_some()))?;
-        let (result, shortcut): (_, Option<Py<Shortcut>>) = reply.extract()?;
-        if let (Some(key), Some(shortcut)) = (key, shortcut) {
-            let mut shortcuts = this.get().shortcuts();
-            let full = (shortcuts.len() >= MOST_SHORTCUTS).then(|| std::mem::take(&mut *shortcuts));
-            let replaced = shortcuts.insert(key.into(), Arc::new(shortcut));
-            // Freeing an array may run any Python code, which may call this again.
-            drop(shortcuts);
-            drop((full, replaced));
-        }
-        Ok(result)
+        this.call_method1(pyo3::intern!(py, "_call"), (args, kwargs))
+    }
+
+    #[pyo3(signature = (replay, args, kwargs, is_last_resort = false))]
+    fn _remember(
+        &self,
+        replay: Py<Replay>,
+        args: &Bound<PyTuple>,
+        kwargs: &Bound<PyDict>,
+        is_last_resort: bool,
+    ) {
+        let hash = hash(args, Some(kwargs));
+        let mut replays = self.replays();
+        let dropped = (replays.count >= MOST_REPLAYS).then(|| std::mem::take(&mut *replays));
+        let alike = replays.by_hash.entry(hash).or_default();
+        let oldest = (alike.len() >= MOST_ALIKE).then(|| alike.pop());
+        alike.insert(if is_last_resort { alike.len() } else { 0 }, replay);
+        replays.count += usize::from(oldest.is_none());
+        drop(replays);
+        drop((dropped, oldest));
+    }
+
+    fn __traverse__(&self, visit: PyVisit) -> Result<(), PyTraverseError> {
+        let Ok(replays) = self.0.try_lock() else { return Ok(()) };
+        replays.by_hash.values().flatten().try_for_each(|replay| visit.call(replay))
+    }
+
+    fn __clear__(&self) {
+        let replays = std::mem::take(&mut *self.replays());
+        drop(replays);
     }
 }

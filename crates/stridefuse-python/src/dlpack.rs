@@ -4,6 +4,7 @@ use crate::loan::Loan;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use std::ffi::c_void;
+use std::marker::PhantomData;
 use stridefuse::{DType, Error, ErrorKind, Layout, Result};
 
 const CPU: i32 = 1;
@@ -57,7 +58,7 @@ fn dtype_of(tensor: &Tensor) -> Option<DType> {
     (tensor.lanes == 1).then_some(dtype)
 }
 
-pub fn lend<'py>(capsule: &Bound<'py, PyCapsule>) -> Result<Loan<'py>> {
+pub fn lend<'a>(capsule: &'a Bound<PyCapsule>) -> Result<Loan<'a>> {
     let named = |name| {
         capsule.is_valid_checked(Some(name)).then(|| capsule.pointer_checked(Some(name)).ok())?
     };
@@ -97,7 +98,7 @@ pub fn lend<'py>(capsule: &Bound<'py, PyCapsule>) -> Result<Loan<'py>> {
         (shape, strides)
     };
     Ok(Loan {
-        _owner: capsule.clone().into_any(),
+        owner: PhantomData,
         origin: tensor.data.wrapping_add(tensor.byte_offset),
         dtype,
         shape,

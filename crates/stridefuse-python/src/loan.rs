@@ -5,13 +5,14 @@ use numpy::PyUntypedArray;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use smallvec::SmallVec;
+use std::marker::PhantomData;
 use std::ops::Range;
 use stridefuse::{DType, Error, ErrorKind, Layout, Result, View, ViewMut};
 
 /// An array as its owner describes it. Strides count elements.
-pub struct Loan<'py> {
-    /// Keeps the memory alive.
-    pub _owner: Bound<'py, PyAny>,
+pub struct Loan<'a> {
+    /// The borrow of the array, which keeps the memory alive.
+    pub owner: PhantomData<&'a ()>,
     pub origin: *mut u8,
     pub dtype: DType,
     pub shape: SmallVec<[usize; 6]>,
@@ -19,9 +20,10 @@ pub struct Loan<'py> {
     pub is_writable: bool,
 }
 
-impl<'py> Loan<'py> {
+impl<'a> Loan<'a> {
     /// Of a NumPy array or a DLPack capsule.
-    pub fn of(object: &Bound<'py, PyAny>) -> Result<Self> {
+    #[inline(always)]
+    pub fn of(object: &'a Bound<PyAny>) -> Result<Self> {
         if let Ok(array) = object.cast::<PyUntypedArray>() {
             ndarray::lend(array)
         } else if let Ok(capsule) = object.cast::<PyCapsule>() {
@@ -31,7 +33,8 @@ impl<'py> Loan<'py> {
         }
     }
 
-    pub fn view(&self) -> Result<View<'_>> {
+    #[inline(always)]
+    pub fn view(&self) -> Result<View<'a>> {
         let view = self.unchecked()?;
         if self.dtype == DType::Bool {
             self.check_bools(view.layout())?;
@@ -39,7 +42,8 @@ impl<'py> Loan<'py> {
         Ok(view)
     }
 
-    fn unchecked(&self) -> Result<View<'_>> {
+    #[inline(always)]
+    fn unchecked(&self) -> Result<View<'a>> {
         // SAFETY: the owner keeps its elements alive. As in NumPy's own loops, it is for the user not
         // to write them from another thread meanwhile. Bools are checked before a view of them is used.
         unsafe { View::from_raw_parts(self.origin, self.dtype, &self.shape, &self.strides) }
@@ -47,7 +51,8 @@ impl<'py> Loan<'py> {
 
     /// # Safety
     /// No other view of its elements is used meanwhile. If they are to be read, [`Self::view`] has passed.
-    pub unsafe fn view_mut(&self) -> Result<ViewMut<'_>> {
+    #[inline(always)]
+    pub unsafe fn view_mut(&self) -> Result<ViewMut<'a>> {
         if !self.is_writable {
             return Err(Error::new(ErrorKind::Layout, "an array to write to", "a read-only one"));
         }
@@ -83,9 +88,14 @@ impl<'py> Loan<'py> {
 
     /// The addresses from its lowest byte to its highest.
     pub fn span(&self) -> Result<Range<usize>> {
-        let (view, size) = (self.unchecked()?, self.dtype.size());
-        let lowest = self.origin.addr().wrapping_sub(view.layout().offset() * size);
-        Ok(lowest..lowest.saturating_add(view.layout().span().len() * size))
+        Ok(self.span_of(self.unchecked()?.layout()))
+    }
+
+    /// The same, from the layout of a view of it.
+    pub fn span_of(&self, layout: &Layout) -> Range<usize> {
+        let size = self.dtype.size();
+        let lowest = self.origin.addr().wrapping_sub(layout.offset() * size);
+        lowest..lowest.saturating_add(layout.span().len() * size)
     }
 }
 
@@ -103,4 +113,15 @@ pub fn describe(array: &Bound<PyAny>) -> PyResult<(&'static str, Vec<usize>, Vec
 pub fn may_overlap(a: &Bound<PyAny>, b: &Bound<PyAny>) -> PyResult<bool> {
     let span = |array| Loan::of(array).and_then(|loan| loan.span()).map_err(exception);
     Ok(meet(&span(a)?, &span(b)?))
+}
+
+#[pyfunction]
+pub fn address(array: &Bound<PyAny>) -> PyResult<usize> {
+    Loan::of(array).map(|loan| loan.origin.addr()).map_err(exception)
+}
+
+#[pyfunction]
+pub fn overlaps_itself(array: &Bound<PyAny>) -> PyResult<bool> {
+    let loan = Loan::of(array).map_err(exception)?;
+    loan.unchecked().map(|view| view.layout().overlaps_itself()).map_err(exception)
 }

@@ -1,24 +1,34 @@
 //! NumPy's arrays, through its C interface.
 
 use crate::loan::Loan;
-use numpy::npyffi::{self, NPY_ARRAY_WRITEABLE, NpyTypes, PY_ARRAY_API, npy_intp};
+use crate::{dlpack, exception, recycling};
+use numpy::npyffi::{
+    self, NPY_ARRAY_ALIGNED, NPY_ARRAY_WRITEABLE, NpyTypes, PY_ARRAY_API, npy_intp,
+};
 use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
+use pyo3::types::{PyCapsule, PyType};
+use smallvec::SmallVec;
+use std::marker::PhantomData;
 use std::ptr::null_mut;
-use stridefuse::{DType, Error, ErrorKind, Result};
+use stridefuse::{DType, Error, ErrorKind, Layout, Result};
 
 /// NumPy's own dtypes have lower numbers than this.
 const FIRST_USER_DTYPE: i32 = 256;
 
 fn dtype_of(descr: &Bound<PyArrayDescr>) -> Option<DType> {
+    // Those of ml_dtypes, and the records that stand for them where that is not installed.
+    let named = |name: &str| match (name, descr.itemsize()) {
+        ("bfloat16", 2) => Some(DType::BF16),
+        ("float8_e4m3fn", 1) => Some(DType::F8E4M3),
+        ("float8_e5m2", 1) => Some(DType::F8E5M2),
+        _ => None,
+    };
     if descr.num() >= FIRST_USER_DTYPE {
-        // Those of ml_dtypes.
-        return match descr.typeobj().name().ok()?.to_str().ok()? {
-            "bfloat16" => Some(DType::BF16),
-            "float8_e4m3fn" => Some(DType::F8E4M3),
-            "float8_e5m2" => Some(DType::F8E5M2),
-            _ => None,
-        };
+        return named(descr.typeobj().name().ok()?.to_str().ok()?);
+    }
+    if descr.kind() == b'V' {
+        return named(descr.names()?.first()?);
     }
     Some(match (descr.kind(), descr.itemsize()) {
         (b'f', 2) => DType::F16,
@@ -37,7 +47,8 @@ fn dtype_of(descr: &Bound<PyArrayDescr>) -> Option<DType> {
     })
 }
 
-pub fn lend<'py>(array: &Bound<'py, PyUntypedArray>) -> Result<Loan<'py>> {
+#[inline(always)]
+pub fn lend<'a>(array: &'a Bound<PyUntypedArray>) -> Result<Loan<'a>> {
     let descr = array.dtype();
     let dtype = dtype_of(&descr).ok_or_else(|| {
         Error::new(ErrorKind::DType, "floats, integers or bools of at most 64 bits", &descr)
@@ -49,17 +60,118 @@ pub fn lend<'py>(array: &Bound<'py, PyUntypedArray>) -> Result<Loan<'py>> {
         let expected = format_args!("elements at multiples of {} bytes", dtype.size());
         return Err(Error::new(ErrorKind::Layout, expected, "a misaligned array"));
     }
-    // SAFETY: the object is a live array.
-    let fields = unsafe { &*npyffi::_PyArray_GET_ITEM_DATA(array.as_array_ptr()) };
     let shift = dtype.size().trailing_zeros();
+    let mut shape = SmallVec::new();
+    let mut strides = SmallVec::new();
+    for (&size, bytes) in array.shape().iter().zip(array.strides()) {
+        shape.push(size);
+        strides.push(bytes >> shift);
+    }
     Ok(Loan {
-        _owner: array.clone().into_any(),
-        origin: fields.data.cast(),
+        owner: PhantomData,
+        origin: origin_of(array),
         dtype,
-        shape: array.shape().into(),
-        strides: array.strides().iter().map(|bytes| bytes >> shift).collect(),
-        is_writable: fields.flags & NPY_ARRAY_WRITEABLE != 0,
+        shape,
+        strides,
+        is_writable: flags_of(array) & NPY_ARRAY_WRITEABLE != 0,
     })
+}
+
+/// The memory of a DLPack capsule as an array of `descr`, which keeps the capsule alive.
+#[pyfunction]
+pub fn view_in_numpy<'py>(
+    capsule: &Bound<'py, PyCapsule>,
+    descr: Bound<'py, PyArrayDescr>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let py = capsule.py();
+    let loan = dlpack::lend(capsule).map_err(exception)?;
+    // This holds the shape and the strides to the limits, so that no product below overflows.
+    loan.span().map_err(exception)?;
+    if dtype_of(&descr) != Some(loan.dtype) {
+        return Err(exception(Error::new(ErrorKind::DType, loan.dtype, &descr)));
+    }
+    let item_bytes = loan.dtype.size() as npy_intp;
+    let mut shape: Vec<_> = loan.shape.iter().map(|&size| size as npy_intp).collect();
+    let mut strides: Vec<_> =
+        loan.strides.iter().map(|stride| stride.wrapping_mul(item_bytes)).collect();
+    // SAFETY: the array describes the capsule's own elements, and becomes an owner of the capsule.
+    // NumPy takes over the references to the dtype and to the base.
+    unsafe {
+        let array = PY_ARRAY_API.PyArray_NewFromDescr(
+            py,
+            npyffi::get_type_object(py, NpyTypes::PyArray_Type),
+            descr.into_dtype_ptr(),
+            shape.len() as _,
+            shape.as_mut_ptr(),
+            strides.as_mut_ptr(),
+            loan.origin.cast(),
+            if loan.is_writable { NPY_ARRAY_WRITEABLE } else { 0 },
+            null_mut(),
+        );
+        let array = Bound::from_owned_ptr_or_err(py, array)?;
+        let base = capsule.clone().into_ptr();
+        match PY_ARRAY_API.PyArray_SetBaseObject(py, array.as_ptr().cast(), base) {
+            0 => Ok(array),
+            _ => Err(PyErr::fetch(py)),
+        }
+    }
+}
+
+/// All of an array that a function can see without reading an element, but for its address.
+pub struct Description {
+    kind: Py<PyType>,
+    descr: Py<PyArrayDescr>,
+    shape: Vec<usize>,
+    strides: Vec<isize>,
+    flags: i32,
+}
+
+#[inline]
+fn fields_of<'a>(array: &'a Bound<PyUntypedArray>) -> &'a npyffi::PyArrayObject_fields {
+    // SAFETY: the object is a live array.
+    unsafe { &*npyffi::_PyArray_GET_ITEM_DATA(array.as_array_ptr()) }
+}
+
+fn flags_of(array: &Bound<PyUntypedArray>) -> i32 {
+    fields_of(array).flags & (NPY_ARRAY_ALIGNED | NPY_ARRAY_WRITEABLE)
+}
+
+/// The address of element `[0, 0, ..]`.
+pub fn origin_of(array: &Bound<PyUntypedArray>) -> *mut u8 {
+    fields_of(array).data.cast()
+}
+
+impl Description {
+    pub fn of(array: &Bound<PyUntypedArray>) -> Self {
+        Self {
+            kind: array.get_type().unbind(),
+            descr: array.dtype().unbind(),
+            shape: array.shape().to_vec(),
+            strides: array.strides().to_vec(),
+            flags: flags_of(array),
+        }
+    }
+
+    /// The object, if it is such an array.
+    #[inline]
+    pub fn matched<'a, 'py>(
+        &self,
+        object: &'a Bound<'py, PyAny>,
+    ) -> Option<&'a Bound<'py, PyUntypedArray>> {
+        if object.get_type_ptr().cast() != self.kind.as_ptr() {
+            return None;
+        }
+        // SAFETY: it has the type of an array.
+        let array = unsafe { object.cast_unchecked::<PyUntypedArray>() };
+        let fields = fields_of(array);
+        let has_dtype = fields.descr.cast() == self.descr.as_ptr()
+            || array.dtype().is_equiv_to(self.descr.bind(object.py()));
+        let fits = has_dtype
+            && array.shape().iter().eq(&self.shape)
+            && array.strides().iter().eq(&self.strides)
+            && flags_of(array) == self.flags;
+        fits.then_some(array)
+    }
 }
 
 /// A dtype, a shape and dense strides, from which new arrays are made.
@@ -67,23 +179,31 @@ pub struct Template {
     descr: Py<PyArrayDescr>,
     shape: Vec<npy_intp>,
     strides: Vec<npy_intp>,
+    bytes: usize,
 }
 
 impl Template {
     /// That of an array, if its elements fill their memory.
     pub fn of(array: &Bound<PyUntypedArray>) -> Result<Self> {
         let loan = lend(array)?;
-        // SAFETY: the view is not used.
-        let layout = unsafe { loan.view_mut() }?.layout().clone();
-        if layout.offset() != 0 || layout.span().len() != layout.len() {
+        let layout = Layout::new(&loan.shape, &loan.strides, 0)?;
+        if layout.overlaps_itself() || layout.span().len() != layout.len() {
             return Err(Error::new(ErrorKind::Layout, "a dense array", layout));
         }
         let shape = array.shape().iter().map(|&size| size as npy_intp).collect();
-        Ok(Self { descr: array.dtype().unbind(), shape, strides: array.strides().to_vec() })
+        let bytes = layout.len() * loan.dtype.size();
+        Ok(Self { descr: array.dtype().unbind(), shape, strides: array.strides().to_vec(), bytes })
     }
 
     /// As `numpy.empty`.
-    pub fn allocate<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+    pub fn allocate<'py>(&self, py: Python<'py>, recycles: bool) -> PyResult<Bound<'py, PyAny>> {
+        if !recycles || self.bytes < recycling::LEAST_BYTES {
+            return self.new_array(py);
+        }
+        recycling::with_recycled_memory(py, || self.new_array(py))
+    }
+
+    fn new_array<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         // SAFETY: there is a stride for each axis, and they keep within the bytes that NumPy allocates
         // for the shape. It only reads both lists, and takes over the reference to the dtype.
         unsafe {
@@ -100,9 +220,5 @@ impl Template {
             );
             Bound::from_owned_ptr_or_err(py, array)
         }
-    }
-
-    pub fn is_scalar(&self) -> bool {
-        self.shape.is_empty()
     }
 }

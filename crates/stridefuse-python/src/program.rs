@@ -1,18 +1,26 @@
 //! Graphs, programs and explanations, with arrays in the order of the ports.
 
-use crate::call::{detached, for_ports, with_views};
-use crate::exception;
+use crate::call::{Few, detached, for_ports, with_views};
 use crate::loan::Loan;
 use crate::openmp::OpenMp;
+use crate::{exception, unknown};
 use pyo3::prelude::*;
-use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use stridefuse::{Backend, Error, ErrorKind, Options, Port, Stage};
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use stridefuse::{Backend, DType, Options, Port, Stage};
+use stridefuse_ir::{Dim, Op};
 
 type Arrays<'py> = Vec<Bound<'py, PyAny>>;
 
-fn unknown(expected: &str, name: &str) -> PyErr {
-    exception(Error::new(ErrorKind::Call, expected, format_args!("`{name}`")))
+pub fn options(backend: &str, threads: usize, openmp: Option<[usize; 2]>) -> PyResult<Options> {
+    let backend = Backend::from_name(backend)
+        .ok_or_else(|| unknown("auto, avx512, avx2, cranelift or interp", backend))?;
+    let options = Options::new().backend(backend).threads(threads);
+    Ok(match openmp {
+        // SAFETY: only `stridefuse.torch` passes them, and it has them from PyTorch's library.
+        Some(addresses) => options.pool(unsafe { OpenMp::at(addresses) }),
+        None => options,
+    })
 }
 
 #[pyclass(frozen)]
@@ -45,43 +53,65 @@ impl Graph {
         backend: &str,
         threads: usize,
         dims: HashMap<String, usize>,
-        openmp: Option<[usize; 2]>,
     ) -> PyResult<Program> {
-        let backend = Backend::from_name(backend)
-            .ok_or_else(|| unknown("auto, avx512, avx2, cranelift or interp", backend))?;
-        let options = Options::new().backend(backend).threads(threads);
-        let mut options =
-            dims.iter().fold(options, |options, (name, &size)| options.dim(name, size));
-        if let Some(addresses) = openmp {
-            // SAFETY: only `stridefuse.torch` passes them, and it has them from PyTorch's library.
-            options = options.pool(unsafe { OpenMp::at(addresses) });
-        }
-        let program = self.get().compile_with(options);
-        program.map(Program).map_err(exception)
+        let options = options(backend, threads, None)?;
+        let options = dims.iter().fold(options, |options, (name, &size)| options.dim(name, size));
+        let native = self.get().compile_with(options).map_err(exception)?;
+        Ok(Program { native, takes_bools_as_bytes: false, free_dims: Arc::default() })
     }
 }
 
 #[pyclass(frozen)]
-pub struct Program(pub stridefuse::Program);
+#[derive(Clone)]
+pub struct Program {
+    pub native: stridefuse::Program,
+    /// A library's bools may hold any byte, so a recorded graph reads them as `u8` and compares.
+    takes_bools_as_bytes: bool,
+    /// The named dimensions that no input has.
+    free_dims: Arc<[Arc<str>]>,
+}
+
+impl Program {
+    /// That of a graph from a front end.
+    pub fn recorded(graph: stridefuse_ir::Graph, options: Options) -> PyResult<Self> {
+        let names_in = |inputs: bool| -> BTreeSet<_> {
+            let ops = graph.nodes().map(|(_, node)| &node.op);
+            let ops = ops.filter(|op| matches!(op, Op::Input(..)) == inputs);
+            ops.flat_map(Op::sizes).flat_map(Dim::names).cloned().collect()
+        };
+        let free_dims = names_in(false).difference(&names_in(true)).cloned().collect();
+        let native = stridefuse::Graph::from(graph).compile_with(options).map_err(exception)?;
+        Ok(Self { native, takes_bools_as_bytes: true, free_dims })
+    }
+
+    #[inline(always)]
+    pub fn lend<'a>(&self, array: &'a Bound<PyAny>, port: &Port) -> stridefuse::Result<Loan<'a>> {
+        let mut loan = Loan::of(array)?;
+        if self.takes_bools_as_bytes && loan.dtype == DType::Bool && port.dtype() == DType::U8 {
+            loan.dtype = DType::U8;
+        }
+        Ok(loan)
+    }
+}
 
 #[pymethods]
 impl Program {
     fn ports(&self) -> [Vec<(&str, &str)>; 3] {
         let (updated, outputs): (Vec<_>, _) =
-            self.0.targets().iter().partition(|port| port.is_updated());
+            self.native.targets().iter().partition(|port| port.is_updated());
         let named = |ports: Vec<_>| {
             ports.into_iter().map(|port| (Port::name(port), port.dtype().name())).collect()
         };
-        [self.0.inputs().iter().collect(), outputs, updated].map(named)
+        [self.native.inputs().iter().collect(), outputs, updated].map(named)
     }
 
     fn target_shapes(&self, inputs: Arrays, updated: Arrays) -> PyResult<Vec<Vec<usize>>> {
-        let (read, targets) = (self.0.inputs(), self.0.targets());
+        let (read, targets) = (self.native.inputs(), self.native.targets());
         let written = &targets[targets.partition_point(|port| !port.is_updated())..];
         let shapes = || {
             let (inputs, updated) =
                 (for_ports(read, &inputs, Loan::of)?, for_ports(written, &updated, Loan::of)?);
-            self.0.shapes_for(
+            self.native.shapes_for(
                 &for_ports(read, &inputs, Loan::view)?,
                 &for_ports(written, &updated, Loan::view)?,
             )
@@ -89,17 +119,35 @@ impl Program {
         shapes().map(|shapes| shapes.targets).map_err(exception)
     }
 
-    fn run(&self, py: Python, inputs: Arrays, targets: Arrays) -> PyResult<()> {
-        with_views(&self.0, &inputs, &targets, |inputs, targets| {
-            detached(py, || self.0.run(inputs, targets))
-        })
+    fn free_dims(&self) -> Vec<&str> {
+        self.free_dims.iter().map(|name| &**name).collect()
+    }
+
+    fn with_dims(&self, sizes: Vec<usize>) -> PyResult<Self> {
+        let dims: Vec<_> = self.free_dims().into_iter().zip(sizes).collect();
+        let native = self.native.with_dims(&dims).map_err(exception)?;
+        Ok(Self { native, free_dims: Arc::default(), ..*self })
+    }
+
+    fn run<'py>(&self, py: Python, inputs: Arrays<'py>, targets: Arrays<'py>) -> PyResult<()> {
+        with_views(
+            self,
+            &Few::from_iter(&inputs),
+            &Few::from_iter(&targets),
+            0,
+            |inputs, targets| detached(py, || self.native.run(inputs, targets)),
+        )
         .map_err(exception)
     }
 
-    fn explain(&self, inputs: Arrays, targets: Arrays) -> PyResult<Explanation> {
-        with_views(&self.0, &inputs, &targets, |inputs, targets| {
-            self.0.explain_call(inputs, targets)
-        })
+    fn explain<'py>(&self, inputs: Arrays<'py>, targets: Arrays<'py>) -> PyResult<Explanation> {
+        with_views(
+            self,
+            &Few::from_iter(&inputs),
+            &Few::from_iter(&targets),
+            0,
+            |inputs, targets| self.native.explain_call(inputs, targets),
+        )
         .map(Explanation)
         .map_err(exception)
     }

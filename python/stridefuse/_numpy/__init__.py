@@ -1,1 +1,5 @@
-"""`jit`: traces NumPy code through NumPy's dispatch protocols."""
+"""NumPy's functions as ops. Importing this fills `registry.RULES`."""
+
+from . import creation, elementwise, indexing, reductions, shapes
+
+__all__ = ["creation", "elementwise", "indexing", "reductions", "shapes"]

@@ -8,35 +8,22 @@ import numpy as np
 
 from .. import _dtypes
 from .._tracing import ops
-from .._tracing.numbers import derive, fixed
+from .._tracing.numbers import derive, fixed, integer, now
 from .._tracing.ops import apply
 from .._tracing.trace import Trace, Value
 from . import ufuncs
-from .operands import as_value, is_weak, promote, stand_in, unsupported
-from .registry import one_axis, traces
-from .shapes import sizes
-
-
-@traces(np.astype)
-def astype(_: Trace, x: Value, dtype: Any, *, copy: bool = True) -> Value:
-    return ops.cast(x, _dtypes.from_numpy(dtype))
-
-
-@traces(np.result_type)
-def result_type(_: Trace, *things: Any) -> Any:
-    return np.result_type(
-        *(_dtypes.to_numpy(x.dtype) if type(x) is Value else fixed(x) for x in things)
-    )
+from .operands import as_value, is_weak, promote, stand_in
+from .registry import Unsupported, one_axis, traces, with_methods
 
 
 @traces(np.where)
 def where(trace: Trace, condition: Any, *choices: Any) -> Value:
     if len(choices) != 2:
-        raise unsupported("`numpy.where` without choices, as the shape would depend on values")
+        raise Unsupported("`numpy.where` without choices, as the shape would depend on values")
     return apply("select", ops.cast(as_value(trace, condition), "bool"), *promote(trace, choices))
 
 
-@traces(np.clip)
+@traces(*with_methods("clip"))
 def clip(
     trace: Trace, a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None
 ) -> Value:
@@ -44,8 +31,8 @@ def clip(
     limits = {"max": min if a_min is None else a_min, "min": max if a_max is None else a_max}
     if x.dtype[0] in "iu":
         # A Python int beyond the dtype's range does not limit it.
-        own = np.iinfo(stand_in(x))
-        for op, edge, inner in (("max", own.min, _GREATER), ("min", own.max, _LESSER)):
+        bounds = np.iinfo(stand_in(x))
+        for op, edge, inner in (("max", bounds.min, _GREATER), ("min", bounds.max, _LESSER)):
             if is_weak(limits[op]) and isinstance(limits[op], int):
                 limits[op] = derive(inner, limits[op], edge)
     limits = {op: limit for op, limit in limits.items() if limit is not None}
@@ -59,7 +46,7 @@ def clip(
 _GREATER, _LESSER = max, min
 
 
-@traces(np.round, np.around)
+@traces(*with_methods("round"), np.around)
 def around(trace: Trace, a: Value, decimals: int = 0) -> Value:
     decimals, call = fixed(decimals), partial(ufuncs.call, trace)
     if decimals >= 0 and a.dtype[0] in "iu":
@@ -91,6 +78,10 @@ def nan_to_num(
 def isclose(
     trace: Trace, a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False
 ) -> Value:
+    if not (is_weak(rtol) and is_weak(atol)):
+        raise Unsupported("`numpy.isclose` with tolerances that have a dtype")
+    # NumPy makes floats of `b` first, so integers there mean f64.
+    b = b if is_weak(b) else promote(trace, [b, 1.0])[0]
     a, b, _ = promote(trace, [a, b, 1.0])
     limit = apply("add", apply("mul", apply("abs", b), rtol), atol)
     is_near = apply("le", apply("abs", apply("sub", a, b)), limit)
@@ -105,30 +96,18 @@ def isclose(
 @traces(np.diff)
 def diff(trace: Trace, a: Value, n: int = 1, axis: int = -1) -> Value:
     axis, ufunc = one_axis(axis, a.rank), np.not_equal if a.dtype == "bool" else np.subtract
-    for _ in range(n):
+    for _ in range(fixed(n)):
         a = ufuncs.call(
             trace, ufunc, [ops.narrow(a, axis, part) for part in (slice(1, None), slice(-1))]
         )
     return a
 
 
-@traces(np.full_like)
-def full_like(
-    trace: Trace, a: Value, fill_value: Any, dtype: Any = None, *, shape: Any = None
-) -> Value:
-    filling = as_value(trace, fill_value, a.dtype if dtype is None else _dtypes.from_numpy(dtype))
-    return ops.broadcast(filling, a.shape if shape is None else sizes(shape))
-
-
-def _filled(number: int, trace: Trace, a: Value, dtype: Any = None, *, shape: Any = None) -> Value:
-    return full_like(trace, a, number, dtype, shape=shape)
-
-
 def _triangle(comparison: str, _: Trace, m: Value, k: Any = 0) -> Value:
-    return ops.triangle(m if m.rank > 1 else ops.broadcast(m, m.shape * 2), comparison, k)
+    if type(now(k)) not in (int, np.int64):
+        raise Unsupported(f"a diagonal of the type {type(now(k)).__name__}, which NumPy may wrap")
+    return ops.triangle(m if m.rank > 1 else ops.broadcast(m, m.shape * 2), comparison, integer(k))
 
 
-traces(np.zeros_like, np.empty_like)(partial(_filled, 0))
-traces(np.ones_like)(partial(_filled, 1))
 traces(np.tril)(partial(_triangle, "le"))
 traces(np.triu)(partial(_triangle, "ge"))

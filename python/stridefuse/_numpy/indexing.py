@@ -1,14 +1,20 @@
 """`x[key]`, to read and to write."""
 
-import operator
 from typing import Any
 
 import numpy as np
 
 from .._tracing import ops
-from .._tracing.numbers import Symbol
-from .._tracing.trace import Value
-from .operands import as_value, unsupported
+from .._tracing.numbers import integer
+from .._tracing.trace import Trace, Value
+from .operands import as_value
+from .registry import Rule, Unsupported, always
+
+
+def by_a_mask() -> Unsupported:
+    return Unsupported(
+        "indexing with a mask, as the shape would depend on values", "use `np.where`"
+    )
 
 
 def _entries(x: Value, key: Any) -> list[Any]:
@@ -28,22 +34,21 @@ def _entry(x: Value, entry: Any) -> Any:
     if entry is None or entry is ... or type(entry) is slice:
         return entry
     if isinstance(entry, int | np.integer) and not isinstance(entry, bool):
-        return entry if type(entry) is Symbol else operator.index(entry)
+        return integer(entry)
     indices = as_value(x.trace, entry, "i64" if type(entry) is list and not entry else None)
     if indices.dtype == "bool":
-        raise unsupported(
-            "indexing with a mask, as the shape would depend on values", "use `np.where`"
-        )
+        raise by_a_mask()
     if indices.dtype[0] not in "iu":
         raise IndexError("arrays used as indices must be of integer type")
     return indices
 
 
-def read(x: Value, key: Any) -> tuple[Value, bool]:
-    """Also whether NumPy would give a view."""
+def read(_: Trace, x: Value, key: Any) -> Value:
     entries = _entries(x, key)
     has_arrays = any(type(entry) is Value for entry in entries)
-    arrays, places, axis = {}, [], 0
+    arrays = {}
+    places = []
+    axis = 0
     for place, entry in enumerate(entries):
         if entry is ...:
             continue
@@ -60,29 +65,46 @@ def read(x: Value, key: Any) -> tuple[Value, bool]:
             arrays[axis] = entry
         axis += 1
     if has_arrays:
-        return ops.index(x, arrays, in_front=places[-1] - places[0] >= len(places)), False
-    return x, x.rank > 0 or any(entry is ... for entry in entries)
+        return ops.index(x, arrays, in_front=places[-1] - places[0] >= len(places))
+    return x
 
 
-def write(x: Value, key: Any, thing: Any) -> Value:
-    """What `x[key] = thing` leaves of `x`."""
-    new = as_value(x.trace, thing, x.dtype)
-    if type(key) is Value and key.dtype == "bool" and new.rank == 0:
-        if key.shape != x.shape[: key.rank]:
-            raise IndexError(f"a mask of shape {key.shape} does not match the shape {x.shape}")
-        return ops.apply("select", ops.unsqueeze(key, *range(key.rank, x.rank)), new, x)
+def _indexed(x: Any, key: Any) -> Any:
+    """With a key of the same form, which fits a miniature."""
+
+    def shrink(entry: Any) -> Any:
+        if type(entry) is slice:
+            return slice(None)
+        if isinstance(entry, int | np.integer):
+            return 0
+        return entry if entry is None or entry is ... else np.zeros_like(entry, np.intp)
+
+    return x[tuple(map(shrink, key)) if type(key) is tuple else shrink(key)]
+
+
+VIEW = Rule(read, is_view=always)
+"""For slices, integers, `None` and `...` that leave an array."""
+ELEMENT = Rule(read, model=_indexed)
+"""For an integer on each axis."""
+GATHER = Rule(read, model=_indexed, checks_indices=True)
+"""For a key with arrays."""
+
+
+def masked(x: Value, mask: Value, number: Value) -> Value:
+    """What `x[mask] = number` leaves of `x`."""
+    return ops.apply("select", ops.unsqueeze(mask, *range(mask.rank, x.rank)), number, x)
+
+
+def write(x: Value, key: Any, new: Value) -> Value:
+    """`x` with `new` in place of the view `x[key]`, whose shape it has."""
     entries = [entry for entry in _entries(x, key) if entry is not ...]
-    if any(type(entry) is Value for entry in entries):
-        raise unsupported("assignment through an array of indices")
-    shape = read(x, key)[0].shape
-    new = ops.broadcast(ops.squeeze(new, *range(new.rank - len(shape))), shape)
 
     # From here on `new` has an axis for each of `x`.
     is_picked = [entry is not None and type(entry) is not slice for entry in entries]
     new = ops.unsqueeze(new, *(place for place, picked in enumerate(is_picked) if picked))
     new = ops.squeeze(new, *(place for place, entry in enumerate(entries) if entry is None))
-    own = zip(x.shape, (entry for entry in entries if entry is not None), strict=True)
-    parts = [entry if type(entry) is slice else ops.one(size, entry) for size, entry in own]
+    by_axis = zip(x.shape, (entry for entry in entries if entry is not None), strict=True)
+    parts = [entry if type(entry) is slice else ops.one(size, entry) for size, entry in by_axis]
 
     def put(whole: Value, axis: int) -> Value:
         if axis == x.rank:

@@ -12,8 +12,8 @@ from .._tracing.numbers import fixed
 from .._tracing.ops import apply
 from .._tracing.trace import Trace, Value
 from . import ufuncs
-from .operands import as_value, dtype_from, unsupported
-from .registry import one_axis, some_axes, traces
+from .operands import as_value, dtype_from
+from .registry import Unsupported, one_axis, some_axes, traces, with_methods
 
 
 def _total(
@@ -48,31 +48,34 @@ def _spread(
     keepdims: bool = False,
     correction: Any = None,
 ) -> Value:
-    result, less = dtype_from(np.var, a, dtype), fixed(ddof if correction is None else correction)
+    result = dtype_from(np.var, a, dtype)
+    less = fixed(ddof if correction is None else correction)
+    if not _dtypes.is_float(result):
+        raise Unsupported(f"a variance in {result}")
     x = ops.widen(ops.cast(a, result))
     variance = ops.reduce("var", x, some_axes(axis, a.rank), keepdims, correction=less)
     return ops.cast(apply("sqrt", variance) if is_root else variance, result)
 
 
-traces(np.sum)(partial(_total, "sum"))
-traces(np.prod)(partial(_total, "prod"))
-traces(np.max, np.amax)(partial(_extreme, "amax"))
-traces(np.min, np.amin)(partial(_extreme, "amin"))
-traces(np.any)(partial(_truth, "any"))
-traces(np.all)(partial(_truth, "all"))
-traces(np.argmax)(partial(_position, "argmax"))
-traces(np.argmin)(partial(_position, "argmin"))
-traces(np.var)(partial(_spread, False))
-traces(np.std)(partial(_spread, True))
+traces(*with_methods("sum"))(partial(_total, "sum"))
+traces(*with_methods("prod"))(partial(_total, "prod"))
+traces(*with_methods("max"), np.amax)(partial(_extreme, "amax"))
+traces(*with_methods("min"), np.amin)(partial(_extreme, "amin"))
+traces(*with_methods("any"))(partial(_truth, "any"))
+traces(*with_methods("all"))(partial(_truth, "all"))
+traces(*with_methods("argmax"))(partial(_position, "argmax"))
+traces(*with_methods("argmin"))(partial(_position, "argmin"))
+traces(*with_methods("var"))(partial(_spread, False))
+traces(*with_methods("std"))(partial(_spread, True))
 
 
-@traces(np.mean)
+@traces(*with_methods("mean"))
 def mean(
     _: Trace, a: Value, axis: Any = None, dtype: Any = None, *, keepdims: bool = False
 ) -> Value:
     result = dtype_from(np.mean, a, dtype)
     if not _dtypes.is_float(result):
-        raise unsupported(f"a mean in {result}")
+        raise Unsupported(f"a mean in {result}")
     x = ops.cast(a, "f32" if result in _dtypes.HALVES else result)
     return ops.cast(ops.reduce("mean", x, some_axes(axis, a.rank), keepdims), result)
 
@@ -116,7 +119,7 @@ def norm(_: Trace, x: Value, ord: Any = None, axis: Any = None, keepdims: bool =
     elif len(axes) == 1 and order in (1, math.inf):
         length = ops.reduce("sum" if order == 1 else "amax", sizes, axes, keepdims)
     else:
-        raise unsupported(f"`numpy.linalg.norm` of order {order} over {len(axes)} axes")
+        raise Unsupported(f"`numpy.linalg.norm` of order {order} over {len(axes)} axes")
     return ops.cast(length, result)
 
 
@@ -125,13 +128,20 @@ def _row(a: Value, axis: Any) -> tuple[Value, int]:
     return (ops.reshape(a, [-1]), 0) if axis is None else (a, one_axis(axis, a.rank))
 
 
-@traces(np.cumsum)
+@traces(*with_methods("cumsum"))
 def cumsum(_: Trace, a: Value, axis: Any = None, dtype: Any = None) -> Value:
     result = dtype_from(np.cumsum, a, dtype)
     return ops.cast(ops.along("cumsum", *_row(ops.widen(ops.cast(a, result)), axis)), result)
 
 
-@traces(np.argsort)
+def _why_numpy_argsorts(a: Any, axis: Any = -1, kind: Any = None, **options: Any) -> str | None:
+    is_stable = kind in ("stable", "mergesort") or options.get("stable")
+    return (
+        None if is_stable else "`argsort` that is not stable, as NumPy has its own order for ties"
+    )
+
+
+@traces(np.argsort, np.ndarray.argsort, why_numpy=_why_numpy_argsorts)
 def argsort(
     _: Trace, a: Value, axis: Any = -1, kind: Any = None, order: None = None, stable: Any = None
 ) -> Value:
@@ -139,7 +149,7 @@ def argsort(
     return ops.along("argsort", *_row(a, axis))
 
 
-@traces(np.sort)
+@traces(np.sort, why_numpy=lambda *_args, **_kwargs: "`numpy.sort`, which is faster there")
 def sort(
     _: Trace, a: Value, axis: Any = -1, kind: Any = None, order: None = None, stable: Any = None
 ) -> Value:
@@ -147,11 +157,12 @@ def sort(
     return ops.take_along(a, ops.along("argsort", a, axis), axis)
 
 
-@traces(np.dot)
+@traces(np.dot, np.ndarray.dot)
 def dot(trace: Trace, a: Any, b: Any) -> Value:
-    a, b = as_value(trace, a), as_value(trace, b)
+    a = as_value(trace, a)
+    b = as_value(trace, b)
     if a.rank > 1 and b.rank > 2:
-        raise unsupported("`numpy.dot` of these ranks", "use `@`")
+        raise Unsupported("`numpy.dot` of these ranks", "use `@`")
     return ufuncs.call(trace, np.matmul if a.rank and b.rank else np.multiply, [a, b])
 
 

@@ -1,8 +1,9 @@
-"""The NumPy functions that can be traced."""
+"""The NumPy functions that can be fused."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .._tracing.numbers import fixed
@@ -10,27 +11,64 @@ from .._tracing.numbers import fixed
 _Rule = TypeVar("_Rule", bound=Callable[..., Any])
 
 
+class Unsupported(Exception):
+    """No op does `what`. The `advice` says how to avoid it."""
+
+    def __init__(self, what: str, advice: str = "") -> None:
+        self.what = what
+        self.advice = advice
+
+
+def always(*_args: Any, **_kwargs: Any) -> bool:
+    return True
+
+
+def never(*_args: Any, **_kwargs: Any) -> bool:
+    return False
+
+
+def in_c_order(*_args: Any, **_kwargs: Any) -> None:
+    """The model for a function whose result is always a new array in C order."""
+
+
 class Rule(NamedTuple):
-    """How to trace a function. It gets the trace, and then NumPy's arguments with values for traced arrays."""
+    """How to fuse a function."""
 
     apply: Callable[..., Any]
-    may_be_view: bool
-    """Whether NumPy's result may share memory with the first argument."""
+    """It gets the trace, and then NumPy's arguments with values for the arrays."""
+    is_view: Callable[..., bool] = never
+    """For the real arguments: whether NumPy's result shares the memory of the first."""
+    model: Callable[..., Any] | None = None
+    """Run on miniatures of the arrays, it shows the type and the layout of NumPy's result.
+
+    By default it is the function itself.
+    """
+    checks_indices: bool = False
+    """Whether it fails on some values of its operands."""
+    why_numpy: Callable[..., str | None] = lambda *_args, **_kwargs: None
+    """Why NumPy had better do this call, unless the user wants all of it fused."""
 
 
 RULES: dict[Any, Rule] = {}
 
 
-def traces(*functions: Any, view: bool = False) -> Callable[[_Rule], _Rule]:
+def traces(*functions: Any, **options: Any) -> Callable[[_Rule], _Rule]:
+    """The `options` are fields of `Rule`."""
+
     def register(rule: _Rule) -> _Rule:
-        RULES.update(dict.fromkeys(functions, Rule(rule, view)))
+        RULES.update(dict.fromkeys(functions, Rule(rule, **options)))
         return rule
 
     return register
 
 
+def with_methods(name: str) -> list[Any]:
+    """The function of this name, and the methods of arrays and of scalars."""
+    return [getattr(owner, name) for owner in (np, np.ndarray, np.generic) if hasattr(owner, name)]
+
+
 def one_axis(axis: Any, rank: int) -> int:
-    return int(normalize_axis_index(axis, rank))
+    return int(normalize_axis_index(fixed(axis), rank))
 
 
 def some_axes(axis: Any, rank: int) -> list[int]:

@@ -8,38 +8,60 @@ from typing import Any
 import numpy as np
 
 from .._tracing import ops
-from .._tracing.numbers import Size, Symbol, fixed, product
+from .._tracing.numbers import Size, fixed, integer
 from .._tracing.trace import Trace, Value
-from .operands import as_value, promote, unsupported
-from .registry import one_axis, some_axes, traces
+from .operands import as_value, promote
+from .registry import Unsupported, always, in_c_order, one_axis, some_axes, traces
 
 
 def sizes(shape: Any) -> list[Size]:
-    several = shape if isinstance(shape, tuple | list | np.ndarray) else [shape]
-    return [size if type(size) is Symbol else operator.index(size) for size in several]
+    return [integer(size) for size in (shape if isinstance(shape, tuple | list) else [shape])]
 
 
-traces(np.shape)(lambda _, a: a.shape)
-traces(np.ndim)(lambda _, a: a.rank)
-traces(np.size)(lambda _, a, axis=None: product(a.shape[own] for own in some_axes(axis, a.rank)))
-traces(np.copy)(lambda _, a, order="K": a)
+def _gathered(args: tuple[Any, ...]) -> Any:
+    """A method takes `(2, 3)` as two arguments too."""
+    return args[0] if len(args) == 1 else args
 
 
-@traces(np.reshape, view=True)
+def _needs_no_copy(a: Any, shape: Any, order: str = "C") -> bool:
+    try:
+        np.reshape(a, shape, order=order, copy=False)
+    except ValueError:
+        return False
+    return True
+
+
+def _reshaped(a: Any, shape: Any, order: str = "C") -> Any:
+    return np.empty([2] * len(sizes(shape)), a.dtype, "F") if order == "F" else None
+
+
+@traces(np.reshape, is_view=_needs_no_copy, model=_reshaped)
 def reshape(_: Trace, a: Value, shape: Any, order: str = "C") -> Value:
     if order == "F":
         return transpose(_, ops.reshape(transpose(_, a), sizes(shape)[::-1]))
     if order != "C":
-        raise unsupported(f"the order {order!r}, which depends on strides")
+        raise Unsupported(f"the order {order!r}, which depends on strides")
     return ops.reshape(a, sizes(shape))
 
 
-@traces(np.ravel, view=True)
+traces(
+    np.ndarray.reshape,
+    is_view=lambda a, *shape, **options: _needs_no_copy(a, _gathered(shape), **options),
+    model=lambda a, *shape, **options: _reshaped(a, _gathered(shape), **options),
+)(lambda trace, a, *shape, **options: reshape(trace, a, _gathered(shape), **options))
+
+
+def _is_contiguous(a: Any, order: str = "C") -> bool:
+    return order in ("C", "F") and bool(a.flags[order])
+
+
+@traces(np.ravel, np.ndarray.ravel, is_view=_is_contiguous, model=in_c_order)
+@traces(np.ndarray.flatten, model=in_c_order)
 def ravel(trace: Trace, a: Value, order: str = "C") -> Value:
     return reshape(trace, a, -1, order)
 
 
-@traces(np.transpose, view=True)
+@traces(np.transpose, is_view=always)
 def transpose(_: Trace, a: Value, axes: Any = None) -> Value:
     order = range(a.rank)[::-1] if axes is None else some_axes(axes, a.rank)
     if len(order) != a.rank:
@@ -47,74 +69,78 @@ def transpose(_: Trace, a: Value, axes: Any = None) -> Value:
     return ops.permute(a, order)
 
 
-@traces(np.swapaxes, view=True)
+traces(np.ndarray.transpose, is_view=always)(
+    lambda trace, a, *axes: transpose(trace, a, _gathered(axes) if axes else None)
+)
+
+
+@traces(np.swapaxes, np.ndarray.swapaxes, is_view=always)
 def swapaxes(_: Trace, a: Value, axis1: int, axis2: int) -> Value:
     return ops.swap(a, one_axis(axis1, a.rank), one_axis(axis2, a.rank))
 
 
-traces(np.matrix_transpose, view=True)(lambda trace, x: swapaxes(trace, x, -2, -1))
+traces(np.matrix_transpose, is_view=always)(lambda trace, x: swapaxes(trace, x, -2, -1))
 
 
-@traces(np.moveaxis, view=True)
+@traces(np.moveaxis, is_view=always)
 def moveaxis(_: Trace, a: Value, source: Any, destination: Any) -> Value:
     moved = dict(zip(some_axes(destination, a.rank), some_axes(source, a.rank), strict=True))
     rest = (axis for axis in range(a.rank) if axis not in moved.values())
     return ops.permute(a, [moved[axis] if axis in moved else next(rest) for axis in range(a.rank)])
 
 
-@traces(np.squeeze, view=True)
+@traces(np.squeeze, np.ndarray.squeeze, is_view=always)
 def squeeze(_: Trace, a: Value, axis: Any = None) -> Value:
     return ops.squeeze(
         a, *(own for own in some_axes(axis, a.rank) if axis is not None or a.shape[own] == 1)
     )
 
 
-@traces(np.expand_dims, view=True)
+@traces(np.expand_dims, is_view=always)
 def expand_dims(_: Trace, a: Value, axis: Any) -> Value:
     return ops.unsqueeze(a, *some_axes(axis, a.rank + len(sizes(axis))))
 
 
-@traces(np.broadcast_to, view=True)
+traces(np.atleast_1d, is_view=always)(lambda _, a: ops.unsqueeze(a, *range(1 - a.rank)))
+traces(np.atleast_2d, is_view=always)(lambda _, a: ops.unsqueeze(a, *range(2 - a.rank)))
+
+
+@traces(np.broadcast_to, is_view=always)
 def broadcast_to(_: Trace, array: Value, shape: Any) -> Value:
     return ops.broadcast(array, sizes(shape))
 
 
-@traces(np.flip, view=True)
+@traces(np.flip, is_view=always)
 def flip(_: Trace, m: Value, axis: Any = None) -> Value:
     for own in some_axes(axis, m.rank):
         m = ops.along("flip", m, own)
     return m
 
 
-traces(np.flipud, view=True)(lambda trace, m: flip(trace, m, 0))
-traces(np.fliplr, view=True)(lambda trace, m: flip(trace, m, 1))
+traces(np.flipud, is_view=always)(lambda trace, m: flip(trace, m, 0))
+traces(np.fliplr, is_view=always)(lambda trace, m: flip(trace, m, 1))
 
 
-@traces(np.lib.stride_tricks.sliding_window_view, view=True)
+@traces(np.lib.stride_tricks.sliding_window_view, is_view=always)
 def sliding_window_view(trace: Trace, x: Value, window_shape: Any, axis: Any = None) -> Value:
     axes = range(x.rank) if axis is None else [one_axis(own, x.rank) for own in sizes(axis)]
     for own, size in zip(axes, fixed(sizes(window_shape)), strict=True):
-        if size > x.shape[own]:
-            raise ValueError("window shape cannot be larger than input array shape")
-        shape = [*x.shape[:own], x.shape[own] - size + 1, *x.shape[own + 1 :], size]
-        x = trace.op("windows", [x], x.dtype, shape, axis=own, size=size)
+        x = trace.op("windows", [x], axis=own, size=size)
     return x
 
 
-@traces(np.split, view=True)
+@traces(np.split, is_view=always)
 def split(_: Trace, ary: Value, indices_or_sections: Any, axis: int = 0) -> list[Value]:
     axis, cuts = one_axis(axis, ary.rank), sizes(indices_or_sections)
     if isinstance(indices_or_sections, int | np.integer):
         count = fixed(cuts[0])
-        if ary.shape[axis] % count:
-            raise ValueError("array split does not result in an equal division")
         cuts = [ary.shape[axis] // count * part for part in range(1, count)]
     return [ops.narrow(ary, axis, slice(*ends)) for ends in pairwise([None, *cuts, None])]
 
 
 def _parts(trace: Trace, arrays: Any, least_rank: int = 0) -> list[Value]:
     if type(arrays) is Value:
-        arrays = [ops.pick(arrays, 0, row) for row in range(arrays.shape[0])]
+        arrays = [ops.pick(arrays, 0, row) for row in range(fixed(arrays.shape[0]))]
     parts = promote(trace, [as_value(trace, array) for array in arrays])
     return [ops.unsqueeze(part, *range(least_rank - part.rank)) for part in parts]
 
@@ -152,9 +178,9 @@ def column_stack(trace: Trace, tup: Any) -> Value:
 
 def _pairs(given: Any, rank: int) -> Sequence[Sequence[Any]]:
     """One for each axis, as `np.pad` reads its widths and its constants."""
-    is_nested = isinstance(given, tuple | list | np.ndarray)
+    is_nested = isinstance(given, tuple | list)
     rows = list(given) if is_nested else [given]
-    if not isinstance(rows[0], tuple | list | np.ndarray):
+    if not isinstance(rows[0], tuple | list):
         rows = [rows]
     pairs = [list(row) * (2 if len(row) == 1 else 1) for row in rows] * (
         rank if len(rows) == 1 else 1
@@ -164,12 +190,16 @@ def _pairs(given: Any, rank: int) -> Sequence[Sequence[Any]]:
     return pairs
 
 
-@traces(np.pad)
+def _padded(array: Any, pad_width: Any, *args: Any, **kwargs: Any) -> Any:
+    return np.pad(array, 1, *args, **kwargs)
+
+
+@traces(np.pad, model=_padded)
 def pad(
     trace: Trace, array: Value, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0
 ) -> Value:
     if mode not in ("constant", "edge", "reflect", "wrap", "symmetric"):
-        raise unsupported(f"`numpy.pad` in the mode {mode!r}")
+        raise Unsupported(f"`numpy.pad` in the mode {mode!r}")
     constants = _pairs(constant_values, array.rank)
     for axis, pair in enumerate(_pairs(pad_width, array.rank)):
         before, after = map(operator.index, pair)
@@ -204,29 +234,39 @@ def roll(_: Trace, a: Value, shift: Any, axis: Any = None) -> Value:
     return a
 
 
-@traces(np.tile)
+def _tiled(A: Any, reps: Any) -> Any:
+    return np.tile(A, [min(count, 2) for count in sizes(reps)])
+
+
+@traces(np.tile, model=_tiled)
 def tile(trace: Trace, A: Any, reps: Any) -> Value:
-    x, counts = as_value(trace, A), sizes(reps)
+    x = as_value(trace, A)
+    counts = sizes(reps)
     return ops.tile(x, [1] * (x.rank - len(counts)) + counts)
 
 
-@traces(np.repeat)
+@traces(np.repeat, np.ndarray.repeat, model=in_c_order)
 def repeat(_: Trace, a: Value, repeats: Any, axis: Any = None) -> Value:
     if not isinstance(repeats, int | np.integer):
-        raise unsupported("`numpy.repeat` with a count for each element")
+        raise Unsupported("`numpy.repeat` with a count for each element")
+    repeats = integer(repeats)
     a, axis = (ops.reshape(a, [-1]), 0) if axis is None else (a, one_axis(axis, a.rank))
     before, size, after = a.shape[:axis], a.shape[axis], a.shape[axis + 1 :]
     spread = ops.broadcast(ops.unsqueeze(a, axis + 1), [*before, size, repeats, *after])
     return ops.reshape(spread, [*before, size * repeats, *after])
 
 
-@traces(np.take)
+def _taken(a: Any, indices: Any, axis: Any = None) -> Any:
+    return np.take(a, np.zeros_like(indices), axis)
+
+
+@traces(np.take, np.ndarray.take, model=_taken, checks_indices=True)
 def take(trace: Trace, a: Value, indices: Any, axis: Any = None) -> Value:
     a, axis = (ops.reshape(a, [-1]), 0) if axis is None else (a, one_axis(axis, a.rank))
     return ops.index(a, {axis: as_value(trace, indices)}, in_front=False)
 
 
-@traces(np.take_along_axis)
+@traces(np.take_along_axis, checks_indices=True)
 def take_along_axis(trace: Trace, arr: Any, indices: Any, axis: Any = -1) -> Value:
     x = as_value(trace, arr)
     x, axis = (ops.reshape(x, [-1]), 0) if axis is None else (x, one_axis(axis, x.rank))

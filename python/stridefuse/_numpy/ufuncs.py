@@ -1,16 +1,20 @@
 """NumPy's ufuncs, and `erf` and `expit` of SciPy."""
 
 import math
+import sys
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
+
+import numpy as np
 
 from .. import _dtypes
 from .._tracing import formulas, ops
-from .._tracing.numbers import Symbol, fixed, now
+from .._tracing.numbers import derive, fixed, now
 from .._tracing.ops import apply
 from .._tracing.trace import Trace, Value
-from .operands import as_operand, as_value, restored, stand_in, unsupported
+from .operands import as_operand, as_value, kind_of, restored, stand_in_for
+from .registry import Unsupported
 
 _COMPARISONS = {
     "equal": "eq",
@@ -88,26 +92,29 @@ _FORMULAS: dict[str, Callable[..., Value]] = {
 }
 
 
-def call(trace: Trace, ufunc: Any, inputs: Sequence[Any], dtype: Any = None) -> Value:
-    name, operands = ufunc.__name__, [as_operand(trace, thing) for thing in inputs]
-    if name not in _FORMULAS:
-        raise unsupported(f"the ufunc `{name}`")
-    if name == "power" and type(now(operands[1])) is int:
-        # As a literal, it makes the power a few products.
+@cache
+def has_formula(ufunc: Any) -> bool:
+    """Any library can make a ufunc, and give it any name."""
+    name = ufunc.__name__
+    owners = (np, sys.modules.get("scipy.special"))
+    return name in _FORMULAS and any(getattr(owner, name, None) is ufunc for owner in owners)
+
+
+def call(
+    trace: Trace, ufunc: Any, inputs: Sequence[Any], dtype: Any = None, casting: str = "same_kind"
+) -> Value:
+    name = ufunc.__name__
+    operands = [as_operand(trace, thing) for thing in inputs]
+    is_power = name in ("power", "float_power")
+    if is_power and type(operands[1]) is not Value and derive(_makes_products, operands[1]):
         operands[1] = fixed(operands[1])
-    kinds = tuple(map(stand_in, operands))
+    kinds = tuple(map(kind_of, operands))
     if name in _COMPARISONS:
         kinds = _comparable(operands, kinds)
-    wanted = (
-        {}
-        if dtype is None
-        else {"signature": (None,) * len(kinds) + (_dtypes.to_numpy(_dtypes.from_numpy(dtype)),)}
-    )
-    *loop, result = (
-        restored(own, operands) for own in ufunc.resolve_dtypes((*kinds, None), **wanted)
-    )
-    if name == "power" and result[0] == "i" and type(operands[1]) is not Value and operands[1] < 0:
-        raise ValueError("Integers to negative integer powers are not allowed.")
+    wanted = None if dtype is None else _dtypes.from_numpy(dtype)
+    *loop, result = _loop(ufunc, kinds, wanted, casting)
+    if is_power and result[0] == "i":
+        _check_exponent(operands[1])
     values = [ops.widen(as_value(trace, *pair)) for pair in zip(operands, loop, strict=True)]
     value = _FORMULAS[name](*values)
     if name == "power" and values[1].rank == 0 and _dtypes.is_float(result):
@@ -115,9 +122,32 @@ def call(trace: Trace, ufunc: Any, inputs: Sequence[Any], dtype: Any = None) -> 
     return ops.cast(value, result)
 
 
+@cache
+def _loop(ufunc: Any, kinds: tuple[Any, ...], result: str | None, casting: str) -> list[str]:
+    """The dtypes in which NumPy takes the operands, and then that of its result."""
+    signature = (*[None] * len(kinds), result and _dtypes.to_numpy(result))
+    given = (*map(stand_in_for, kinds), None)
+    resolved = ufunc.resolve_dtypes(given, signature=signature, casting=casting)
+    return [restored(dtype, kinds) for dtype in resolved]
+
+
+def _makes_products(exponent: Any) -> bool:
+    """Whether the compiler turns a power of this literal into products and a root."""
+    return abs(float(exponent)) <= 8 and (2 * float(exponent)).is_integer()
+
+
+def _check_exponent(exponent: Any) -> None:
+    """Of an integer."""
+    if type(exponent) is not Value and exponent < 0:
+        raise ValueError("Integers to negative integer powers are not allowed.")
+    if type(exponent) is Value and exponent.dtype[0] == "i":
+        what = "an integer to the power of a signed array, as a negative element is an error"
+        raise Unsupported(what, "make the exponents unsigned, or the base a float")
+
+
 def _root_at_a_half(base: Value, exponent: Value, given: Any, power: Value) -> Value:
     """NumPy takes a square root for a scalar exponent of 0.5, and so gives NaN at -inf."""
-    if type(given) in (Value, Symbol):
+    if type(given) is Value:
         return apply("select", apply("eq", exponent, 0.5), apply("sqrt", base), power)
     return apply("sqrt", base) if given == 0.5 else power
 
@@ -125,9 +155,10 @@ def _root_at_a_half(base: Value, exponent: Value, given: Any, power: Value) -> V
 def _comparable(operands: Sequence[Any], kinds: tuple[Any, ...]) -> tuple[Any, ...]:
     """Integers compare with a Python int that they cannot hold: `bytes < 300` is all true."""
     for place, (number, other) in enumerate(zip(operands, kinds[::-1], strict=True)):
-        if type(now(number)) is int and getattr(other, "kind", "") in ("i", "u"):
-            bits = 8 * other.itemsize - (other.kind == "i")
-            if not (-(1 << bits) if other.kind == "i" else 0) <= number < 1 << bits:
-                wide = _dtypes.to_numpy("i64" if number < 1 << 63 else "u64")
+        dtype = stand_in_for(other)
+        if type(now(number)) is int and getattr(dtype, "kind", "") in ("i", "u"):
+            bounds = np.iinfo(dtype)
+            if not bounds.min <= number <= bounds.max:
+                wide = "i64" if number < 1 << 63 else "u64"
                 return (wide, other) if place == 0 else (other, wide)
     return kinds

@@ -1,65 +1,52 @@
-"""Ops on values, with the shapes of their results. The compiler checks whatever those do not need.
-
-Axes are positions here, and never negative.
-"""
+"""The ops that both front ends use, on values. Axes are positions here, and never negative."""
 
 import operator
 from collections.abc import Iterable, Sequence
-from functools import reduce as fold
-from itertools import zip_longest
 from typing import Any
 
 from .. import _dtypes
-from .numbers import Size, Symbol, derive, fixed, product
+from .numbers import Size, Symbol, derive, fixed, integer, product
 from .trace import Trace, Value
-
-_GIVE_BOOL = frozenset(["eq", "ne", "lt", "le", "gt", "ge", "is_nan", "is_inf"])
-_GIVE_INDICES = frozenset(["argmax", "argmin", "argsort"])
-
-
-def _is(size: Size, number: int) -> bool:
-    """Whether it is that number in every call."""
-    return type(size) is int and size == number
-
-
-def _with(shape: Sequence[Size], axis: int, *sizes: Size) -> tuple[Size, ...]:
-    return (*shape[:axis], *sizes, *shape[axis + 1 :])
-
-
-def _joint_size(a: int, b: int) -> int:
-    if a != b and 1 not in (a, b):
-        raise ValueError(f"operands could not be broadcast together: sizes {a} and {b} meet")
-    return b if a == 1 else a
-
-
-def joint_shape(*shapes: Sequence[Size]) -> tuple[Size, ...]:
-    def join(a: Size, b: Size) -> Size:
-        return a if a is b or _is(b, 1) else b if _is(a, 1) else derive(_joint_size, a, b)
-
-    columns = zip_longest(*map(reversed, shapes), fillvalue=1)
-    return tuple(fold(join, sizes) for sizes in columns)[::-1]
 
 
 def apply(op: str, *operands: Any, **attributes: Any) -> Value:
     """An elementwise op. A number takes the dtype of the last value."""
-    last = next(operand for operand in reversed(operands) if type(operand) is Value)
+    last: Value
+    for last in reversed(operands):
+        if type(last) is Value:
+            break
     values = [x if type(x) is Value else last.trace.number(x, last.dtype) for x in operands]
-    dtype = "bool" if op in _GIVE_BOOL else last.dtype
-    return last.trace.op(op, values, dtype, joint_shape(*(x.shape for x in values)), **attributes)
+    return last.trace.op(op, values, **attributes)
 
 
 def cast(x: Value, dtype: str) -> Value:
     if x.dtype == dtype:
         return x
-    if _dtypes.is_float(x.dtype) and dtype in ("i8", "u8", "i16", "u16"):
-        # Both libraries wrap here, where the op would saturate.
-        x = cast(x, "i32")
-    return x.trace.op("cast", [x], dtype, x.shape, to=dtype)
+    if _dtypes.is_float(x.dtype) and dtype[0] in "iu":
+        return _truncate(x, dtype)
+    return x.trace.op("cast", [x], to=dtype)
+
+
+def _truncate(x: Value, dtype: str) -> Value:
+    """A float as an integer, as both libraries make it on x86, where the op `cast` would saturate.
+
+    The CPU converts to i32 or to i64, and gives the least of those for NaN and for all that is out
+    of range. That integer then wraps: -1.0 is 255 as a u8.
+    """
+    x = x if x.dtype == "f64" else cast(x, "f32")
+    bits = 64 if dtype in ("i64", "u64", "u32") else 32
+    limit = 2 ** (bits - 1)
+    saturated = x.trace.op("cast", [x], to=f"i{bits}")
+    signed = apply("select", apply("lt", x, float(limit)), saturated, -limit)
+    if dtype != "u64":
+        return cast(signed, dtype)
+    high = apply("select", apply("lt", x, 2.0**64), x.trace.op("cast", [x], to="u64"), 0)
+    return apply("select", apply("ge", x, float(limit)), high, cast(signed, "u64"))
 
 
 def bitcast(x: Value, dtype: str) -> Value:
     """To a dtype of the same size."""
-    return x.trace.op("bitcast", [x], dtype, x.shape, to=dtype)
+    return x.trace.op("bitcast", [x], to=dtype)
 
 
 def widen(x: Value) -> Value:
@@ -68,35 +55,24 @@ def widen(x: Value) -> Value:
 
 
 def iota(trace: Trace, length: Size) -> Value:
-    return trace.op("iota", [], "i64", [length], length=length, dtype="i64")
+    return trace.op("iota", [], length=length, dtype="i64")
 
 
 def broadcast(x: Value, shape: Sequence[Size]) -> Value:
     if len(shape) == x.rank and all(map(operator.is_, shape, x.shape)):
         return x
-    return x.trace.op("broadcast", [x], x.dtype, shape, shape=list(shape))
-
-
-def _open_size(count: int, others: int) -> int:
-    if others == 0 or count % others:
-        raise ValueError(f"cannot reshape {count} elements into rows of {others}")
-    return count // others
+    return x.trace.op("broadcast", [x], shape=list(shape))
 
 
 def reshape(x: Value, shape: Sequence[Size]) -> Value:
-    """One size may be -1."""
-    sizes, unknown = list(shape), [axis for axis, size in enumerate(shape) if size < 0]
-    for axis in unknown[:1]:
-        sizes[axis] = derive(_open_size, product(x.shape), product(_with(shape, axis)))
-    if len(unknown) > 1:
-        raise ValueError("can only specify one unknown dimension")
-    return x.trace.op("reshape", [x], x.dtype, sizes, shape=sizes)
+    """One size may be negative, and is then what the others leave."""
+    return x.trace.op("reshape", [x], shape=[-1 if size < 0 else size for size in shape])
 
 
 def permute(x: Value, axes: Iterable[int]) -> Value:
     if (axes := list(axes)) == list(range(x.rank)):
         return x
-    return x.trace.op("permute", [x], x.dtype, [x.shape[axis] for axis in axes], axes=axes)
+    return x.trace.op("permute", [x], axes=axes)
 
 
 def swap(x: Value, a: int, b: int) -> Value:
@@ -112,56 +88,54 @@ def move(x: Value, axes: Sequence[int], to: int) -> Value:
 def unsqueeze(x: Value, *axes: int) -> Value:
     """The `axes` are positions in the result."""
     for axis in sorted(axes):
-        x = x.trace.op("unsqueeze", [x], x.dtype, (*x.shape[:axis], 1, *x.shape[axis:]), axis=axis)
+        x = x.trace.op("unsqueeze", [x], axis=axis)
     return x
 
 
 def squeeze(x: Value, *axes: int) -> Value:
     for axis in sorted(axes, reverse=True):
-        x = x.trace.op("squeeze", [x], x.dtype, _with(x.shape, axis), axis=axis)
+        x = x.trace.op("squeeze", [x], axis=axis)
     return x
 
 
 def along(op: str, x: Value, axis: int, **attributes: Any) -> Value:
     """An op that keeps the shape, such as `flip`, `cumsum` or `softmax`."""
-    dtype = "i64" if op in _GIVE_INDICES else x.dtype
-    return x.trace.op(op, [x], dtype, x.shape, axis=axis, **attributes)
+    return x.trace.op(op, [x], axis=axis, **attributes)
 
 
 def _end(size: int, start: int | None, stop: int | None, which: int) -> int:
     return slice(start, stop).indices(size)[which]
 
 
-def _length(size: int, start: int | None, stop: int | None, step: int) -> int:
-    return len(range(size)[start:stop:step])
-
-
-def ends(size: Size, part: slice) -> tuple[Size, Size, int]:
-    """The attributes of a slice. A symbol there is a size, so it has to count from the start."""
+def _as_attributes(x: Value, axis: int, part: slice) -> slice:
+    """A symbol in an attribute is a size, so it has to count from the start."""
     step = 1 if part.step is None else operator.index(part.step)
-    given = [
-        end if end is None or type(end) is Symbol else operator.index(end)
-        for end in (part.start, part.stop)
-    ]
-    start, stop = (
-        derive(_end, size, *given, which) if type(end) is Symbol and step > 0 else fixed(end)
-        for which, end in enumerate(given)
-    )
-    return start, stop, step
+    start = None if part.start is None else integer(part.start)
+    stop = None if part.stop is None else integer(part.stop)
+    if step < 0:
+        return slice(fixed(start), fixed(stop), step)
+    if type(start) is Symbol:
+        start = derive(_end, x.shape[axis], start, None, 0)
+    if type(stop) is Symbol:
+        stop = derive(_end, x.shape[axis], None, stop, 1)
+    return slice(start, stop, step)
 
 
 def narrow(x: Value, axis: int, part: slice) -> Value:
-    start, stop, step = ends(x.shape[axis], part)
-    if start is None and stop is None and step == 1:
+    part = _as_attributes(x, axis, part)
+    if part.start is None and part.stop is None and part.step == 1:
         return x
-    shape = _with(x.shape, axis, derive(_length, x.shape[axis], start, stop, step))
-    return x.trace.op("slice", [x], x.dtype, shape, axis=axis, start=start, stop=stop, step=step)
+    return x.trace.op("slice", [x], axis=axis, start=part.start, stop=part.stop, step=part.step)
 
 
 def one(size: Size, index: Size) -> slice:
     """The slice of one index, which may count from the end."""
+    index = integer(index)
     if not -size <= index < size:
         raise IndexError(f"index {index} is out of bounds for an axis of size {size}")
+    if type(index) is Symbol:
+        index %= size
+        return slice(index, index + 1)
     return slice(index, None if index == -1 else index + 1)
 
 
@@ -171,44 +145,39 @@ def pick(x: Value, axis: int, index: Size) -> Value:
 
 def replace(x: Value, axis: int, part: slice, new: Value) -> Value:
     """`x` with `new` in place of that slice, whose shape it has."""
-    size = x.shape[axis]
-    start, stop, step = ends(size, part)
-    if step == 1:
-        after = derive(max, *(derive(_end, size, start, stop, which) for which in (0, 1)))
-        before = [] if start is None else [narrow(x, axis, slice(start))]
-        behind = [] if stop is None else [narrow(x, axis, slice(after, None))]
+    part = _as_attributes(x, axis, part)
+    if part.step == 1:
+        start = derive(_end, x.shape[axis], part.start, None, 0)
+        stop = derive(_end, x.shape[axis], None, part.stop, 1)
+        before = [] if part.start is None else [narrow(x, axis, slice(part.start))]
+        behind = (
+            [] if part.stop is None else [narrow(x, axis, slice(derive(max, start, stop), None))]
+        )
         return concat([*before, new, *behind], axis)
-    where = {"axis": axis, "start": start, "stop": stop, "step": step}
+
+    def spread(narrowed: Value) -> Value:
+        return x.trace.op(
+            "unslice", [narrowed, x], axis=axis, start=part.start, stop=part.stop, step=part.step
+        )
+
     marks = broadcast(x.trace.number(True, "bool"), new.shape)
-    marks, new = (
-        x.trace.op("unslice", [own, x], own.dtype, x.shape, **where) for own in (marks, new)
-    )
-    return apply("select", marks, new, x)
+    return apply("select", spread(marks), spread(new), x)
 
 
 def concat(parts: Sequence[Value], axis: int) -> Value:
-    first = parts[0]
-    if any(part.rank != first.rank for part in parts):
-        raise ValueError("all the input arrays must have the same number of dimensions")
-    length = fold(operator.add, (part.shape[axis] for part in parts))
-    return first.trace.op("concat", parts, first.dtype, _with(first.shape, axis, length), axis=axis)
+    return parts[0].trace.op("concat", parts, axis=axis)
 
 
 def pad(x: Value, axis: int, widths: Sequence[int], mode: str, value: Value | None = None) -> Value:
     before, after = widths
     if before == after == 0:
         return x
-    shape, operands = (
-        _with(x.shape, axis, x.shape[axis] + before + after),
-        [x, value] if value else [x],
-    )
-    return x.trace.op(
-        "pad", operands, x.dtype, shape, axis=axis, before=before, after=after, mode=mode
-    )
+    operands = [x, value] if value else [x]
+    return x.trace.op("pad", operands, axis=axis, before=before, after=after, mode=mode)
 
 
 def roll(x: Value, axis: int, shift: Size) -> Value:
-    cut = -shift % derive(max, x.shape[axis], 1)
+    cut = -integer(shift) % derive(max, x.shape[axis], 1)
     return concat([narrow(x, axis, slice(cut, None)), narrow(x, axis, slice(cut))], axis)
 
 
@@ -234,9 +203,7 @@ def reduce(op: str, x: Value, axes: Sequence[int], keep: bool, **attributes: Any
     """`keep` leaves the axes, with size 1."""
     if not axes:
         return reduce(op, unsqueeze(x, 0), [0], False, **attributes)
-    shape = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
-    dtype = "i64" if op in _GIVE_INDICES else x.dtype
-    result = x.trace.op(op, [x], dtype, shape, axes=sorted(axes), **attributes)
+    result = x.trace.op(op, [x], axes=sorted(axes), **attributes)
     return result if keep else squeeze(result, *axes)
 
 
@@ -265,14 +232,11 @@ def from_start(indices: Value, size: Size) -> Value:
 
 
 def gather(x: Value, indices: Value, axis: int) -> Value:
-    return x.trace.op(
-        "gather", [x, indices], x.dtype, _with(x.shape, axis, *indices.shape), axis=axis
-    )
+    return x.trace.op("gather", [x, indices], axis=axis)
 
 
 def take_along(x: Value, indices: Value, axis: int) -> Value:
-    shape = joint_shape(_with(x.shape, axis, 1), indices.shape)
-    return x.trace.op("take_along", [x, indices], x.dtype, shape, axis=axis)
+    return x.trace.op("take_along", [x, indices], axis=axis)
 
 
 def index(x: Value, indices: dict[int, Value], in_front: bool) -> Value:
@@ -296,7 +260,4 @@ def index(x: Value, indices: dict[int, Value], in_front: bool) -> Value:
 
 def matmul(a: Value, b: Value) -> Value:
     """Of floats."""
-    if min(a.rank, b.rank) == 0:
-        raise ValueError("matmul: an operand has no axis")
-    shape = (*joint_shape(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], *b.shape[1:][-1:])
-    return a.trace.op("matmul", [a, b], a.dtype, shape)
+    return a.trace.op("matmul", [a, b])

@@ -1,190 +1,143 @@
-"""A graph under construction, and the program that comes of it."""
+"""A graph under construction. The compiler itself gives each node its dtype and shape."""
 
-import os
-import sys
+import operator
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import _dtypes, _native
-from .._arrays import lend
-from .._errors import Error, TraceError
-from .numbers import Size, Symbol, Tape, at
+from .numbers import Size, Symbol, Tape, derive, fixed, now
 
-_PACKAGE = str(Path(__file__).parent.parent) + os.sep
-Options = tuple[str, int, tuple[int, ...] | None]
-"""The back end, the threads, and the entry points of any OpenMP."""
+_LONGEST_NAME = 48
 
 
-@dataclass(frozen=True, slots=True, eq=False)
 class Value:
     """A node of the graph."""
 
-    trace: "Trace"
-    name: str
-    dtype: str
-    shape: tuple[Size, ...]
+    __slots__ = ("_dims", "_shape", "dtype", "node", "rank", "trace")
+
+    def __init__(
+        self, trace: "Trace", node: int, dtype: str, dims: tuple[int | str | None, ...]
+    ) -> None:
+        self.trace = trace
+        self.node = node
+        self.dtype = dtype
+        self.rank = len(dims)
+        self._dims = dims
+        self._shape: tuple[Size, ...] | None = None
 
     @property
-    def rank(self) -> int:
-        return len(self.shape)
+    def shape(self) -> tuple[Size, ...]:
+        if self._shape is None:
+            self._shape = tuple(map(self._size, range(self.rank)))
+        return self._shape
+
+    def _size(self, axis: int) -> Size:
+        dim = self._dims[axis]
+        if dim is None:
+            return derive(operator.getitem, self.trace.shape_of(self), axis)
+        return self.trace.dims[dim] if isinstance(dim, str) else dim
 
 
-class _Number(NamedTuple):
-    """An input that holds a symbol's value."""
-
-    symbol: Symbol
-    dtype: str
-
-
-class _Length(NamedTuple):
-    """An input that is never read, and whose length gives a size to a name."""
-
-    symbol: Symbol
+class Store(NamedTuple):
+    target: Value
+    """An input, or a chain of views over one."""
+    value: Value
+    place: str
 
 
 class Trace:
-    def __init__(self) -> None:
-        self.tape = Tape()
-        self.place: str | None = None
-        """Where the ops to come were written. By default, the stack tells."""
-        self._lines: list[str] = []
-        self._places: list[str] = []
-        self._sources: dict[str, Any] = {}
-        self._named: set[int] = set()
+    """With a `tape`, sizes may change from replay to replay. Without one they are all settled."""
 
-    def argument(self, place: int, name: str, dtype: str, shape: Sequence[Size]) -> Value:
-        """The array at this `place` among those of a call. Its symbols are new ones."""
-        self._named.update(size.slot for size in shape if type(size) is Symbol)
-        return self._input(name, dtype, shape, place)
+    def __init__(self, tape: Tape | None = None) -> None:
+        self.place = ""
+        """Where the ops to come were written, such as `model.py:12`."""
+        self.sources: list[Any] = []
+        """For each input: a symbol, a constant array, or what `argument` was given."""
+        self.dims: dict[str, Symbol] = {}
+        """The size of each named dimension."""
+        self._tape = tape
+        self._builder = _native.Builder()
+        self._dim_names: dict[int, str] = {}
+        self._input_names: set[str] = set()
+        self._sizes = (
+            tape.apply(_native.Sizes, [self._builder])
+            if tape
+            else Symbol(_native.Sizes(self._builder))
+        )
+
+    def __len__(self) -> int:
+        return len(self._builder)
+
+    def argument(self, source: Any, name: str, dtype: str, shape: Sequence[Size]) -> Value:
+        """An array that each call brings."""
+        name = name[-_LONGEST_NAME:] if name.isprintable() else ""
+        if name in self._input_names or name.startswith("result.") or not name:
+            name = f"{name}#{len(self.sources)}"
+        dims = [self._dim(size) for size in shape]
+        value = Value(self, *self._builder.input(name, dtype, dims, self.place))
+        self._input_names.add(name)
+        self.sources.append(source)
+        return value
 
     def constant(self, array: Any) -> Value:
-        """A copy of an array that is no argument."""
-        loan = lend(np.array(array), "a constant")
-        return self._input("constant", loan.dtype, loan.shape, loan.memory)
+        """An array that nothing changes any more."""
+        dtype, shape, _strides = _native.describe(array)
+        return self.argument(array, "constant", dtype, [Symbol(size) for size in shape])
 
     def number(self, number: Any, dtype: str) -> Value:
         """A number or a symbol, rounded to `dtype`. One that is out of its range is an error."""
         if dtype in _dtypes.NOT_IN_NUMPY:
-            return self.op("cast", [self.number(number, "f64")], dtype, (), to=dtype)
-        if type(number := self.tape.adopt(number)) is Symbol:
-            return self._input("number", dtype, (), _Number(number, dtype))
-        literal = str(np.asarray(number, _dtypes.to_numpy(dtype)).item()).lower()
-        return self._add("constant", f"constant({literal}, dtype={dtype})", dtype, ())
+            return self.op("cast", [self.number(number, "f64")], to=dtype)
+        if type(number) is not Symbol:
+            is_exact = type(number) is float and dtype == "f64"
+            literal = number if is_exact else np.asarray(number, _dtypes.to_numpy(dtype)).item()
+            return Value(self, *self._builder.constant(literal, dtype, self.place))
+        if dtype not in ("f32", "f64"):
+            number = derive(np.asarray, number, _dtypes.LONG_NAMES[dtype])
+        elif type(number.value) is not float:
+            number = derive(float, number)
+        return self.argument(number, "number", dtype, ())
 
-    def size(self, size: Size) -> str:
-        """As an attribute spells it."""
-        if type(size := self.tape.adopt(size)) is not Symbol:
-            return str(size)
-        if size.slot not in self._named:
-            self._named.add(size.slot)
-            self._input("size", "u8", [size], _Length(size))
-        return f"n{size.slot}"
-
-    def op(
-        self,
-        op: str,
-        operands: Sequence[Value],
-        result: str,
-        shape: Iterable[Size],
-        /,
-        **attributes: Any,
-    ) -> Value:
-        """Adds a node, whose `result` has this dtype. An attribute of `None` is left out."""
-        if any(operand.trace is not self for operand in operands):
-            raise TraceError("a traced array is used outside the call that made it")
-        parts = [operand.name for operand in operands]
+    def op(self, op: str, operands: Sequence[Value], /, **attributes: Any) -> Value:
+        """Adds a node. An attribute of `None` is left out."""
+        spelt = {}
         for key, given in attributes.items():
-            if isinstance(given, tuple | list):
-                parts.append(f"{key}=[{', '.join(map(self.size, given))}]")
+            if type(given) is list:
+                spelt[key] = [self._dim(size) for size in given]
             elif given is not None:
-                parts.append(f"{key}={self.size(given).lower()}")
-        return self._add(op, f"{op}({', '.join(parts)})", result, shape)
+                spelt[key] = self._dim(given)
+        nodes = [operand.node for operand in operands]
+        return Value(self, *self._builder.add(op, nodes, spelt, self.place))
 
-    def text(self, outputs: Sequence[Value], stores: Iterable[tuple[Value, Value]] = ()) -> str:
-        lines = self._lines + [f"store({target.name}, {value.name})" for target, value in stores]
-        for number, value in enumerate(outputs):
-            lines += [f"result.{number} = {value.name}", f"output result.{number}"]
-        return "\n".join(lines)
+    def check(self, value: Value) -> tuple[int, ...]:
+        """Its shape in this call. Raises the compiler's error if sizes do not fit each other."""
+        return tuple(self._sizes.value.shape(value.node))
 
-    def _input(self, name: str, dtype: str, shape: Sequence[Size], source: Any) -> Value:
-        name = name[:48]
-        if name in self._sources or not name.isidentifier() or type(source) is not int:
-            name = f"{''.join(filter(str.isalnum, name))}.{len(self._lines)}"
-        self._sources[name] = source
-        self._write(f'"{name}" = input {dtype}[{", ".join(map(self.size, shape))}]')
-        return Value(self, f'"{name}"', dtype, tuple(shape))
+    def shape_of(self, value: Value) -> Symbol:
+        """The list of its sizes, which a replay checks again."""
+        shape: Symbol = derive(_native.Sizes.shape, self._sizes, value.node)
+        return shape
 
-    def _add(self, op: str, expression: str, dtype: str, shape: Iterable[Size]) -> Value:
-        name = f"{op}.{len(self._lines)}"
-        self._write(f"{name} = {expression}")
-        return Value(self, name, dtype, tuple(shape))
+    def compile(
+        self, programs: _native.Programs, outputs: Sequence[Value], stores: Iterable[Store] = ()
+    ) -> _native.Program:
+        """The program takes an array for each of `sources`, and then needs its `free_dims`."""
+        statements = [(store.target.node, store.value.node, store.place) for store in stores]
+        return programs.get(self._builder, [value.node for value in outputs], statements)
 
-    def _write(self, line: str) -> None:
-        self._lines.append(line)
-        frame = sys._getframe()
-        while not self.place and frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
-            frame = frame.f_back
-        self._places.append(self.place or f"{frame.f_code.co_filename}:{frame.f_lineno}")
-
-
-class Binding(NamedTuple):
-    """What a call needs, beside its own arrays."""
-
-    inputs: list[Any]
-    """Arrays, and the places of the call's."""
-    shapes: list[list[int]]
-    """Those of the outputs."""
-    values: list[Any]
-    """Those of the tape."""
-
-
-class Traced:
-    """A finished trace, with its program."""
-
-    def __init__(
-        self,
-        trace: Trace,
-        outputs: Sequence[Value],
-        stores: Iterable[tuple[Value, Value]],
-        options: Options,
-    ) -> None:
-        self._trace, self.outputs = trace, outputs
-        backend, threads, openmp = options
-        try:
-            graph = _native.Graph(trace.text(outputs, stores))
-            self.program = graph.compile(backend, threads, {}, openmp)
-        except Error as error:
-            raise self.located(error) from None
-        read, _, updated = self.program.ports()
-        self._read = [trace._sources[name] for name, _ in read]
-        self.updated: list[int] = [trace._sources[name] for name, _ in updated]
-        """The places of the arrays that it stores to."""
-
-    def bind(self, numbers: Iterable[Any]) -> Binding | None:
-        """There is none unless the trace holds for these numbers."""
-        values = self._trace.tape.replay(numbers)
-        if values is None:
-            return None
-        inputs = list(self._read)
-        for place, source in enumerate(inputs):
-            if type(source) is _Number:
-                inputs[place] = np.asarray(
-                    values[source.symbol.slot], _dtypes.to_numpy(source.dtype)
-                )
-            elif type(source) is _Length:
-                inputs[place] = np.ndarray(
-                    values[source.symbol.slot], np.uint8, b"\0", strides=(0,)
-                )
-        return Binding(inputs, [at(values, output.shape) for output in self.outputs], values)
-
-    def located(self, error: Error) -> Error:
-        """With the user's line in place of that of the graph's text."""
-        if error.line is None or error.line > len(self._trace._places):
-            return error
-        return type(error)(
-            f"{self._trace._places[error.line - 1]}: {str(error).partition(': ')[2]}"
-        )
+    def _dim(self, size: Any) -> Any:
+        """The name of a symbol. Anything else stands for itself."""
+        if type(size) is not Symbol:
+            return size
+        if size.tape is not self._tape:
+            fixed(size)
+        if now(size) < 0:
+            return fixed(size)
+        if id(size) not in self._dim_names:
+            name = f"n{len(self.dims)}"
+            derive(_native.Sizes.bind, self._sizes, name, size)
+            self._dim_names[id(size)] = name
+            self.dims[name] = size
+        return self._dim_names[id(size)]

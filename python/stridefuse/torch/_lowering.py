@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from torch.fx import Node, map_arg
 
-from .. import _native
 from .._tracing import ops
 from .._tracing.trace import Trace, Value
 from . import _elementwise, _rows, _shapes  # noqa: F401 - they fill RULES
@@ -95,7 +94,6 @@ def why_left(node: Node, is_view: bool) -> str | None:
             shapes = [tuple(map(hint, tensor.shape)) for tensor in tensors]
             if shapes != [result.shape for result in results]:
                 raise Left("it treats these shapes in a way of its own")
-            _native.Graph(trace.text(results))
     except Left as reason:
         return str(reason)
     except (ArithmeticError, IndexError, TypeError, ValueError) as error:

@@ -12,10 +12,10 @@ from torch.fx import Node, map_arg
 from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils.dlpack import to_dlpack
 
-from .._tracing.trace import Trace, Traced
+from .._tracing.trace import Trace
 from ._lowering import example, hint, listed, lower
 from ._rules import DTYPES
-from ._threads import compile_options
+from ._threads import programs
 
 _aten = torch.ops.aten
 _PRODUCTS = {
@@ -80,7 +80,7 @@ def _time_both(node: Node) -> tuple[float, float]:
             values[operand] = trace.argument(len(memory), "x", DTYPES[dtype], shape)
             memory.append(to_dlpack(real[operand]))
     result = listed(lower(trace, node, values.__getitem__))[0]
-    program = Traced(trace, [result], (), compile_options()).program
+    program = trace.compile(programs(), [result])
     args, kwargs = map_arg((node.args, node.kwargs), real.__getitem__)
     model = listed(node.target(*args, **kwargs))[0]
 

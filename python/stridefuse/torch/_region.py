@@ -2,21 +2,43 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.fx import Node
 from torch.utils.dlpack import to_dlpack
 
-from .._errors import Error
+from .. import _native
 from .._tracing import ops
-from .._tracing.trace import Binding, Trace, Traced
+from .._tracing.numbers import Symbol, Tape, operand_of
+from .._tracing.trace import Trace
 from ._lowering import example, faster_axes, lower
 from ._rules import DTYPES
-from ._threads import compile_options
+from ._threads import programs
 
 _MOST_SHAPES = 256
 _CPU = torch.device("cpu")
+
+
+class _Traced(NamedTuple):
+    """One lowering of a region, which serves all numbers that lead the rules the same way."""
+
+    programs: _native.Programs
+    program: _native.Program
+    replay: _native.Replay
+    """From a call's numbers to its `_Binding`."""
+
+
+class _Binding(NamedTuple):
+    sources: list[Any]
+    """For each input of the program: the place of an argument, or a number as the program takes it."""
+    free_dims: list[int]
+    shapes: list[list[int]]
+    """Those of the outputs."""
+
+
+def _listed(*items: Any) -> list[Any]:
+    return list(items)
 
 
 class Region:
@@ -43,36 +65,28 @@ class Region:
             for tensor in map(example, outputs)
         ]
         """Of each output. A stride that may change is given as the axes whose sizes multiply to it."""
-        dtypes = (getattr(example(node), "dtype", None) for node in inputs)
-        self._bools = [place for place, dtype in enumerate(dtypes) if dtype == torch.bool]
-        """They go in as bytes, since one from `torch.empty` may hold any."""
-        self._traces: list[tuple[object, Traced]] = []
-        self._calls: dict[tuple[Any, ...], tuple[Traced, list[Any], list[Any]]] = {}
+        self._traces: list[_Traced] = []
+        self._calls: dict[tuple[Any, ...], tuple[_native.Program, list[Any], list[Any]]] = {}
 
     def run(self, args: list[Any]) -> list[Any]:
-        for place in self._bools:
-            args[place] = args[place].view(torch.uint8)
         # Asking for the threads also has PyTorch set them for this thread's OpenMP.
         threads = torch.get_num_threads()
         key = (
             threads,
             *[args[at] if axis is None else args[at].size(axis) for at, axis in self._numbers],
         )
-        traced, sources, layouts = self._calls.get(key) or self._prepare(key, args)
+        program, sources, layouts = self._calls.get(key) or self._prepare(key, args)
         outputs = [
             torch.empty_strided(shape, strides, dtype=dtype, device=_CPU)
             for shape, strides, dtype in layouts
         ]
         inputs = [to_dlpack(args[source]) if type(source) is int else source for source in sources]
-        try:
-            traced.program.run(inputs, list(map(to_dlpack, outputs)))
-        except Error as error:
-            raise traced.located(error) from None
+        program.run(inputs, list(map(to_dlpack, outputs)))
         return outputs
 
     def _prepare(
         self, key: tuple[Any, ...], args: Sequence[Any]
-    ) -> tuple[Traced, list[Any], list[Any]]:
+    ) -> tuple[_native.Program, list[Any], list[Any]]:
         traced, binding = self._find(key[1:], args)
         layouts = []
         for node, shape, own in zip(self._outputs, binding.shapes, self._strides, strict=True):
@@ -83,30 +97,52 @@ class Region:
             layouts.append((shape, strides, example(node).dtype))
         if len(self._calls) >= _MOST_SHAPES:
             self._calls.clear()
-        call = self._calls[key] = traced, binding.inputs, layouts
+        call = self._calls[key] = (
+            traced.program.with_dims(binding.free_dims),
+            binding.sources,
+            layouts,
+        )
         return call
 
-    def _find(self, numbers: Sequence[Any], args: Sequence[Any]) -> tuple[Traced, Binding]:
-        for own, traced in self._traces:
-            if own == compile_options() and (binding := traced.bind(numbers)):
+    def _find(self, numbers: Sequence[Any], args: Sequence[Any]) -> tuple[_Traced, _Binding]:
+        for traced in self._traces:
+            if traced.programs is programs() and (binding := traced.replay(*numbers)):
                 return traced, binding
         traced = self._trace(numbers, args)
-        self._traces = [(compile_options(), traced), *self._traces[: _MOST_SHAPES - 1]]
-        binding = traced.bind(numbers)
-        assert binding, "a trace holds for its own numbers"
-        return traced, binding
+        self._traces = [traced, *self._traces[: _MOST_SHAPES - 1]]
+        return traced, traced.replay(*numbers)
 
-    def _trace(self, numbers: Sequence[Any], args: Sequence[Any]) -> Traced:
-        trace, values = Trace(), dict[Node, Any]()
-        symbols = dict(zip(self._numbers, map(trace.tape.given, numbers), strict=True))
+    def _trace(self, numbers: Sequence[Any], args: Sequence[Any]) -> _Traced:
+        tape = Tape(len(numbers))
+        steps = tape.steps
+        symbols = {}
+        for where, number, slot in zip(self._numbers, numbers, steps.given(), strict=True):
+            steps.check_type(slot, type(number))
+            symbols[where] = Symbol(number, tape, slot)
+
+        trace = Trace(tape)
+        values: dict[Node, Any] = {}
         for place, node in enumerate(self._inputs):
-            if isinstance(own := example(node), torch.Tensor):
-                shape = [symbols.get((place, axis), size) for axis, size in enumerate(own.shape)]
-                # Bools differ from their examples in dtype, as do results of batch norm in bf16.
-                given = trace.argument(place, node.name, DTYPES[args[place].dtype], shape)
-                values[node] = ops.cast(given, DTYPES[own.dtype])
-            else:
+            tensor = example(node)
+            if not isinstance(tensor, torch.Tensor):
                 values[node] = symbols[place, None]
+                continue
+            shape = [symbols.get((place, axis), size) for axis, size in enumerate(tensor.shape)]
+            # The results of batch norm in bf16 differ from their examples in dtype.
+            dtype = DTYPES[args[place].dtype]
+            # Bools go in as bytes, since one from `torch.empty` may hold any.
+            given = trace.argument(place, node.name, "u8" if dtype == "bool" else dtype, shape)
+            values[node] = ops.cast(given, DTYPES[tensor.dtype])
         for node in self._nodes:
             values[node] = lower(trace, node, values.__getitem__)
-        return Traced(trace, [values[node] for node in self._outputs], (), compile_options())
+
+        outputs = [values[node] for node in self._outputs]
+        shapes = [trace.shape_of(output) for output in outputs]
+        program = trace.compile(programs(), outputs)
+        free_dims = [trace.dims[name] for name in program.free_dims()]
+        fields = [
+            steps.call(_listed, [operand_of(item) for item in items])
+            for items in (trace.sources, free_dims, shapes)
+        ]
+        tape.close()
+        return _Traced(programs(), program, steps.finish(steps.call(_Binding, fields)))

@@ -5,7 +5,7 @@ from functools import cache
 
 import torch
 
-from .._tracing.trace import Options
+from .. import _native
 
 
 @cache
@@ -17,6 +17,11 @@ def _openmp() -> tuple[int, ...] | None:
     return addresses if len(addresses) == 2 else None
 
 
-def compile_options() -> Options:
+def programs() -> _native.Programs:
     """OpenMP is asked for the threads at each call, so with it one program serves any number."""
-    return "auto", 0 if _openmp() else torch.get_num_threads(), _openmp()
+    return _programs(0 if _openmp() else torch.get_num_threads())
+
+
+@cache
+def _programs(threads: int) -> _native.Programs:
+    return _native.Programs("auto", threads, _openmp())

@@ -114,6 +114,11 @@ impl Graph {
         self.nodes.iter().enumerate().map(|(index, node)| (NodeId(index as u32), node))
     }
 
+    /// The node at this position in [`Self::nodes`].
+    pub fn node_at(&self, index: usize) -> Option<NodeId> {
+        (index < self.nodes.len()).then_some(NodeId(index as u32))
+    }
+
     /// Every input, in the order declared. Those that a store writes to are among them.
     pub fn inputs(&self) -> &[NodeId] {
         &self.inputs
@@ -295,20 +300,30 @@ impl Graph {
         pruned
     }
 
+    /// The shape of one node in numbers, from those of its operands in the same call.
+    pub fn resolve_node<'a>(
+        &self,
+        id: NodeId,
+        operand_shape: impl Fn(NodeId) -> &'a [Dim],
+        bindings: &Bindings,
+    ) -> Result<Shape> {
+        let node = &self[id];
+        let bound = |&id: &NodeId| Type { dtype: self[id].dtype, shape: operand_shape(id) };
+        let types: SmallVec<[Type; 3]> = node.operands.iter().map(bound).collect();
+        // A `-1` that the names settled stays settled when one of them is 0.
+        let settled = (matches!(node.op, Op::Reshape(_)) && !node.shape.contains(&Dim::Unknown))
+            .then(|| Op::Reshape(node.shape.clone()));
+        let shape = infer::shape(settled.as_ref().unwrap_or(&node.op), &types, Some(bindings));
+        shape.map_err(|error| self.blame(id, error))
+    }
+
     /// The shape of every node in a call with these `bindings`. This is where a misfit that
     /// depends on a named dimension is found.
     pub fn resolve(&self, bindings: &Bindings) -> Result<Vec<Extents>> {
         let mut shapes: Vec<Shape> = Vec::with_capacity(self.nodes.len());
-        for (id, node) in self.nodes() {
-            let bound = |id: &NodeId| Type { dtype: self[*id].dtype, shape: &shapes[id.index()] };
-            let types: SmallVec<[Type; 3]> = node.operands.iter().map(bound).collect();
-            // A `-1` that the names settled stays settled when one of them is 0.
-            let settled = (matches!(node.op, Op::Reshape(_))
-                && !node.shape.contains(&Dim::Unknown))
-            .then(|| Op::Reshape(node.shape.clone()));
-            let shape = infer::shape(settled.as_ref().unwrap_or(&node.op), &types, Some(bindings));
-            drop(types);
-            shapes.push(shape.map_err(|error| self.blame(id, error))?);
+        for (id, _) in self.nodes() {
+            let shape = self.resolve_node(id, |operand| &shapes[operand.index()], bindings)?;
+            shapes.push(shape);
         }
         for store in &self.stores {
             self.check_store(store, |id| &shapes[id.index()])?;

@@ -37,6 +37,7 @@ impl Layout {
     /// # Errors
     /// If there is not one stride for each axis, or an element would be at a negative or an
     /// absurdly large position.
+    #[inline]
     pub fn new(shape: &[usize], strides: &[isize], offset: usize) -> Result<Self> {
         let count = element_count(shape)?;
         if shape.len() != strides.len() {
@@ -108,12 +109,14 @@ impl Layout {
     }
 
     /// The positions from the lowest element to one past the highest. Empty without elements.
+    #[inline]
     pub fn span(&self) -> Range<usize> {
         let (first, last) = self.reach();
         if self.is_empty() { 0..0 } else { first as usize..last as usize + 1 }
     }
 
     /// The lowest and the highest position. The limit on elements keeps them within an `i128`.
+    #[inline]
     fn reach(&self) -> (i128, i128) {
         let (mut first, mut last) = (self.offset as i128, self.offset as i128);
         for (&size, &stride) in self.shape.iter().zip(&self.strides) {

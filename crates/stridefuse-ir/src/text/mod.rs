@@ -9,7 +9,38 @@ mod statements;
 
 pub use statements::parse;
 
-use crate::{Dim, Error, ErrorKind, Result};
+use crate::{Argument, Dim, Error, ErrorKind, Op, Origin, Result};
+
+/// The op that the text form spells as `name(operands, attributes)`, for a front end that has the
+/// operands as nodes. An attribute may stand for an operand, so those are returned too.
+///
+/// ```
+/// use stridefuse_ir::{Axis, Op, Origin, text};
+///
+/// let (op, _) = text::parse_op("flip", Vec::new(), "axis=-1", Origin::Script("model.py:3"))?;
+/// assert_eq!(op, Op::Flip(Axis(-1)));
+/// # Ok::<(), stridefuse_ir::Error>(())
+/// ```
+///
+/// # Errors
+/// If there is no such op, or it does not take these attributes.
+pub fn parse_op(
+    name: &str,
+    operands: Vec<Argument>,
+    attributes: &str,
+    origin: Origin,
+) -> Result<(Op, Vec<Argument>)> {
+    let closed = format!("{attributes})");
+    let read = || {
+        let no_operand = |cursor: &mut cursor::Cursor| Err(cursor.unexpected("`name=value`"));
+        let mut cursor = cursor::Cursor::new(1, &closed);
+        let mut given = arguments::Arguments::read(&mut cursor, origin, no_operand)?;
+        given.operands = operands;
+        let op = ops::read(cursor::Cursor::new(1, name), &mut given)?;
+        Ok((op, given.finish()?))
+    };
+    read().map_err(|error: Error| error.about(cursor::quoted(name)).moved_to(origin))
+}
 
 /// Reads one size, such as `2*past + tokens`.
 ///

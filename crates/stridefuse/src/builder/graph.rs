@@ -228,6 +228,14 @@ impl Graph {
     }
 }
 
+/// For this project's own front ends, which build the internal graph directly.
+#[doc(hidden)]
+impl From<ir::Graph> for Graph {
+    fn from(nodes: ir::Graph) -> Self {
+        Self::over(nodes)
+    }
+}
+
 impl fmt::Display for Graph {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let pruned = self.nodes.borrow().pruned();

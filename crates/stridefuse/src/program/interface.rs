@@ -2,6 +2,7 @@
 
 use crate::runtime::Call;
 use crate::{DType, Error, ErrorKind, Layout, Result, View};
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 use std::sync::Arc;
 use stridefuse_ir::{Bindings, Dim, Extents, Graph, List, suggest};
@@ -55,18 +56,22 @@ pub(super) fn some_of<'a>(mut names: impl Iterator<Item = &'a str>) -> String {
 /// The size of each named dimension in a call, and the shape of each node.
 pub(super) type Sizes = (Bindings, Vec<Extents>);
 
+/// Clones share all but the dimensions that they fix.
+#[derive(Clone)]
 pub(super) struct Interface {
-    pub graph: Graph,
+    pub graph: Arc<Graph>,
     /// Inputs, outputs, then updated inputs.
-    pub ports: Vec<ports::Port>,
+    pub ports: Arc<[ports::Port]>,
     /// The same, as users see them.
-    pub public: Vec<Port>,
+    pub public: Arc<[Port]>,
     pub inputs: usize,
     pub outputs: usize,
     /// The graph as it was written, if it has composites. Their own rules word an error best.
-    written: Option<Graph>,
-    /// The dimensions that the options fix.
-    fixed: Bindings,
+    written: Option<Arc<Graph>>,
+    /// The dimensions that the graph names.
+    dim_names: Arc<FxHashSet<Arc<str>>>,
+    /// Those that have one size in every call.
+    pub fixed: Arc<Bindings>,
 }
 
 impl Interface {
@@ -78,23 +83,33 @@ impl Interface {
             is_updated: port.direction == Direction::Update,
         };
         let count = |direction| ports.iter().filter(|port| port.direction == direction).count();
-        let (inputs, outputs, public) =
-            (count(Direction::Read), count(Direction::Write), ports.iter().map(public).collect());
-        let mut interface =
-            Self { graph, written, ports, public, inputs, outputs, fixed: Bindings::default() };
-        interface.fixed = interface.bind_dims(dims.iter().map(|(name, size)| (&**name, *size)))?;
-        Ok(interface)
+        let sizes = graph.nodes().flat_map(|(_, node)| node.op.sizes());
+        let interface = Self {
+            dim_names: Arc::new(sizes.flat_map(Dim::names).cloned().collect()),
+            inputs: count(Direction::Read),
+            outputs: count(Direction::Write),
+            public: ports.iter().map(public).collect(),
+            ports: ports.into(),
+            graph: Arc::new(graph),
+            written: written.map(Arc::new),
+            fixed: Arc::default(),
+        };
+        interface.fixing(dims.iter().map(|(name, size)| (&**name, *size)))
+    }
+
+    /// The same, with these dimensions fixed as well.
+    pub fn fixing<'a>(&self, dims: impl IntoIterator<Item = (&'a str, usize)>) -> Result<Self> {
+        Ok(Self { fixed: Arc::new(self.bind_dims(dims)?), ..self.clone() })
     }
 
     /// The fixed dimensions and these.
     fn bind_dims<'a>(&self, dims: impl IntoIterator<Item = (&'a str, usize)>) -> Result<Bindings> {
-        let mut bindings = self.fixed.clone();
-        let names =
-            || self.graph.nodes().flat_map(|(_, node)| node.op.sizes()).flat_map(Dim::names);
+        let mut bindings = Bindings::clone(&self.fixed);
         for (name, size) in dims {
-            let Some(name) = names().find(|known| ***known == *name) else {
-                let (expected, found) = ("a dimension that the graph names", format!("`{name}`"));
-                return Err(suggest(Error::new(ErrorKind::Call, expected, found), name, names()));
+            let Some(name) = self.dim_names.get(name) else {
+                let expected = "a dimension that the graph names";
+                let error = Error::new(ErrorKind::Call, expected, format_args!("`{name}`"));
+                return Err(suggest(error, name, self.dim_names.iter()));
             };
             let bound = bindings.bind(name, size);
             if bound != size {
@@ -148,7 +163,7 @@ impl Interface {
 
     /// Checks one input, as far as that needs no other.
     pub fn check_input(&self, port: usize, view: &View) -> Result<()> {
-        self.bind_port(&mut self.fixed.clone(), port, view.dtype(), view.layout())
+        self.bind_port(&mut Bindings::clone(&self.fixed), port, view.dtype(), view.layout())
     }
 
     fn node_shapes(&self, bindings: &Bindings) -> Result<Vec<Extents>> {
@@ -158,7 +173,7 @@ impl Interface {
 
     /// The bindings and each node's shape, given the tensors of some ports. Those are checked.
     pub fn resolve(&self, tensors: &[(usize, (DType, &Layout))]) -> Result<Sizes> {
-        let mut bindings = self.fixed.clone();
+        let mut bindings = Bindings::clone(&self.fixed);
         let is_output = |port: usize| self.ports[port].direction == Direction::Write;
         // Inputs bind first, so that a misfit is blamed on the output.
         for outputs in [false, true] {
@@ -194,7 +209,7 @@ impl Interface {
 
     /// The sizes of the names in a call whose inputs fit. Nothing else is checked of the outputs' shapes.
     pub fn bind_call(&self, call: Call) -> Option<Bindings> {
-        let mut bindings = self.fixed.clone();
+        let mut bindings = Bindings::clone(&self.fixed);
         (call.inputs.len() == self.inputs && call.len() == self.ports.len()).then_some(())?;
         let mut named = Vec::new();
         for (number, (port, (dtype, layout))) in self.ports.iter().zip(call.tensors()).enumerate() {

@@ -59,7 +59,7 @@ struct Shared {
     requested: Backend,
     threads: Threads,
     keep_layout: bool,
-    jit: Jit,
+    jit: Arc<Jit>,
 }
 
 impl Graph {
@@ -98,7 +98,35 @@ impl Program {
                 pool: options.pool.clone(),
             },
             keep_layout: options.keep_layout,
-            jit: Jit::new(backend.emitter()),
+            jit: Arc::new(Jit::new(backend.emitter())),
+        })))
+    }
+
+    /// The same program with sizes for these named dimensions, which no tensor of a call need have.
+    /// Unlike a second program with other [`Options::dim`]s, it shares this one's code.
+    ///
+    /// ```
+    /// use stridefuse::{DType, Graph};
+    ///
+    /// let graph = Graph::new();
+    /// graph.output("total", graph.iota(DType::I32, "n").sum(0));
+    /// let program = graph.compile()?;
+    /// for (n, total) in [(4, 6), (5, 10), (4, 6)] {
+    ///     let outputs = program.with_dims(&[("n", n)])?.eval(&[])?;
+    ///     assert_eq!(outputs[0].as_slice::<i32>()?, [total]);
+    /// }
+    /// assert_eq!(program.stats().plans, 2);
+    /// # Ok::<(), stridefuse::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the graph has no such dimension, or it has another size already.
+    pub fn with_dims(&self, dims: &[(&str, usize)]) -> Result<Self> {
+        Ok(Self(Arc::new(Shared {
+            interface: self.0.interface.fixing(dims.iter().copied())?,
+            threads: self.0.threads.clone(),
+            jit: self.0.jit.clone(),
+            ..*self.0
         })))
     }
 

@@ -59,6 +59,7 @@ impl Raw {
     }
 
     /// Foreign memory. Positions count from its lowest element.
+    #[inline]
     pub fn foreign(
         origin: *mut u8,
         dtype: DType,
@@ -90,6 +91,7 @@ impl Raw {
     }
 
     /// Checks condition 4.
+    #[inline]
     pub fn writable(self) -> Result<Self> {
         if self.layout.overlaps_itself() {
             let found = format!("{}, which overlaps itself", self.layout);

@@ -109,6 +109,7 @@ impl<'a> View<'a> {
     /// # Errors
     /// If the shape or the strides are malformed or past the limits, or if there are elements and
     /// `origin` is null or not aligned to their size.
+    #[inline]
     pub unsafe fn from_raw_parts(
         origin: *const u8,
         dtype: DType,
@@ -117,6 +118,15 @@ impl<'a> View<'a> {
     ) -> Result<Self> {
         let raw = Raw::foreign(origin.cast_mut(), dtype, shape, strides)?;
         Ok(Self { raw, borrow: PhantomData })
+    }
+
+    /// Makes it a view of other memory, with the same dtype and layout. That is quicker than a new one.
+    ///
+    /// # Safety
+    /// As for [`Self::from_raw_parts`]. Unless there are no elements, `origin` is aligned to their size.
+    #[inline]
+    pub unsafe fn move_to(&mut self, origin: *const u8) {
+        self.raw.origin = origin.cast_mut();
     }
 
     /// A view for as long as the holder of `raw` is borrowed.

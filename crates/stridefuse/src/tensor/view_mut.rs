@@ -74,6 +74,7 @@ impl<'a> ViewMut<'a> {
     ///
     /// # Errors
     /// As [`View::from_raw_parts`], and if the strides overlap themselves.
+    #[inline]
     pub unsafe fn from_raw_parts(
         origin: *mut u8,
         dtype: DType,
@@ -82,6 +83,15 @@ impl<'a> ViewMut<'a> {
     ) -> Result<Self> {
         let raw = Raw::foreign(origin, dtype, shape, strides)?.writable()?;
         Ok(Self { raw, borrow: PhantomData })
+    }
+
+    /// Makes it a view of other memory, with the same dtype and layout. That is quicker than a new one.
+    ///
+    /// # Safety
+    /// As for [`Self::from_raw_parts`]. Unless there are no elements, `origin` is aligned to their size.
+    #[inline]
+    pub unsafe fn move_to(&mut self, origin: *mut u8) {
+        self.raw.origin = origin;
     }
 
     /// A view for as long as the holder of `raw`, which may write it, is borrowed.

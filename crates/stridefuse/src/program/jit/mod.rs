@@ -15,7 +15,7 @@ use replan::History;
 use smallvec::SmallVec;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use stridefuse_codegen::Emitter;
-use stridefuse_ir::Graph;
+use stridefuse_ir::{Bindings, Graph};
 use stridefuse_plan::plan::Plan;
 use stridefuse_plan::ports::Port;
 use stridefuse_plan::tuning::Machine;
@@ -46,12 +46,18 @@ pub(super) struct Jit {
 }
 
 struct Warm {
-    plans: Lru<Arc<Executable>>,
+    plans: Lru<Cached>,
     made: usize,
     nodes: usize,
     history: Option<History>,
     /// One for each call that has run at the same time as others.
     idle: Vec<Workspace>,
+}
+
+/// An executable, and the fixed dimensions that it was planned for. Its tensors may not show those.
+struct Cached {
+    executable: Arc<Executable>,
+    fixed: Arc<Bindings>,
 }
 
 /// A new executable, with the nodes that were planned for it and the memory of their plans.
@@ -111,9 +117,11 @@ impl Jit {
         call: Call,
     ) -> Result<(Arc<Executable>, Workspace)> {
         let mut warm = lock(&self.warm);
-        let matches = |known: &Arc<Executable>| known.matches(call);
-        let known = warm.plans.latest().filter(|known| matches(known)).cloned();
-        let executable = match known.or_else(|| warm.plans.find(call.hash(), matches).cloned()) {
+        let matches =
+            |cached: &Cached| cached.fixed == interface.fixed && cached.executable.matches(call);
+        let share = |cached: &Cached| cached.executable.clone();
+        let latest = warm.plans.latest().filter(|cached| matches(cached)).map(share);
+        let executable = match latest.or_else(|| warm.plans.find(call.hash(), matches).map(share)) {
             Some(known) => known,
             None => {
                 let history = warm.history.clone();
@@ -124,7 +132,7 @@ impl Jit {
                 warm.plans.insert(
                     call.hash(),
                     bytes.max(CACHED_PLAN_BYTES / CACHED_PLANS),
-                    made.clone(),
+                    Cached { executable: made.clone(), fixed: interface.fixed.clone() },
                 );
                 (warm.history, warm.nodes) = (history, warm.nodes + nodes);
                 warm.made += 1;

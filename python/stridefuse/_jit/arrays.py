@@ -1,0 +1,496 @@
+"""Handlers for what NumPy does with arrays. Each records ops, or says why NumPy has to do the step."""
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import _dtypes
+from .._numpy import indexing, ufuncs
+from .._numpy.operands import as_value, stand_in
+from .._numpy.registry import RULES, Rule, Unsupported, never
+from .._tracing import ops
+from .._tracing.numbers import Symbol, derive, fixed, now
+from .._tracing.trace import Trace, Value
+from . import floating_errors, naming
+from .miniatures import Model, axes_from_slowest, is_in_c_order, model_of
+from .recorder import ViewStep, is_same_window
+from .stops import Doubt
+from .strict import EXACT_TABLES
+from .things import (
+    ARRAYS,
+    DECLINED,
+    NUMBER_TYPES,
+    NUMPY_DTYPES,
+    Scalar,
+    has_data,
+    is_plain,
+    leaves,
+    mapped,
+    real,
+    type_of,
+    why_unusable,
+)
+from .tracer import HANDLERS_BY_TYPE, Handler, Tracer, handles
+
+_EXACT_UFUNCS = frozenset(
+    [np.add, np.subtract, np.multiply, np.divide, np.negative, np.absolute, np.square, np.sqrt]
+    + [np.floor, np.ceil, np.rint, np.maximum, np.minimum, np.isnan, np.isinf, np.isfinite]
+)
+"""NumPy gives the same bits for these on every CPU."""
+
+
+def or_numpy(handler: Handler) -> Handler:
+    """Leaves the step to NumPy if `handler` raises."""
+
+    def attempt(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        try:
+            return handler(tracer, function, args, kwargs)
+        except Unsupported as reason:
+            why = type(reason)(reason.what, reason.advice)
+        except Exception as error:  # noqa: BLE001 - NumPy decides whether it is the user's
+            why = Doubt(f"this call of {naming.of_call(function, args)}: {error}")
+        return tracer.foreign(function, args, kwargs, why)
+
+    return attempt
+
+
+def _arrays_in(things: Any) -> list[Any]:
+    """All else in them has to be plain."""
+    arrays = []
+    for leaf in leaves(things):
+        if type(leaf) in NUMBER_TYPES:
+            continue
+        if type(leaf) is Scalar:
+            arrays.append(leaf.array)
+        elif isinstance(real(leaf), np.ndarray):
+            if why := why_unusable(real(leaf)):
+                raise why
+            arrays.append(leaf)
+        elif not is_plain(leaf):
+            raise Unsupported(f"an operand of the type {type_of(leaf).__name__}")
+    return arrays
+
+
+def _read(
+    tracer: Tracer, operands: Any, arrays: Sequence[Any], target: Any = None
+) -> tuple[Trace, Any]:
+    """Readies the region for an op. Returns its trace, and the operands with values for their arrays."""
+    if not floating_errors.is_quiet():
+        raise Unsupported("an op under an `np.errstate` that raises")
+    recorder = tracer.recorder
+    trace = recorder.prepare(arrays, target, tracer.place)
+
+    vary = tracer.varying()
+
+    def value_of(thing: Any) -> Any:
+        if type(thing) in ARRAYS:
+            return recorder.read(thing)
+        return recorder.read(thing.array) if type(thing) is Scalar else vary(thing)
+
+    return trace, mapped(value_of, operands)
+
+
+def _result(tracer: Tracer, value: Value, model: Model, is_scalar: bool) -> Any:
+    if model.dtype is not None and model.dtype != _dtypes.to_numpy(value.dtype):
+        raise Unsupported(f"a result that NumPy makes in {model.dtype}")
+    order = model.order if model.order and len(model.order) == value.rank else None
+    array = tracer.recorder.new_array(value, order)
+    return Scalar(array) if is_scalar else array
+
+
+def _target(out: Any) -> Any:
+    """The array in an argument `out`."""
+    (out,) = out if type(out) is tuple else (out,)
+    if out is not None and (why := why_unusable(real(out))):
+        raise why
+    return out
+
+
+# Functions and methods.
+
+
+def call_rule(
+    tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, Any], rule: Rule
+) -> Any:
+    options = dict(kwargs)
+    out = _target(options.pop("out", None))
+    arrays = _arrays_in([args, options])
+    if rule.is_view is not never:
+        if not args or len(arrays) != 1 or arrays[0] is not args[0]:
+            raise Unsupported(f"{naming.of_function(function)} of anything but one array")
+        if rule.is_view(args[0], *fixed(args[1:]), **fixed(options)):
+            return _view(tracer, function, args, kwargs, rule)
+    if not tracer.job.is_strict and (why := rule.why_numpy(*args, **options)):
+        raise Unsupported(why)
+    if out is not None:
+        options = _accumulating_in(out, function, args, options)
+
+    model = model_of(rule.model or function, args, options, is_shortened=bool(arrays))
+    if model.operand is not None and out is None:
+        return model.operand
+    if model.is_scalar and out is None and not has_data([args, options]):
+        return tracer.pure(function, args, options)
+    if rule.checks_indices and tracer.is_within_try():
+        raise Unsupported("an index that may be out of range, within `try` or `with`")
+    trace, (values, value_options) = _read(tracer, (args, options), arrays, out)
+    value = rule.apply(trace, *values, **value_options)
+    if out is None:
+        return _result(tracer, value, model, model.is_scalar)
+    if out.shape != trace.check(value) or out.dtype != model.dtype:
+        raise Doubt(f"{naming.of_function(function)} into this `out`")
+    tracer.recorder.write(out, ops.cast(value, _dtypes.from_numpy(out.dtype)))
+    return out
+
+
+_ACCUMULATING = frozenset(
+    getattr(owner, name) for owner in (np, np.ndarray) for name in ("sum", "prod", "cumsum", "mean")
+)
+
+
+def _accumulating_in(out: Any, function: Any, args: list[Any], options: dict[str, Any]) -> Any:
+    """NumPy adds up in the dtype of `out`, if that holds the operand's."""
+    has_dtype = len(args) > 2 or options.get("dtype") is not None
+    if function not in _ACCUMULATING or has_dtype or out.dtype.kind != "f":
+        return options
+    return options | {"dtype": out.dtype} if np.can_cast(args[0].dtype, out.dtype) else options
+
+
+def _view(
+    tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, Any], rule: Rule
+) -> Any:
+    """NumPy makes it, which reads no element."""
+    base = args[0]
+    result = function(base, *fixed(args[1:]), **fixed(kwargs))
+    views = result if type(result) is list else [result]
+    if any(type(view) not in ARRAYS for view in views):
+        raise Unsupported(f"{naming.of_function(function)} of an array with no axis")
+    rest, options = mapped(tracer.varying(), (args[1:], kwargs))
+    for part, view in enumerate(views):
+        if view is not base:
+            step = ViewStep(function, rule, rest, options, part if views is result else None)
+            tracer.recorder.add_view(view, base, step)
+    return result
+
+
+def _function(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    return call_rule(tracer, function, args, kwargs, RULES[function])
+
+
+handles(*RULES)(or_numpy(_function))
+
+# Ufuncs.
+
+
+class _UfuncOptions(NamedTuple):
+    out: Any = None
+    where: Any = True
+    dtype: Any = None
+    casting: str = "same_kind"
+
+    @staticmethod
+    def of(ufunc: Any, args: list[Any], kwargs: dict[str, Any]) -> "_UfuncOptions":
+        if unknown := kwargs.keys() - _UfuncOptions._fields:
+            raise Unsupported(f"`{ufunc.__name__}` with `{min(unknown)}=`")
+        if len(args) > ufunc.nin + 1:
+            raise TypeError("too many arguments")
+        options = _UfuncOptions(*args[ufunc.nin :], **kwargs)
+        if options.out is None and options.where is not True:
+            raise Unsupported(f"`{ufunc.__name__}` with `where=` and no `out=`")
+        if options.casting not in ("same_kind", "unsafe"):
+            raise Unsupported(f"`{ufunc.__name__}` with `casting={options.casting!r}`")
+        return options._replace(out=_target(options.out))
+
+
+_USUAL = _UfuncOptions()
+_ANY_MODEL = Model()
+
+
+def call_ufunc(tracer: Tracer, ufunc: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    is_of_numbers = NUMBER_TYPES.issuperset(map(type, args))
+    is_reproducible = not tracer.job.is_strict or ufunc in _EXACT_UFUNCS
+    if is_of_numbers and is_reproducible and not kwargs:
+        return tracer.pure(ufunc, args, kwargs)
+    if ufunc is np.divmod and len(args) == 2 and not kwargs:
+        parts = [tracer.call(part, list(args)) for part in (np.floor_divide, np.mod)]
+        return tuple(parts)
+    if not ufuncs.has_formula(ufunc):
+        raise Unsupported(naming.of_function(ufunc))
+
+    options = _UfuncOptions.of(ufunc, args, kwargs) if kwargs or len(args) > ufunc.nin else _USUAL
+    out = options.out
+    operands = args[: ufunc.nin]
+    is_masked = options.where is not True
+    arrays = _arrays_in([*operands, options.where, out] if is_masked else operands)
+    model = _model_of_ufunc(ufunc, operands, options.dtype, arrays)
+    trace, (*values, mask) = _read(tracer, [*operands, options.where], arrays, out)
+    value = ufuncs.call(trace, ufunc, values, options.dtype, options.casting)
+    if out is None:
+        return _result(tracer, value, model, is_scalar=value.rank == 0)
+
+    if not np.can_cast(model.dtype or stand_in(value), out.dtype, options.casting):
+        raise TypeError(f"cannot cast {value.dtype} to {out.dtype}")
+    if ufunc is np.matmul and out.shape != trace.check(value):
+        raise ValueError("a product does not broadcast to `out`")
+    value = ops.cast(value, _dtypes.from_numpy(out.dtype))
+    if is_masked:
+        value = ops.apply("select", as_value(trace, mask), value, tracer.recorder.read(out))
+    tracer.recorder.write(out, value)
+    return out
+
+
+def _model_of_ufunc(ufunc: Any, operands: list[Any], dtype: Any, arrays: list[Any]) -> Model:
+    """The usual case needs no question."""
+    for array in arrays:
+        if not is_in_c_order(array) or array.dtype not in NUMPY_DTYPES:
+            options = {"dtype": dtype, "casting": "unsafe"}
+            return model_of(ufunc, operands, options, is_shortened=True)
+    return _ANY_MODEL
+
+
+HANDLERS_BY_TYPE[np.ufunc] = or_numpy(call_ufunc)
+_REDUCTIONS = {
+    (np.add, "reduce"): np.sum,
+    (np.add, "accumulate"): np.cumsum,
+    (np.multiply, "reduce"): np.prod,
+    (np.maximum, "reduce"): np.max,
+    (np.minimum, "reduce"): np.min,
+    (np.logical_and, "reduce"): np.all,
+    (np.logical_or, "reduce"): np.any,
+}
+
+
+def _outer(trace: Trace, a: Any, b: Any, *, ufunc: Any) -> Value:
+    a = as_value(trace, a)
+    b = as_value(trace, b)
+    return ufuncs.call(trace, ufunc, [ops.unsqueeze(a, *range(a.rank, a.rank + b.rank)), b])
+
+
+@handles(np.ufunc.reduce, np.ufunc.accumulate, np.ufunc.outer)
+@or_numpy
+def _method_of_ufunc(tracer: Tracer, method: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    ufunc, *rest = args
+    bound = getattr(ufunc, method.__name__)
+    if method is np.ufunc.outer and ufuncs.has_formula(ufunc):
+        return call_rule(tracer, bound, rest, kwargs, Rule(partial(_outer, ufunc=ufunc)))
+    function = _REDUCTIONS.get((ufunc, method.__name__))
+    if function is None or not has_data(rest):
+        return DECLINED
+    options = {"axis": 0} | kwargs if len(rest) == 1 else kwargs
+    return call_rule(tracer, function, rest, options, RULES[function]._replace(model=bound))
+
+
+# Operators.
+
+_ARITHMETIC = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "truediv": np.divide,
+    "floordiv": np.floor_divide,
+    "mod": np.mod,
+    "pow": np.power,
+    "lshift": np.left_shift,
+    "rshift": np.right_shift,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+}
+IN_PLACE = {getattr(operator, f"__i{name}__"): ufunc for name, ufunc in _ARITHMETIC.items()}
+OPERATORS: dict[Callable[..., Any], Any] = {
+    **{getattr(operator, f"__{name}__"): ufunc for name, ufunc in _ARITHMETIC.items()},
+    **IN_PLACE,
+    operator.eq: np.equal,
+    operator.ne: np.not_equal,
+    operator.lt: np.less,
+    operator.le: np.less_equal,
+    operator.gt: np.greater,
+    operator.ge: np.greater_equal,
+    operator.neg: np.negative,
+    operator.pos: np.positive,
+    operator.invert: np.invert,
+    operator.matmul: np.matmul,
+    operator.abs: np.absolute,
+    abs: np.absolute,
+    divmod: np.divmod,
+    pow: np.power,
+}
+
+
+def _is_on_a_sequence(function: Any, args: list[Any]) -> bool:
+    """As in `items += array`, and in `[0] * scalar`."""
+    if type(args[0]) is list and function in IN_PLACE:
+        return True
+    has_array = any(isinstance(real(arg), np.ndarray) for arg in args)
+    return not has_array and any(type(arg) in (list, tuple, str) for arg in args)
+
+
+@or_numpy
+def call_operator(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """With an array or a scalar among the operands."""
+    ufunc = OPERATORS[function]
+    if kwargs or len(args) != ufunc.nin:
+        return DECLINED
+    is_on_an_array = isinstance(real(args[0]), np.ndarray)
+    if not is_on_an_array and _is_on_a_sequence(function, args):
+        return DECLINED
+    options = {"out": args[0]} if function in IN_PLACE and is_on_an_array else {}
+    if ufunc is np.power and is_on_an_array and type(now(args[1])) is int and args[1] == 2:
+        # NumPy's operator squares, which gives bools another dtype than `np.power` does.
+        return call_ufunc(tracer, np.square, args[:1], options)
+    return call_ufunc(tracer, ufunc, args, options)
+
+
+# Indexing.
+
+
+def _entries(key: Any) -> tuple[Any, ...]:
+    return key if type(key) is tuple else (key,)
+
+
+def _is_integer(entry: Any) -> bool:
+    return type(now(entry)) is int or isinstance(now(entry), np.integer)
+
+
+def _is_basic(entry: Any) -> bool:
+    if type(entry) is slice and not is_plain(entry):
+        raise Unsupported("a slice with a computed end, as the shape would depend on values")
+    return entry is None or entry is ... or type(entry) is slice or _is_integer(entry)
+
+
+def _is_mask(entry: Any) -> bool:
+    if type(entry) in ARRAYS:
+        return bool(entry.dtype.kind == "b")
+    return any(type_of(leaf) in (bool, np.bool_) for leaf in leaves(entry))
+
+
+def _is_element(array: Any, key: Any) -> bool:
+    return len(_entries(key)) == array.ndim and all(map(_is_integer, _entries(key)))
+
+
+@or_numpy
+def get_item(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    array, key = args
+    others = [entry for entry in _entries(key) if not _is_basic(entry)]
+    if any(map(_is_mask, others)):
+        raise indexing.by_a_mask()
+    if others:
+        is_element = len(_entries(key)) == array.ndim and all(
+            type(entry) is Scalar or _is_integer(entry) for entry in _entries(key)
+        )
+        if not is_element and all(type(entry) is Scalar for entry in others):
+            tracer.stop("a view at an index that is computed")
+        return call_rule(tracer, function, args, kwargs, indexing.GATHER)
+    if not _is_element(array, key):
+        return call_rule(tracer, function, args, kwargs, indexing.VIEW)
+    return call_rule(tracer, function, args, kwargs, indexing.ELEMENT)
+
+
+def _as_element(number: Any, dtype: Any) -> Any:
+    """As an assignment converts it, which is not as a cast does."""
+    holder = np.empty(1, dtype)
+    holder[0] = number
+    return holder[0]
+
+
+def _converted(thing: Any, dtype: Any) -> Any:
+    """The right side of an assignment, such that a cast does the rest."""
+    if dtype.kind not in "iu":
+        return thing
+    if type(thing) in NUMBER_TYPES:
+        return derive(_as_element, thing, dtype)
+    if any(type(leaf) is Scalar and not np.can_cast(leaf.array, dtype) for leaf in leaves(thing)):
+        what = f"the assignment of a scalar to {dtype}, which may be out of its range"
+        raise Unsupported(what, "use `astype` first")
+    return thing
+
+
+def assign(tracer: Tracer, view: Any, thing: Any) -> None:
+    """`view[...] = thing`."""
+    arrays = _arrays_in(thing)
+    _target(view)
+    if type(thing) in ARRAYS and thing.dtype == view.dtype and view.flags.writeable:
+        # `x[1:] += 1` ends with this.
+        has_one_buffer = tracer.recorder.window(thing).buffer is tracer.recorder.window(view).buffer
+        if has_one_buffer and is_same_window(thing, view):
+            return
+    trace, operand = _read(tracer, _converted(thing, view.dtype), arrays, view)
+    value = as_value(trace, operand, _dtypes.from_numpy(view.dtype))
+    if value.rank > view.ndim and type(thing) not in ARRAYS:
+        raise ValueError("setting an array element with a sequence")
+    tracer.recorder.write(view, ops.squeeze(value, *range(value.rank - view.ndim)))
+
+
+@or_numpy
+def set_item(tracer: Tracer, _function: Any, args: list[Any], _kwargs: dict[str, Any]) -> None:
+    array, key, thing = args
+    _target(array)
+    is_number = type(thing) is Scalar or type(thing) in NUMBER_TYPES
+    if type(key) in ARRAYS and _is_mask(key) and is_number:
+        if key.shape != array.shape[: key.ndim]:
+            raise IndexError(f"a mask of shape {key.shape} does not fit the shape {array.shape}")
+        arrays = _arrays_in(args)
+        trace, (old, mask, number) = _read(
+            tracer, [array, key, _converted(thing, array.dtype)], arrays, array
+        )
+        tracer.recorder.write(array, indexing.masked(old, mask, as_value(trace, number, old.dtype)))
+        return
+
+    others = [entry for entry in _entries(key) if not _is_basic(entry)]
+    if any(map(_is_mask, others)):
+        raise Unsupported("the assignment of an array through a mask", "use `np.where`")
+    if others and all(type(entry) is Scalar for entry in others):
+        tracer.stop("a write at an index that is computed")
+    if others:
+        raise Unsupported("assignment through an array of indices")
+    if _is_element(array, key) and not is_number and np.ndim(real(thing)):
+        raise ValueError("setting an array element with a sequence")
+    # With `...`, even one element is a view.
+    entries = _entries(key)
+    key = entries if any(entry is ... for entry in entries) else (*entries, ...)
+    assign(tracer, _view(tracer, operator.getitem, [array, key], {}, indexing.VIEW), thing)
+
+
+@handles(np.ndarray.fill)
+@or_numpy
+def _fill(tracer: Tracer, _function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    array, number = args
+    if kwargs or type(number) not in NUMBER_TYPES | {Scalar}:
+        return DECLINED
+    return assign(tracer, array, number)
+
+
+# What needs no element.
+
+
+@handles(np.shape, np.ndim, np.size, np.result_type, np.isscalar, np.iscomplexobj, np.isrealobj)
+@or_numpy
+def _describe(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    def stand_in_for(thing: Any) -> Any:
+        return thing.array.dtype.type(0) if type(thing) is Scalar else now(thing)
+
+    _arrays_in([args, kwargs])
+    if any(type(arg) in (list, tuple) and has_data(arg) for arg in args):
+        return DECLINED
+    if function is np.size:
+        fixed([args[1:], kwargs])
+    result = function(*mapped(stand_in_for, args), **mapped(stand_in_for, kwargs))
+    return mapped(Symbol, result) if function in (np.shape, np.size) else result
+
+
+_LONGEST_TABLE = 1 << 16
+"""A replay keeps its tables."""
+
+
+@handles(*EXACT_TABLES, np.hanning, np.hamming, np.blackman, np.logspace, np.fft.fftfreq)
+def _table(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """An array that follows from a few numbers."""
+    if not is_plain([args, kwargs]) or (tracer.job.is_strict and function not in EXACT_TABLES):
+        return DECLINED
+    array = function(*fixed(args), **fixed(kwargs))
+    if type(array) is not np.ndarray or array.size > _LONGEST_TABLE or why_unusable(array):
+        tracer.stop(naming.of_function(function))
+    trace = tracer.recorder.prepare([], None, tracer.place)
+    return tracer.recorder.new_array(trace.constant(array), axes_from_slowest(array))
