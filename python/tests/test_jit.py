@@ -1,6 +1,9 @@
 """When a function is compiled, what `strict` refuses, and what `explain` says."""
 
+import dataclasses
 import doctest
+import functools
+import heapq
 import importlib.metadata
 import inspect
 import math
@@ -15,6 +18,7 @@ import pytest
 from against_numpy import assert_same, check
 
 import stridefuse as sf
+from stridefuse._jit import tracer
 
 X = np.arange(12, dtype=np.float32).reshape(3, 4)
 
@@ -143,6 +147,11 @@ def fills_through_a_mask(x):
     x[x > 3] = x[0]
 
 
+def counts_the_items_of_a_generator(x):
+    for y in (x * k for k in range(3)):
+        CALLS.append(y.shape)
+
+
 CALLS = []
 MASKED = np.ma.array(X)
 REFUSED = [
@@ -155,7 +164,14 @@ REFUSED = [
     (hides_the_refusal, "`numpy.median`$"),
     (lambda x: np.cbrt(x), "the ufunc `cbrt`$"),
     (lambda x: np.add.at(x, 0, 1), "`add.at`$"),
-    (lambda x: x.sum(initial=3), "`ndarray.sum`.*initial"),
+    (lambda x: x.sum(initial=3), "`ndarray.sum` with `initial=`$"),
+    (lambda x: np.roll(x, x.argmax()), "a shift or an axis that comes from an array's elements$"),
+    (lambda x: np.where(x > 0), "`numpy.where` without choices"),
+    (lambda x: round(x.sum()), "`round` of a traced value; use `np.round`$"),
+    (lambda x: math.sqrt(x.sum()), "`sqrt` of a traced value; use `np.sqrt`$"),
+    (lambda x: math.gamma(x.sum()), "`gamma` of a traced value$"),
+    (lambda x: heapq.nlargest(1, [1, 2], lambda k: (x * k).sum()), "`heapq.nlargest`$"),
+    (counts_the_items_of_a_generator, "a generator.*; make a list of its items first"),
     (lambda x: x.nonzero(), "`ndarray.nonzero`$"),
     (lambda x: x[x > 0], "indexing with a mask.*use `np.where`"),
     (fills_through_a_mask, "through a mask; use `np.where`"),
@@ -212,6 +228,45 @@ def test_strict_takes_views_new_arrays_and_state(function):
     # No step is NumPy's, so the back ends agree to the bit.
     backends = [sf.jit(function, strict=True, backend=name) for name in ("auto", "cranelift")]
     assert backends[0](X).tobytes() == backends[1](X).tobytes()
+
+
+def test_strict_takes_what_the_standard_library_passes_on():
+    @dataclasses.dataclass
+    class State:
+        position: np.ndarray
+
+    @functools.singledispatch
+    def doubled(x):
+        return x * 2
+
+    def step(state):
+        position = doubled(state.position)
+        position @= np.eye(4)
+        return dataclasses.replace(state, position=position).position + 1
+
+    assert_same(sf.jit(step, strict=True)(State(X)), step(State(X)))
+
+
+@pytest.mark.parametrize("function", [lambda x: x.sum(initial=3), lambda x: x.astype(complex)])
+def test_a_call_that_no_rule_takes_is_not_traced_again(function, monkeypatch):
+    jitted = sf.jit(function)
+    jitted(X)
+    monkeypatch.setattr(tracer.Tracer, "__init__", None)
+    assert_same(jitted(X).real, function(X).real)
+
+
+def test_explain_writes_to_no_object_of_a_bound_method():
+    class Stepper:
+        steps = 0
+
+        def step(self, x, keep):
+            self.steps += 1
+            keep(x * 2)
+
+    stepper = Stepper()
+    kept = []
+    sf.jit(stepper.step).explain(X, kept.append)
+    assert (stepper.steps, kept) == (0, [])
 
 
 def test_strict_raises_numpys_own_errors():

@@ -4,11 +4,12 @@ import contextlib
 import dataclasses
 import enum
 import functools
+import itertools
 import math
 import sys
 import traceback
 import warnings
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pytest
@@ -213,6 +214,32 @@ def blocks_that_do_not_raise(x, n):
     return y
 
 
+@pure
+def delegation_and_patterns(x, n):
+    def inner():
+        yield from (x, x + 1)
+        yield from (x * k for k in range(n))
+
+    match x.shape:
+        case (rows, *_):
+            return sum(inner()) * rows
+    return None
+
+
+@pure
+def tools_for_iterables(x, n):
+    parts = [x, x + 1, x[:1] * n]
+    pairs = itertools.chain(itertools.pairwise(parts), itertools.product(parts[:1], repeat=2))
+    total = functools.reduce(np.add, (a * b for a, b in itertools.islice(pairs, 1, None)))
+    shortest = min(filter(np.iterable, [n, *parts]), key=len)
+    return total, math.prod(parts), sorted(parts, key=len, reverse=True), cast(int, shortest)
+
+
+@pure
+def lists_as_operands(x, n):
+    return np.mean([x, x * n], axis=0), np.maximum.reduce([x, -x]), np.take([1, 2], (x > n) * 1)
+
+
 @with_effects
 def exceptions(x, n):
     seen = []
@@ -276,7 +303,7 @@ def instructions_that_it_does_not_know(x, n):
                 y = y * number
 
     def inner():
-        yield from (y, y + 1)
+        yield (yield from (y, y + 1)) or y
 
     return list(inner())
 

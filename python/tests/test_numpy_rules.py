@@ -62,6 +62,8 @@ REDUCTIONS = [
 
 @pytest.mark.parametrize("name", [*REDUCTIONS, "argmax", "argmin", "cumsum"])
 def test_reductions(rng, name):
+    if type(getattr(np, name)(np.ones(2))) is int:
+        pytest.skip("this NumPy gives a Python int, which only it can make")
     for dtype in DTYPES * 4:
         x = array(rng, shape(rng, 1, rng.integers(10) > 0), dtype, special=rng.random() < 0.3)
         axes = tuple(rng.permutation(x.ndim)[: rng.integers(x.ndim + 1)].tolist())

@@ -1,14 +1,17 @@
 """A story uses a decorator and returns what it saw. With `sf.jit` it must see what it sees with none."""
 
+import abc
 import collections
 import contextlib
 import copy
 import dataclasses
+import enum
 import functools
 import gc
 import io
 import itertools
 import random
+import sys
 import tempfile
 import weakref
 
@@ -706,6 +709,178 @@ def no_argument_is_kept_alive(jit):
 def odd_names_and_no_arrays(jit):
     f = jit(lambda result, constant, number, **options: (result + constant * number, options))
     return f(ramp(), ramp(), 2.0, out=3), jit(lambda: None)(), jit(len)("abc"), jit(divmod)(7, 2)
+
+
+@story
+def a_dropped_generator_is_closed(jit):
+    def counted(x):
+        try:
+            yield x * 2 + 1
+        finally:
+            x += 1
+
+    f = jit(lambda x: next(counted(x)))
+    x = ramp()
+    return [f(x) for _ in range(3)], x
+
+
+@story
+def an_attribute_gives_way_to_getattr(jit):
+    class Counter:
+        misses = 0
+
+        def __getattr__(self, name):
+            self.misses += 1
+            return self.misses
+
+    counter = Counter()
+    counter.gain = 7
+    f = jit(lambda x: x * counter.gain + 1)
+    first = f(ramp())
+    del counter.gain
+    return first, [f(ramp()) for _ in range(3)], counter.misses
+
+
+@story
+def an_enum_with_operators_reads_state(jit):
+    gains = [1]
+
+    class Unit(enum.Enum):
+        VOLT = 1
+
+        def __mul__(self, number):
+            return number * gains[0]
+
+    f = jit(lambda x: x * (Unit.VOLT * 2))
+    first = f(ramp())
+    gains[0] = 5
+    return first, f(ramp())
+
+
+@story
+def equal_keys_of_other_types(jit):
+    f = jit(lambda x, table: [x * key for key in table])
+    return [f(ramp(dtype="u1"), {key: None}) for key in (1, 1.0, True)]
+
+
+@story
+def a_class_is_registered_later(jit):
+    class Scaled(abc.ABC):
+        pass
+
+    f = jit(lambda x, thing: x * 2 if isinstance(thing, Scaled) else x + 1)
+    first = f(ramp(), "a")
+    Scaled.register(str)
+    return first, f(ramp(), "a")
+
+
+@story
+def what_passes_through_builtins_stays_itself(jit):
+    table = {"a": [1]}
+    ways = [
+        lambda: (table | {})["a"],
+        lambda: dict(sorted(table.items()))["a"],
+        lambda: min([table["a"]]),
+    ]
+    is_nan = jit(lambda number: (number in (1, 2), number is np.nan))  # noqa: PLW0177
+    return [jit(way)() is table["a"] for way in ways], is_nan(np.nan), is_nan(float("nan"))
+
+
+@story
+def an_operator_gives_up_in_a_helper(jit):
+    class Left:
+        def combine(self, other):
+            return NotImplemented
+
+        def __add__(self, other):
+            return self.combine(other)
+
+    class Right:
+        def __radd__(self, other):
+            return 5
+
+    return jit(lambda x, a, b: x * (a + b))(ramp(), Left(), Right())
+
+
+@story
+def it_binds_as_the_function_does(jit):
+    class Scaler:
+        gain = 3
+
+        def __call__(self, x):
+            return x * self.gain
+
+    class Holder:
+        gain = 2
+        static = jit(staticmethod(lambda x: x + 1))
+        of_the_class = jit(classmethod(lambda kind, x: x * kind.gain))
+        bound = jit(Scaler().__call__)
+        instance = jit(Scaler())
+        ufunc = jit(np.negative)
+
+    names = ["static", "of_the_class", "bound", "instance", "ufunc"]
+    return [getattr(owner, name)(ramp()) for owner in (Holder, Holder()) for name in names]
+
+
+@story
+def functions_keep_their_attributes(jit):
+    def scale(x):
+        def inner():
+            pass
+
+        inner.__dict__["gain"] = scale.gain
+        return x * scale.gain, inner
+
+    scale.gain = 3
+    scale = jit(scale)
+    y, inner = scale(ramp())
+    return y, inner.gain, jit(functools.lru_cache(abs)).cache_info().hits
+
+
+@story
+def foreign_code_reads_its_callers_variables(jit):
+    def evaluate_twice(name):
+        """As numexpr does, which clears what it has read."""
+        first = sys._getframe(1).f_locals[name]
+        if sys.version_info < (3, 13):
+            sys._getframe(1).f_locals.clear()
+        return first + sys._getframe(1).f_locals[name]
+
+    @jit
+    def f(x):
+        doubled = x * 2  # noqa: F841
+        return evaluate_twice("doubled")
+
+    return f(ramp()), f(ramp())
+
+
+@story
+def running_totals_in_float16(jit):
+    ones = np.ones((3000, 4), "f2")
+    totals = [lambda x: x.sum(0), lambda x: x.T.sum(1), lambda x: x.sum(), lambda x: x.cumsum(0)]
+    return [jit(total)(ones) for total in totals]
+
+
+@story
+def copies_of_a_mapped_file(jit):
+    with tempfile.TemporaryFile() as file:
+        mapped = np.memmap(file, "f8", "w+", shape=(40, 50))
+        copies = [lambda m: m.flatten(), lambda m: m.T.reshape(-1), lambda m: m.repeat(2)]
+        return [jit(make)(mapped) for make in copies]
+
+
+@story
+def odd_calls_of_numpy(jit):
+    calls = [
+        lambda x: np.ascontiguousarray(x.sum()),
+        lambda x: np.signbit(np.sign(x * -0.0)),
+        lambda x: np.zeros_like(x, out=x),
+        lambda x: np.var(x, ddof=1, correction=1),
+        lambda x: np.zeros((4, len(x)), order="F").strides,
+        lambda x: x ** np.float64(2),
+        lambda x: (x > 0) ** 2.0,
+    ]
+    return [outcome(functools.partial(jit(call), ramp(dtype="f4"))) for call in calls]
 
 
 @pytest.mark.parametrize("story", STORIES, ids=lambda story: story.__name__)

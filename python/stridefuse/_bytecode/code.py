@@ -16,10 +16,10 @@ _ENDS_OF_BLOCKS = frozenset(
     + ["JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT"]
 )
 _READERS_OF_FRAMES = frozenset(
-    ["locals", "vars", "eval", "exec", "evaluate", "query"]
-    + ["_getframe", "currentframe", "breakpoint", "set_trace"]
+    ["locals", "vars", "eval", "exec", "evaluate", "query", "breakpoint", "set_trace"]
 )
 """Functions of these names may read their caller's variables, as numexpr's and pandas's do."""
+_GETTERS_OF_FRAMES = frozenset(["_getframe", "currentframe"])
 
 
 class Handler(NamedTuple):
@@ -63,6 +63,8 @@ class Code:
             return "the bytecode of this Python"
         if self.code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
             return "a coroutine"
+        if _GETTERS_OF_FRAMES.intersection(self.code.co_names):
+            return "a function that looks at the call stack"
         return None
 
     @cached_property

@@ -43,6 +43,10 @@ class Frame:
         instruction = self.code.instructions[self.index]
         return OPERATIONS[instruction.name](self, instruction)
 
+    def is_within_try(self) -> bool:
+        """Or within `with`."""
+        return self.code.catches and self.instruction.handler is not None
+
     def catch(self, error: BaseException) -> bool:
         """Goes to the handler for the instruction that has raised, if there is one."""
         handler = self.instruction.handler

@@ -448,7 +448,7 @@ _ITERATOR_PLACES = 2 if VERSION >= (3, 15) else 1
 """From 3.15 on an index lies above an iterator, which is `NULL` unless a sequence stands in for one."""
 
 
-@_does("GET_ITER")
+@_does("GET_ITER GET_YIELD_FROM_ITER")
 def _get_iterator(frame: Frame, step: Instruction) -> None:
     frame.stack += [frame.host.iterate(frame.stack.pop()), NULL][:_ITERATOR_PLACES]
 
@@ -465,6 +465,44 @@ def _for(frame: Frame, step: Instruction) -> None:
     else:
         # `END_FOR` pops it.
         frame.stack.append(None)
+
+
+@_does("SEND")
+def _yield_from(frame: Frame, step: Instruction) -> Pause | None:
+    """Only `None` is ever sent, so it is a loop. The host does not tell what an iterator returns."""
+    after = frame.code.instructions[step.value + (VERSION >= (3, 12))]
+    if after.name != "POP_TOP":
+        return _unknown(frame, step)
+    item = frame.host.advance(frame.stack[-1 - _ITERATOR_PLACES])
+    if item is not NULL:
+        frame.stack[-1] = item
+        return None
+    frame.next_index = step.value
+    if VERSION == (3, 11):
+        _end_yield_from(frame, step)
+    return None
+
+
+@_does("END_SEND")
+def _end_yield_from(frame: Frame, step: Instruction) -> None:
+    del frame.stack[-1 - _ITERATOR_PLACES : -1]
+
+
+# Patterns.
+
+_SEQUENCE_FLAG = 1 << 5
+"""CPython's `Py_TPFLAGS_SEQUENCE`."""
+
+
+@_does("MATCH_SEQUENCE")
+def _match_sequence(frame: Frame, step: Instruction) -> None:
+    kind = frame.host.call(type, [frame.stack[-1]])
+    frame.stack.append(bool(kind.__flags__ & _SEQUENCE_FLAG))
+
+
+@_does("GET_LEN")
+def _get_length(frame: Frame, step: Instruction) -> None:
+    frame.stack.append(frame.host.call(len, [frame.stack[-1]]))
 
 
 # Calls and functions.

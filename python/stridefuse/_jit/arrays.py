@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _dtypes
-from .._numpy import indexing, ufuncs
+from .._errors import Error
+from .._numpy import arguments, indexing, ufuncs
 from .._numpy.operands import as_value, stand_in
 from .._numpy.registry import RULES, Rule, Unsupported, never
 from .._tracing import ops
@@ -51,7 +52,8 @@ def or_numpy(handler: Handler) -> Handler:
         except Unsupported as reason:
             why = type(reason)(reason.what, reason.advice)
         except Exception as error:  # noqa: BLE001 - NumPy decides whether it is the user's
-            why = Doubt(f"this call of {naming.of_call(function, args)}: {error}")
+            detail = f": {error}" if isinstance(error, Error) else ""
+            why = Doubt(f"this call of {naming.of_call(function, args)}{detail}")
         return tracer.foreign(function, args, kwargs, why)
 
     return attempt
@@ -69,6 +71,8 @@ def _arrays_in(things: Any) -> list[Any]:
             if why := why_unusable(real(leaf)):
                 raise why
             arrays.append(leaf)
+        elif type_of(leaf) in (list, tuple):
+            raise Unsupported(f"a long {type_of(leaf).__name__} as an operand", "pass an array")
         elif not is_plain(leaf):
             raise Unsupported(f"an operand of the type {type_of(leaf).__name__}")
     return arrays
@@ -96,8 +100,9 @@ def _read(
 def _result(tracer: Tracer, value: Value, model: Model, is_scalar: bool) -> Any:
     if model.dtype is not None and model.dtype != _dtypes.to_numpy(value.dtype):
         raise Unsupported(f"a result that NumPy makes in {model.dtype}")
-    order = model.order if model.order and len(model.order) == value.rank else None
-    array = tracer.recorder.new_array(value, order)
+    if model.rank not in (None, value.rank):
+        raise Unsupported(f"a result that NumPy gives the rank {model.rank}")
+    array = tracer.recorder.new_array(value, model.order)
     return Scalar(array) if is_scalar else array
 
 
@@ -118,17 +123,20 @@ def call_rule(
     options = dict(kwargs)
     out = _target(options.pop("out", None))
     arrays = _arrays_in([args, options])
+    arguments.check(rule, naming.of_function(function), args, options)
     if rule.is_view is not never:
         if not args or len(arrays) != 1 or arrays[0] is not args[0]:
             raise Unsupported(f"{naming.of_function(function)} of anything but one array")
         if rule.is_view(args[0], *fixed(args[1:]), **fixed(options)):
             return _view(tracer, function, args, kwargs, rule)
-    if not tracer.job.is_strict and (why := rule.why_numpy(*args, **options)):
-        raise Unsupported(why)
     if out is not None:
         options = _accumulating_in(out, function, args, options)
+    if not tracer.job.is_strict and (why := rule.why_numpy(*args, **options)):
+        raise Unsupported(why)
 
-    model = model_of(rule.model or function, args, options, is_shortened=bool(arrays))
+    # A function that takes no `out` fails here.
+    asked = options | {"out": None} if "out" in kwargs else options
+    model = model_of(rule.model or function, args, asked, is_shortened=bool(arrays))
     if model.operand is not None and out is None:
         return model.operand
     if model.is_scalar and out is None and not has_data([args, options]):
@@ -136,7 +144,7 @@ def call_rule(
     if rule.checks_indices and tracer.is_within_try():
         raise Unsupported("an index that may be out of range, within `try` or `with`")
     trace, (values, value_options) = _read(tracer, (args, options), arrays, out)
-    value = rule.apply(trace, *values, **value_options)
+    value = arguments.apply(rule, trace, values, value_options)
     if out is None:
         return _result(tracer, value, model, model.is_scalar)
     if out.shape != trace.check(value) or out.dtype != model.dtype:
@@ -290,6 +298,7 @@ _ARITHMETIC = {
     "mul": np.multiply,
     "truediv": np.divide,
     "floordiv": np.floor_divide,
+    "matmul": np.matmul,
     "mod": np.mod,
     "pow": np.power,
     "lshift": np.left_shift,
@@ -311,7 +320,6 @@ OPERATORS: dict[Callable[..., Any], Any] = {
     operator.neg: np.negative,
     operator.pos: np.positive,
     operator.invert: np.invert,
-    operator.matmul: np.matmul,
     operator.abs: np.absolute,
     abs: np.absolute,
     divmod: np.divmod,
@@ -337,10 +345,24 @@ def call_operator(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[s
     if not is_on_an_array and _is_on_a_sequence(function, args):
         return DECLINED
     options = {"out": args[0]} if function in IN_PLACE and is_on_an_array else {}
-    if ufunc is np.power and is_on_an_array and type(now(args[1])) is int and args[1] == 2:
-        # NumPy's operator squares, which gives bools another dtype than `np.power` does.
-        return call_ufunc(tracer, np.square, args[:1], options)
+    if ufunc is np.power and is_on_an_array and type(args[1]) in NUMBER_TYPES:
+        return _power(tracer, args, options)
     return call_ufunc(tracer, ufunc, args, options)
+
+
+def _power(tracer: Tracer, args: list[Any], options: dict[str, Any]) -> Any:
+    """`array ** number`, which has shortcuts that `np.power` has not. Some give other dtypes."""
+    _arrays_in(args)
+    base, exponent = args
+    if type(now(exponent)) is int and exponent == 2:
+        return call_ufunc(tracer, np.square, [base], options)
+    if type(now(exponent)) is float and base.dtype.kind == "f" and exponent == 0.5:
+        return call_ufunc(tracer, np.sqrt, [base], options)
+    # Older NumPy has more of them.
+    dtypes = [model_of(way, args, {}, is_shortened=False).dtype for way in (operator.pow, np.power)]
+    if dtypes[0] != dtypes[1]:
+        raise Unsupported(f"a power that this NumPy makes in {dtypes[0]}", "use `np.power`")
+    return call_ufunc(tracer, np.power, args, options)
 
 
 # Indexing.
@@ -440,7 +462,7 @@ def set_item(tracer: Tracer, _function: Any, args: list[Any], _kwargs: dict[str,
 
     others = [entry for entry in _entries(key) if not _is_basic(entry)]
     if any(map(_is_mask, others)):
-        raise Unsupported("the assignment of an array through a mask", "use `np.where`")
+        raise Unsupported("this assignment through a mask", "use `np.where`")
     if others and all(type(entry) is Scalar for entry in others):
         tracer.stop("a write at an index that is computed")
     if others:
@@ -465,7 +487,8 @@ def _fill(tracer: Tracer, _function: Any, args: list[Any], kwargs: dict[str, Any
 # What needs no element.
 
 
-@handles(np.shape, np.ndim, np.size, np.result_type, np.isscalar, np.iscomplexobj, np.isrealobj)
+@handles(np.shape, np.ndim, np.size, np.result_type)
+@handles(np.isscalar, np.iterable, np.iscomplexobj, np.isrealobj)
 @or_numpy
 def _describe(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
     def stand_in_for(thing: Any) -> Any:

@@ -1,20 +1,24 @@
 """Handlers for Python's operators, built-in functions and containers."""
 
+import abc
 import copy
 import functools
 import math
 import operator
 import sys
+import typing
 from types import MethodDescriptorType
 from typing import Any
 
 import numpy as np
 
 from .._bytecode.host import NULL
+from .._numpy import ufuncs
 from .._numpy.registry import Unsupported
 from .._tracing.numbers import Symbol, fixed
 from . import arrays
 from .attributes import USUAL_METACLASSES, class_attribute, special_method
+from .iteration import is_short
 from .things import (
     ARRAYS,
     COLLECTIONS,
@@ -24,7 +28,6 @@ from .things import (
     Outside,
     Scalar,
     Transient,
-    has_data,
     is_data,
     is_plain,
     is_sequence,
@@ -32,11 +35,12 @@ from .things import (
     real,
     type_of,
 )
-from .tracer import HANDLERS_BY_TYPE, OwnIterator, Tracer, handles
+from .tracer import HANDLERS_BY_TYPE, Tracer, handles
 
 # Functions of plain values.
 
 _MATH = [function for name, function in vars(math).items() if callable(function) and name[0] != "_"]
+_MATH.remove(math.prod)
 _CONVERSIONS = (int, float, complex, round, operator.index)
 _OF_DTYPES = (np.dtype, np.finfo, np.iinfo, np.issubdtype, np.can_cast, np.promote_types)
 _VALUE_TYPES = (
@@ -55,20 +59,27 @@ _VALUE_TYPES = (
 
 
 @handles(*_MATH, *_CONVERSIONS, *_OF_DTYPES, np.broadcast_shapes)
-@handles(range, str, repr, ascii, format, ord, chr, sorted, set, frozenset, operator.contains)
+@handles(range, str, repr, ascii, format, ord, chr, set, frozenset, operator.contains)
 def _of_values(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
     if function is operator.contains and len(args) == 2 and type(args[0]) in (dict, set):
         return tracer.as_key(args[1]) in args[0]
-    if function in (sorted, set, frozenset) and len(args) == 1 and _is_short(tracer, args[0]):
+    if function in (set, frozenset) and len(args) == 1 and is_short(tracer, args[0]):
         args = [tracer.listed(args[0])]
-    if is_plain([args, kwargs]) and "key" not in kwargs:
+    if is_plain([args, kwargs]):
         return tracer.pure(function, args, kwargs)
     if args and is_data(args[0]) and (function in _CONVERSIONS or function in _MATH):
-        why = Unsupported(
-            f"`{function.__name__}` of a traced value", "use `astype`, and `np` for `math`"
-        )
+        why = Unsupported(f"`{function.__name__}` of a traced value", _instead_of(function))
         return tracer.foreign(function, args, kwargs, why)
     return tracer.foreign(function, args, kwargs)
+
+
+def _instead_of(function: Any) -> str:
+    """The advice for a function that takes only single numbers."""
+    if function in (int, float):
+        return "use `astype`"
+    twin = getattr(np, function.__name__, None)
+    is_fused = function is round or (isinstance(twin, np.ufunc) and ufuncs.has_formula(twin))
+    return f"use `np.{function.__name__}`" if is_fused else ""
 
 
 def _method(tracer: Tracer, method: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
@@ -86,28 +97,6 @@ HANDLERS_BY_TYPE[MethodDescriptorType] = _method
 @handles(bool, operator.truth)
 def _bool(tracer: Tracer, _function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
     return tracer.truth(args[0]) if len(args) == 1 and not kwargs else DECLINED
-
-
-@handles(min, max)
-def _extreme(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-    if kwargs or not args or (len(args) == 1 and not _is_short(tracer, args[0])):
-        return DECLINED
-    items = tracer.listed(args[0]) if len(args) == 1 else args
-    if len(items) > 1 and all(type(item) in NUMBER_TYPES for item in items) and is_plain(items):
-        return tracer.pure(function, items, {})
-    if has_data(items):
-        why = Unsupported(
-            f"`{function.__name__}` of traced values", f"use `np.{function.__name__}imum`"
-        )
-        return tracer.foreign(function, [items], {}, why)
-    return tracer.foreign(function, [items], {})
-
-
-def _is_short(tracer: Tracer, iterable: Any) -> bool:
-    """Whether to go through it here. Python is faster with the elements of an array, or a long range."""
-    if type(iterable) in ARRAYS or type(iterable) is range:
-        return len(iterable) < 256 if getattr(iterable, "ndim", 1) else False
-    return tracer.can_iterate(iterable)
 
 
 # Operators.
@@ -153,13 +142,8 @@ def _of_a_class(tracer: Tracer, function: Any, args: list[Any]) -> Any:
         kinds = [type_of(arg) for arg in args]
         if kinds[-1] is not kinds[0] and issubclass(kinds[-1], kinds[0]):
             return DECLINED
-    if not method or _may_give_up(real(method)):
-        return DECLINED
-    return tracer.dispatch(method, operands, {})
-
-
-def _may_give_up(method: Any) -> bool:
-    return "NotImplemented" in method.__code__.co_names
+    result = tracer.call(method, operands) if method else NotImplemented
+    return DECLINED if result is NotImplemented else result
 
 
 # Items.
@@ -261,93 +245,6 @@ def _holder(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, An
     return function(*args, **kwargs)
 
 
-# Iteration.
-
-
-@handles(zip, enumerate, map)
-def _combine(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-    iterables = {zip: args, enumerate: args[:1], map: args[1:]}[function]
-    if not iterables or not all(map(tracer.can_iterate, iterables)) or not is_plain(kwargs):
-        return DECLINED
-    iterators = [tracer.iterate(iterable) for iterable in iterables]
-    if function is map:
-        rows = zip(*iterators, **fixed(kwargs))
-        return tracer.own_iterator(tracer.call(args[0], list(row)) for row in rows)
-    rest = args[len(iterables) :]
-    if not is_plain(rest):
-        return DECLINED
-    return tracer.own_iterator(function(*iterators, *fixed(rest), **fixed(kwargs)))
-
-
-@handles(iter, reversed, list, tuple, dict, any, all)
-def _go_through(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-    if not args and function in (list, tuple, dict):
-        return function(**kwargs)
-    if len(args) != 1 or (kwargs and function is not dict) or not tracer.can_iterate(args[0]):
-        return DECLINED
-    (iterable,) = args
-    if function is iter:
-        return tracer.iterate(iterable)
-    if function is reversed:
-        if type(iterable) in ARRAYS or isinstance(iterable, tuple | str):
-            return tracer.iterate(tracer.call(operator.getitem, [iterable, slice(None, None, -1)]))
-        return tracer.own_iterator(reversed(iterable))
-    if type(iterable) in (tuple, list, dict) and function is type(iterable):
-        return function(iterable, **kwargs)
-    if not _is_short(tracer, iterable):
-        return DECLINED
-    if function is dict:
-        pairs = [tracer.listed(pair) for pair in tracer.iterate(iterable)]
-        return {tracer.as_key(key): value for key, value in pairs} | kwargs
-    if function in (any, all):
-        return function(map(tracer.truth, tracer.iterate(iterable)))
-    return function(tracer.listed(iterable))
-
-
-@handles(next)
-def _next(tracer: Tracer, _function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-    return next(*args) if args and not kwargs and type(args[0]) is OwnIterator else DECLINED
-
-
-def _sum_of(start: Any, *numbers: Any) -> Any:
-    return sum(numbers, start)
-
-
-@handles(sum)
-def _sum(tracer: Tracer, _function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-    if len(args) + len(kwargs) not in (1, 2) or kwargs.keys() - {"start"} or not args:
-        return DECLINED
-    total = kwargs.get("start", args[1] if len(args) == 2 else 0)
-    if not _is_short(tracer, args[0]) or isinstance(total, str | bytes):
-        return DECLINED
-    items = tracer.iterate(args[0])
-
-    # Python's own floats are added with compensation, so `sum` has to get them together.
-    numbers = []
-    while (item := next(items, NULL)) is not NULL:
-        if type(item) not in NUMBER_TYPES or not is_plain([total, item]):
-            break
-        numbers.append(item)
-    if numbers:
-        total = tracer.pure(_sum_of, [total, *numbers], {})
-    while item is not NULL:
-        total = tracer.call(operator.add, [total, item])
-        del item
-        item = next(items, NULL)
-    return total
-
-
-@handles(functools.reduce)
-def _reduce(tracer: Tracer, _function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-    if kwargs or len(args) not in (2, 3) or not is_sequence(args[1]) or not args[1]:
-        return DECLINED
-    items = [*args[2:], *args[1]]
-    total = items[0]
-    for item in items[1:]:
-        total = tracer.call(args[0], [total, item])
-    return total
-
-
 # Types, copies and modules.
 
 
@@ -374,6 +271,10 @@ def _is_instance(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[st
     members = [member for leaf in leaves(classes) for member in getattr(leaf, "__args__", [leaf])]
     if not all(type(member) in USUAL_METACLASSES for member in members):
         return DECLINED
+    if any(type(member) is abc.ABCMeta for member in members):
+        # It changes whenever a class is registered with one.
+        steps = tracer.tape.steps
+        steps.check_equals(steps.call(abc.get_cache_token, []), abc.get_cache_token())
     if function is issubclass:
         return issubclass(thing, classes) if type(thing) in USUAL_METACLASSES else DECLINED
     if is_data(thing):
@@ -381,6 +282,11 @@ def _is_instance(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[st
     if type(thing) in (Scalar, Instance):
         return issubclass(type_of(thing), classes)
     return isinstance(real(thing), classes)
+
+
+@handles(typing.cast, opens_first=False)
+def _cast(_tracer: Tracer, _function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    return args[1] if len(args) == 2 and not kwargs else DECLINED
 
 
 @handles(copy.copy, copy.deepcopy)

@@ -1,11 +1,12 @@
 """The decorator, which finds the way for each call."""
 
 import copy
+import dataclasses
 import inspect
 import sys
 from collections.abc import Callable
 from functools import cached_property, lru_cache, partial, update_wrapper
-from types import FunctionType, MethodType
+from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any, overload
 
 import numpy as np
@@ -51,8 +52,11 @@ def jit(
 
     What cannot be fused runs in NumPy, and `explain` says where. With `strict`, that is a `TraceError`.
     """
+    decorate = partial(jit, threads=threads, backend=backend, strict=strict)
     if function is None:
-        return partial(Function, threads=threads, backend=backend, strict=strict)
+        return decorate
+    if isinstance(function, staticmethod | classmethod):
+        return type(function)(decorate(function.__func__))
     return Function(function, threads=threads, backend=backend, strict=strict)
 
 
@@ -90,11 +94,18 @@ class Function(_native.Dispatcher):
         return self._job.traces
 
     def __get__(self, instance: Any, _owner: Any = None) -> Any:
-        if instance is None:
+        kind = type(self.__wrapped__)
+        if instance is None or kind is MethodType or not hasattr(kind, "__get__"):
             return self
         method = _Method(self)
         method.instance = instance
         return MethodType(method, instance)
+
+    def __getattr__(self, name: str) -> Any:
+        """The function's attributes, such as the `cache_info` of `lru_cache`."""
+        if name.startswith("__"):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return getattr(self.__wrapped__, name)
 
     def __repr__(self) -> str:
         return f"stridefuse.jit({self.__wrapped__!r})"
@@ -149,14 +160,14 @@ class Function(_native.Dispatcher):
         if ending.stop is None:
             return report.add(ending)
         try:
-            copies = _copied((args, kwargs))
+            function, args, kwargs = _copied(self._job.function, args, kwargs)
         except Exception as error:  # noqa: BLE001 - an object may refuse a copy in any way
             report.add(ending)
             report.first_stop = ending.stop
             unknown = f"what follows is not known, as an argument has no copy: {error}"
             return report.leave(ending.stop.place, f"{ending.stop.why}; {unknown}")
-        call = Call(self._job, {}, report)
-        call.run(*copies)
+        call = Call(dataclasses.replace(self._job, function=function), {}, report)
+        call.run(args, kwargs)
         if not call.has_gained():
             for place in report.fused:
                 report.leave(
@@ -250,14 +261,27 @@ def _has_out(function: Any) -> bool:
     return "out" in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
 
 
-def _copied(things: Any) -> Any:
-    """A deep copy, in which arrays are as writable as they were."""
+def _copied(
+    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
+    """Deep copies, in which arrays are as writable as they were. A method or a `partial` holds arguments too."""
     copies: dict[int, Any] = {}
-    result = copy.deepcopy(things, copies)
-    for leaf in leaves(things):
+
+    def copied(thing: Any) -> Any:
+        # `deepcopy` would leave a method such as `rng.random` bound to the original.
+        if type(thing) is BuiltinMethodType and not isinstance(thing.__self__, ModuleType | None):
+            return getattr(copied(thing.__self__), thing.__name__)
+        return copy.deepcopy(thing, copies)
+
+    call = (
+        copied(function),
+        tuple(map(copied, args)),
+        {key: copied(kwargs[key]) for key in kwargs},
+    )
+    for leaf in leaves([args, kwargs]):
         if type(leaf) is np.ndarray and not leaf.flags.writeable:
             copies[id(leaf)].flags.writeable = False
-    return result
+    return call
 
 
 def _look_up(function: FunctionType) -> Any:

@@ -22,6 +22,8 @@ _NEVER_INTERPRETED = frozenset(
     + ["numba", "numexpr", "dask", "stridefuse"]
 )
 """Their Python soon leads to compiled code, and their own names say more in `explain`."""
+_INTERPRETED_STANDARD_MODULES = frozenset(["dataclasses", "functools"])
+"""They only pass objects on, to the user's code."""
 
 
 @dataclass(eq=False)
@@ -77,7 +79,8 @@ class Job:
     def is_users(self, filename: str, namespace: dict[str, Any]) -> bool:
         """Whether code is in no installed library, or in the same one as the function."""
         package = _package(namespace.get("__name__"))
-        return not _is_installed(filename) or package == _package(
+        is_in_a_library = _is_installed(filename) or _is_standard(filename)
+        return not is_in_a_library or package == _package(
             getattr(self.function, "__module__", None)
         )
 
@@ -89,11 +92,15 @@ class Job:
             return True
         if package in _NEVER_INTERPRETED:
             return False
-        return _is_installed(filename) or not filename.startswith((_STANDARD_LIBRARY, "<frozen "))
+        return package in _INTERPRETED_STANDARD_MODULES or not _is_standard(filename)
 
 
 def _package(module: object) -> str:
     return module.partition(".")[0] if isinstance(module, str) else ""
+
+
+def _is_standard(filename: str) -> bool:
+    return filename.startswith((_STANDARD_LIBRARY, "<frozen ")) and not _is_installed(filename)
 
 
 @cache

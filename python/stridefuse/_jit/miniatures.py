@@ -25,7 +25,8 @@ class Model(NamedTuple):
     order: Sequence[int] | None = None
     """Its axes from the slowest, unless they are in C order."""
     dtype: Any = None
-    """If NumPy has been asked."""
+    rank: int | None = None
+    """These two are known if NumPy has been asked."""
     operand: Any = None
     """The operand that is itself the result, if one is."""
 
@@ -105,4 +106,4 @@ def model_of(
         if type(operand) in ARRAYS and np.may_share_memory(operand, result):
             raise Unsupported("a result that is a view of an operand in this case")
     order = None if result.flags.c_contiguous else axes_from_slowest(result)
-    return Model(order=order, dtype=None if has_records else result.dtype)
+    return Model(order=order, rank=result.ndim, dtype=None if has_records else result.dtype)

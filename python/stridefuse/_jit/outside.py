@@ -203,7 +203,11 @@ class Surroundings:
         if not _KEY_TYPES.issuperset(map(type, thing)):
             return outside
         self._tape.before_fixing(tuple(thing))
-        self._steps.check_equals(self._steps.call(tuple, [outside.source]), tuple(thing))
+        keys = self._steps.call(tuple, [outside.source])
+        self._steps.check_equals(keys, tuple(thing))
+        # 1 equals True and 1.0.
+        for place, key in enumerate(thing):
+            self._steps.check_type(self._steps.item(keys, place), type(key))
         if kind is not dict:
             return self._from(outside, thing.copy() if kind is set else thing)
         items = {key: self.opened(self._item(outside, key, depth), depth + 1) for key in thing}
@@ -225,6 +229,10 @@ class Surroundings:
             return getattr(thing, name)
         path = thing.name if type(thing) is Outside else getattr(thing, "__name__", "")
         add_step = partial(self._steps.attribute, source, name)
+        kind = type(self.original(thing))
+        if hasattr(kind, "__getattr__") and not issubclass(kind, type | ModuleType):
+            # The guard must not fall back on that method once the attribute is gone.
+            add_step = partial(self._steps.call, kind.__getattribute__, [source, name])
         read = partial(getattr, self.original(thing), name)
         return self._once((id(thing), name), add_step, read, f"{path}.{name}")
 

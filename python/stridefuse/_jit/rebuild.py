@@ -7,7 +7,7 @@ from typing import Any
 
 from .._bytecode.frame import contents
 from .._bytecode.host import NULL
-from .._tracing.numbers import Symbol, fixed, operand_of
+from .._tracing.numbers import Symbol, fixed
 from .outside import OutsideCell, Unread
 from .recorder import ViewStep
 from .stops import Stop
@@ -68,7 +68,8 @@ class Rebuilder:
     def _make(self, thing: Any) -> Any:
         kind = type(thing)
         if kind is Symbol:
-            return operand_of(thing)
+            # Even where a guard has pinned its value, it is the caller's object.
+            return thing.value if thing.slot is None else thing.slot
         if kind is Unread:
             return thing.slot
         if (source := self._tracer.outside.source_of(thing)) is not None:
@@ -146,7 +147,7 @@ class Rebuilder:
         return slot
 
     def _function(self, function: FunctionType) -> Any:
-        names = ["__defaults__", "__kwdefaults__"]
+        names = ["__defaults__", "__kwdefaults__", "__dict__"]
         names.append("__annotate__" if hasattr(function, "__annotate__") else "__annotations__")
         parts = {name: part for name in names if (part := getattr(function, name))}
         make = partial(_function_like, function.__code__, function.__globals__)

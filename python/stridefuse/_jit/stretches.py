@@ -147,6 +147,7 @@ def run_to_the_end(tracer: Tracer, start: Start) -> Any:
 
 
 def finish_programs(tracer: Tracer) -> None:
+    tracer.check_generators()
     tracer.recorder.flush(is_last=not tracer.frames)
     tracer.outside.check_apart()
     tracer.tape.steps.is_acting = True
@@ -165,15 +166,15 @@ def trace(job: Job, given: int, start: Start, *, keeps_plans: bool = False) -> S
             cost += tracer.cost
             if stop and stop.step <= earlier.step:
                 raise AssertionError(f"a second trace has failed: {earlier.why}") from None
-            # Where it only has to end sooner, the reason stays.
             stop = _moved(stop, earlier)
         finally:
             tracer.close()
 
 
 def _moved(stop: Stop | None, earlier: Stop) -> Stop:
-    kept = stop or earlier
-    return Stop(earlier.step, kept.place, kept.why, kept.is_numpys and not stop, kept.is_certain)
+    """Where a stretch only has to end sooner, the reason stays."""
+    kept = earlier if stop is None or earlier.is_numpys else stop
+    return Stop(earlier.step, kept.place, kept.why, earlier.is_numpys, kept.is_certain)
 
 
 def _trace_once(tracer: Tracer, start: Start, stop: Stop | None) -> tuple[_native.Replay, Ending]:

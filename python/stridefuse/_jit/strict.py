@@ -2,11 +2,13 @@
 
 import operator
 from collections import OrderedDict, deque
-from types import SimpleNamespace
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from .._bytecode.frame import contents
+from .outside import OutsideCell
 from .things import is_data, leaves, real, type_of
 
 EXACT_TABLES = [np.arange, np.linspace, np.eye, np.identity, np.tri, np.indices]
@@ -50,7 +52,14 @@ def takes_arrays(function: Any, args: list[Any], kwargs: dict[str, Any]) -> bool
         real(leaf) if type_of(leaf) in (list, dict) else leaf
         for leaf in leaves([owner, args, kwargs])
     ]
-    return any(map(_is_array_like, leaves(given)))
+    return any(map(_is_array_like, leaves([given, list(map(_captured_by, given))])))
+
+
+def _captured_by(callback: Any) -> list[Any]:
+    """Foreign code calls it as it is, so its work on these is NumPy's."""
+    cells = real(callback).__closure__ if type_of(callback) is FunctionType else None
+    held = map(contents, cells or ())
+    return [contents(thing.cell) if type(thing) is OutsideCell else thing for thing in held]
 
 
 def gives_arrays(function: Any, result: Any) -> bool:

@@ -1,7 +1,8 @@
 """The kinds of objects that interpreted code handles."""
 
 from enum import Enum
-from types import EllipsisType, NoneType
+from functools import lru_cache
+from types import EllipsisType, FunctionType, NoneType
 from typing import Any, Final, NoReturn
 
 import numpy as np
@@ -139,7 +140,20 @@ def is_plain(thing: Any, depth: int = 0) -> bool:
         if _ATOMS.issuperset(map(type, items)):
             return True
         return all(is_plain(item, depth + 1) for item in items)
-    return issubclass(kind, np.dtype | Enum)
+    return issubclass(kind, np.dtype) or (issubclass(kind, Enum) and not _has_operators(kind))
+
+
+@lru_cache(maxsize=256)
+def _has_operators(kind: type) -> bool:
+    """Whether it has special methods beside those that any enum has."""
+    return any(
+        name.startswith("__")
+        and name not in ("__new__", "__init__")
+        and type(member) is FunctionType
+        and member.__module__ != "enum"
+        for base in kind.__mro__
+        for name, member in vars(base).items()
+    )
 
 
 def leaves(thing: Any, depth: int = 0) -> list[Any]:

@@ -5,7 +5,9 @@ handler knows it, or it is Python code to interpret, or else it is *foreign* and
 """
 
 import operator
+import weakref
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from types import BuiltinMethodType, CellType, FunctionType, MethodDescriptorType, MethodType
 from typing import Any, NoReturn, TypeVar
 
@@ -90,6 +92,17 @@ class OwnIterator(Transient):
         return next(self._items)
 
 
+@dataclass(eq=False)
+class Generator:
+    """One that is being interpreted."""
+
+    frame: Frame
+    born_at: int
+    iterator: Callable[[], Any] = lambda: None
+    """A weak reference to what the code holds."""
+    has_ops: bool = False
+
+
 class Tracer:
     def __init__(self, job: Job, given: int, halt_at: int | None, *, keeps_plans: bool) -> None:
         self.job = job
@@ -108,6 +121,7 @@ class Tracer:
         self.started_within_try = False
         self.births: dict[int, tuple[Any, int]] = {}
         """By `id`: each view of a dict, which no replay can make, with the step that made it."""
+        self._unfinished: list[Generator] = []
         self._halt_at = halt_at
         self._nesting = 0
         """How many handlers wait for code that is being interpreted. No stretch ends within one."""
@@ -153,7 +167,7 @@ class Tracer:
                 continue
             frames.pop()
             if pause is Pause.NEW_GENERATOR:
-                return self.own_iterator(self._generate(frame))
+                return self._start_generator(frame)
             if pause is Pause.RETURN:
                 frame.variables.clear()
                 del frame.stack[:-1]
@@ -168,15 +182,37 @@ class Tracer:
         self._nesting -= 1
         return result
 
-    def _generate(self, frame: Frame) -> Iterator[Any]:
+    def _start_generator(self, frame: Frame) -> OwnIterator:
+        generator = Generator(frame, self.step)
+        iterator = self.own_iterator(self._generate(generator))
+        generator.iterator = weakref.ref(iterator)
+        return iterator
+
+    def _generate(self, generator: Generator) -> Iterator[Any]:
+        frame = generator.frame
+        self._unfinished.append(generator)
         while True:
             # It is what `yield` gives.
             frame.stack.append(None)
+            cost_of_ops = self.recorder.cost
             # A variable here would keep the item alive while the generator waits.
             given = [self._run_nested(frame)]
+            generator.has_ops |= self.recorder.cost > cost_of_ops
             if frame.instruction.name != "YIELD_VALUE":
+                self._unfinished.remove(generator)
                 return
             yield given.pop()
+
+    def check_generators(self) -> None:
+        """At the end of a stretch. Only CPython can go on with one later, or close it within `try`."""
+        for generator in self._unfinished:
+            if generator.iterator() is None and not generator.frame.is_within_try():
+                continue
+            place = generator.frame.instruction.place
+            why = "a generator that is not run to its end within one fused stretch"
+            if generator.has_ops and self.job.is_strict:
+                raise Refusal(place, why, "make a list of its items first")
+            raise Stop(generator.born_at, place, why, is_numpys=generator.has_ops)
 
     # Calls.
 
@@ -254,8 +290,7 @@ class Tracer:
                 return result
         result = function(*fixed(list(args)), **fixed(kwargs))
         # `fixed` has copied any lists and dicts, and the recorder would not know an array.
-        has_copies = type(result) is list and any(type(item) in (list, dict) for item in result)
-        if has_copies or has_data(result):
+        if _holds_a_list_or_a_dict(result) or has_data(result):
             self.stop(naming.of_function(function))
         return result
 
@@ -274,7 +309,10 @@ class Tracer:
         self, function: Any, args: list[Any], kwargs: dict[str, Any], why: Unsupported | None = None
     ) -> NoReturn:
         if isinstance(why, Doubt):
-            raise Stop(self.step, self.place, why.what, is_numpys=True, is_certain=False)
+            is_certain = not self.job.is_strict and not any(
+                map(_may_change, leaves([args, kwargs]))
+            )
+            raise Stop(self.step, self.place, why.what, is_numpys=True, is_certain=is_certain)
         is_numpys = why is not None or strict.takes_arrays(function, args, kwargs)
         why = why or Unsupported(naming.of_call(function, args))
         if is_numpys and self.job.is_strict:
@@ -304,9 +342,7 @@ class Tracer:
 
     def is_within_try(self) -> bool:
         """Now, or at the start of the stretch, which is where an error of its replay is raised."""
-        return self.started_within_try or any(
-            frame.code.catches and frame.instruction.handler for frame in self.frames
-        )
+        return self.started_within_try or any(frame.is_within_try() for frame in self.frames)
 
     # The interpreter's other questions.
 
@@ -420,6 +456,18 @@ class Tracer:
             return Symbol(thing) if self.job.varies((site, ordinal), thing) else thing
 
         return vary
+
+
+def _may_change(thing: Any) -> bool:
+    """Whether it is a number that no guard has pinned."""
+    return type(thing) is Symbol and thing.tape is not None
+
+
+def _holds_a_list_or_a_dict(thing: Any) -> bool:
+    if type(thing) is not dict and not is_sequence(thing):
+        return False
+    items = thing.values() if type(thing) is dict else thing
+    return any(type(item) in (list, dict) or _holds_a_list_or_a_dict(item) for item in items)
 
 
 def _descriptor_of(method: BuiltinMethodType) -> Any:

@@ -9,8 +9,8 @@ from .. import _dtypes
 from .._tracing import ops
 from .._tracing.trace import Trace, Value
 from .operands import as_value
-from .registry import in_c_order, traces
-from .shapes import sizes
+from .registry import traces
+from .shapes import sizes, small
 
 SCALAR_TYPES = frozenset(np.dtype(code).type for code in "?bBhHiIlLqQefd")
 """NumPy's types for the dtypes that ops have."""
@@ -29,13 +29,21 @@ def convert(
     return _as_dtype(trace, a, dtype)
 
 
-traces(np.copy, np.ndarray.copy, np.generic.copy)(lambda _, a, order=None: a)
-traces(np.ndarray.__copy__, np.ndarray.conj, np.ndarray.conjugate, np.real)(lambda _, a: a)
+@traces(np.copy, np.ndarray.copy, np.generic.copy, np.ndarray.__copy__)
+@traces(np.ndarray.conj, np.ndarray.conjugate, np.real)
+def same_values(_: Trace, a: Value, order: Any = None) -> Value:
+    return a
+
+
 for _type in SCALAR_TYPES:
     traces(_type)(partial(convert, dtype=_type))
 
 
-@traces(np.full, model=in_c_order)
+def _no_model(*_args: Any, **_kwargs: Any) -> None:
+    """The result is a new array in C order, and a miniature would not fit the array that fills it."""
+
+
+@traces(np.full, model=_no_model)
 def full(trace: Trace, shape: Any, fill_value: Any, dtype: Any = None) -> Value:
     return ops.broadcast(_as_dtype(trace, fill_value, dtype), sizes(shape))
 
@@ -54,15 +62,27 @@ def full_like(
     return ops.broadcast(filling, a.shape if shape is None else sizes(shape))
 
 
-def _filled(number: float, trace: Trace, shape: Any, dtype: Any = None) -> Value:
+def _filled(number: float, trace: Trace, shape: Any, dtype: Any = None, order: Any = None) -> Value:
     return full(trace, shape, number, dtype)
 
 
-def _filled_like(number: float, trace: Trace, a: Value, *args: Any, **kwargs: Any) -> Value:
-    return full_like(trace, a, number, *args, **kwargs)
+def _small_zeros(shape: Any, dtype: Any = None, order: Any = "C") -> Any:
+    return np.zeros(small(shape), dtype, order)
 
 
-traces(np.zeros, np.empty, model=in_c_order)(partial(_filled, 0.0))
-traces(np.ones, model=in_c_order)(partial(_filled, 1.0))
+def _filled_like(
+    number: float,
+    trace: Trace,
+    a: Value,
+    dtype: Any = None,
+    order: Any = None,
+    *,
+    shape: Any = None,
+) -> Value:
+    return full_like(trace, a, number, dtype, order, shape=shape)
+
+
+traces(np.zeros, np.empty, model=_small_zeros)(partial(_filled, 0.0))
+traces(np.ones, model=_small_zeros)(partial(_filled, 1.0))
 traces(np.zeros_like, np.empty_like)(partial(_filled_like, 0.0))
 traces(np.ones_like)(partial(_filled_like, 1.0))

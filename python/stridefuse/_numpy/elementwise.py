@@ -16,10 +16,14 @@ from .operands import as_value, is_weak, promote, stand_in
 from .registry import Unsupported, one_axis, traces, with_methods
 
 
-@traces(np.where)
-def where(trace: Trace, condition: Any, *choices: Any) -> Value:
-    if len(choices) != 2:
+def _chosen(condition: Any, *choices: Any) -> Any:
+    if not choices:
         raise Unsupported("`numpy.where` without choices, as the shape would depend on values")
+    return np.where(condition, *choices)
+
+
+@traces(np.where, model=_chosen)
+def where(trace: Trace, condition: Any, *choices: Any) -> Value:
     return apply("select", ops.cast(as_value(trace, condition), "bool"), *promote(trace, choices))
 
 

@@ -42,8 +42,8 @@ def as_value(trace: Trace, thing: Any, dtype: str | None = None) -> Value:
         return ops.cast(operand, dtype or operand.dtype)
     if dtype and is_weak(operand):
         return trace.number(operand, dtype)
-    own_dtype = _dtypes.from_numpy(type(now(operand)))
-    return ops.cast(trace.number(operand, own_dtype), dtype or own_dtype)
+    its_dtype = _dtypes.from_numpy(type(now(operand)))
+    return ops.cast(trace.number(operand, its_dtype), dtype or its_dtype)
 
 
 def is_weak(operand: Any) -> bool:

@@ -52,13 +52,34 @@ def _spread(
     less = fixed(ddof if correction is None else correction)
     if not _dtypes.is_float(result):
         raise Unsupported(f"a variance in {result}")
+    if less < 0 or (correction is not None and ddof != 0):
+        raise Unsupported("a variance with these degrees of freedom")
     x = ops.widen(ops.cast(a, result))
     variance = ops.reduce("var", x, some_axes(axis, a.rank), keepdims, correction=less)
     return ops.cast(apply("sqrt", variance) if is_root else variance, result)
 
 
-traces(*with_methods("sum"))(partial(_total, "sum"))
-traces(*with_methods("prod"))(partial(_total, "prod"))
+_ROUNDS_EACH_STEP = "a running total in float16, which NumPy rounds at each step"
+
+
+def _is_in_float16(a: Any, dtype: Any) -> bool:
+    return bool(np.dtype(getattr(a, "dtype", None) if dtype is None else dtype) == np.float16)
+
+
+def _why_numpy_totals(a: Any, axis: Any = None, dtype: Any = None, **_options: Any) -> str | None:
+    """It keeps a wider total only along the axis that is fastest in memory."""
+    if axis is None or not _is_in_float16(a, dtype) or not isinstance(a, np.ndarray) or a.ndim < 2:
+        return None
+    fastest = min(range(a.ndim), key=lambda place: (a.shape[place] < 2, abs(a.strides[place])))
+    return None if fastest in some_axes(axis, a.ndim) else _ROUNDS_EACH_STEP
+
+
+def _why_numpy_scans(a: Any, axis: Any = None, dtype: Any = None) -> str | None:
+    return _ROUNDS_EACH_STEP if _is_in_float16(a, dtype) else None
+
+
+traces(*with_methods("sum"), why_numpy=_why_numpy_totals)(partial(_total, "sum"))
+traces(*with_methods("prod"), why_numpy=_why_numpy_totals)(partial(_total, "prod"))
 traces(*with_methods("max"), np.amax)(partial(_extreme, "amax"))
 traces(*with_methods("min"), np.amin)(partial(_extreme, "amin"))
 traces(*with_methods("any"))(partial(_truth, "any"))
@@ -91,7 +112,7 @@ def count_nonzero(trace: Trace, a: Value, axis: Any = None, *, keepdims: bool = 
     return _total("sum", trace, ops.cast(a, "bool"), axis, keepdims=keepdims)
 
 
-@traces(np.nansum)
+@traces(np.nansum, why_numpy=_why_numpy_totals)
 def nansum(
     trace: Trace, a: Value, axis: Any = None, dtype: Any = None, *, keepdims: bool = False
 ) -> Value:
@@ -128,7 +149,7 @@ def _row(a: Value, axis: Any) -> tuple[Value, int]:
     return (ops.reshape(a, [-1]), 0) if axis is None else (a, one_axis(axis, a.rank))
 
 
-@traces(*with_methods("cumsum"))
+@traces(*with_methods("cumsum"), why_numpy=_why_numpy_scans)
 def cumsum(_: Trace, a: Value, axis: Any = None, dtype: Any = None) -> Value:
     result = dtype_from(np.cumsum, a, dtype)
     return ops.cast(ops.along("cumsum", *_row(ops.widen(ops.cast(a, result)), axis)), result)

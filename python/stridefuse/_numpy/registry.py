@@ -27,10 +27,6 @@ def never(*_args: Any, **_kwargs: Any) -> bool:
     return False
 
 
-def in_c_order(*_args: Any, **_kwargs: Any) -> None:
-    """The model for a function whose result is always a new array in C order."""
-
-
 class Rule(NamedTuple):
     """How to fuse a function."""
 

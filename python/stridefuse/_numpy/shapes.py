@@ -11,11 +11,14 @@ from .._tracing import ops
 from .._tracing.numbers import Size, fixed, integer
 from .._tracing.trace import Trace, Value
 from .operands import as_value, promote
-from .registry import Unsupported, always, in_c_order, one_axis, some_axes, traces
+from .registry import Unsupported, always, one_axis, some_axes, traces
 
 
 def sizes(shape: Any) -> list[Size]:
-    return [integer(size) for size in (shape if isinstance(shape, tuple | list) else [shape])]
+    given = shape if isinstance(shape, tuple | list) else [shape]
+    if any(type(size) is Value for size in given):
+        raise Unsupported("a size, a shift or an axis that comes from an array's elements")
+    return [integer(size) for size in given]
 
 
 def _gathered(args: tuple[Any, ...]) -> Any:
@@ -31,8 +34,13 @@ def _needs_no_copy(a: Any, shape: Any, order: str = "C") -> bool:
     return True
 
 
-def _reshaped(a: Any, shape: Any, order: str = "C") -> Any:
-    return np.empty([2] * len(sizes(shape)), a.dtype, "F") if order == "F" else None
+def small(shape: Any) -> list[int]:
+    """That of a miniature."""
+    return [2] * len(shape if isinstance(shape, tuple | list) else [shape])
+
+
+def _reshaped(a: Any, shape: Any, order: Any = "C") -> Any:
+    return np.empty_like(a, order=order, shape=small(shape))
 
 
 @traces(np.reshape, is_view=_needs_no_copy, model=_reshaped)
@@ -46,17 +54,17 @@ def reshape(_: Trace, a: Value, shape: Any, order: str = "C") -> Value:
 
 traces(
     np.ndarray.reshape,
-    is_view=lambda a, *shape, **options: _needs_no_copy(a, _gathered(shape), **options),
-    model=lambda a, *shape, **options: _reshaped(a, _gathered(shape), **options),
-)(lambda trace, a, *shape, **options: reshape(trace, a, _gathered(shape), **options))
+    is_view=lambda a, *shape, order="C": _needs_no_copy(a, _gathered(shape), order),
+    model=lambda a, *shape, order="C": _reshaped(a, _gathered(shape), order),
+)(lambda trace, a, *shape, order="C": reshape(trace, a, _gathered(shape), order))
 
 
 def _is_contiguous(a: Any, order: str = "C") -> bool:
     return order in ("C", "F") and bool(a.flags[order])
 
 
-@traces(np.ravel, np.ndarray.ravel, is_view=_is_contiguous, model=in_c_order)
-@traces(np.ndarray.flatten, model=in_c_order)
+@traces(np.ravel, np.ndarray.ravel, is_view=_is_contiguous)
+@traces(np.ndarray.flatten)
 def ravel(trace: Trace, a: Value, order: str = "C") -> Value:
     return reshape(trace, a, -1, order)
 
@@ -91,9 +99,10 @@ def moveaxis(_: Trace, a: Value, source: Any, destination: Any) -> Value:
 
 @traces(np.squeeze, np.ndarray.squeeze, is_view=always)
 def squeeze(_: Trace, a: Value, axis: Any = None) -> Value:
-    return ops.squeeze(
-        a, *(own for own in some_axes(axis, a.rank) if axis is not None or a.shape[own] == 1)
-    )
+    axes = some_axes(axis, a.rank)
+    if axis is None:
+        axes = [place for place in axes if a.shape[place] == 1]
+    return ops.squeeze(a, *axes)
 
 
 @traces(np.expand_dims, is_view=always)
@@ -112,8 +121,8 @@ def broadcast_to(_: Trace, array: Value, shape: Any) -> Value:
 
 @traces(np.flip, is_view=always)
 def flip(_: Trace, m: Value, axis: Any = None) -> Value:
-    for own in some_axes(axis, m.rank):
-        m = ops.along("flip", m, own)
+    for place in some_axes(axis, m.rank):
+        m = ops.along("flip", m, place)
     return m
 
 
@@ -123,9 +132,9 @@ traces(np.fliplr, is_view=always)(lambda trace, m: flip(trace, m, 1))
 
 @traces(np.lib.stride_tricks.sliding_window_view, is_view=always)
 def sliding_window_view(trace: Trace, x: Value, window_shape: Any, axis: Any = None) -> Value:
-    axes = range(x.rank) if axis is None else [one_axis(own, x.rank) for own in sizes(axis)]
-    for own, size in zip(axes, fixed(sizes(window_shape)), strict=True):
-        x = trace.op("windows", [x], axis=own, size=size)
+    axes = range(x.rank) if axis is None else [one_axis(place, x.rank) for place in sizes(axis)]
+    for place, size in zip(axes, fixed(sizes(window_shape)), strict=True):
+        x = trace.op("windows", [x], axis=place, size=size)
     return x
 
 
@@ -245,7 +254,11 @@ def tile(trace: Trace, A: Any, reps: Any) -> Value:
     return ops.tile(x, [1] * (x.rank - len(counts)) + counts)
 
 
-@traces(np.repeat, np.ndarray.repeat, model=in_c_order)
+def _repeated(a: Any, repeats: Any, axis: Any = None) -> Any:
+    return np.repeat(a, 1, axis)
+
+
+@traces(np.repeat, np.ndarray.repeat, model=_repeated)
 def repeat(_: Trace, a: Value, repeats: Any, axis: Any = None) -> Value:
     if not isinstance(repeats, int | np.integer):
         raise Unsupported("`numpy.repeat` with a count for each element")
@@ -256,7 +269,7 @@ def repeat(_: Trace, a: Value, repeats: Any, axis: Any = None) -> Value:
     return ops.reshape(spread, [*before, size * repeats, *after])
 
 
-def _taken(a: Any, indices: Any, axis: Any = None) -> Any:
+def _taken(a: Any, indices: Any, axis: Any = None, out: None = None) -> Any:
     return np.take(a, np.zeros_like(indices), axis)
 
 

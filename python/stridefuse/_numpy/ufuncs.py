@@ -54,6 +54,11 @@ def _compare(op: str, a: Value, b: Value) -> Value:
     )
 
 
+def _sign(x: Value) -> Value:
+    """That of -0.0 is 0.0."""
+    return apply("select", apply("eq", x, 0), 0, apply("sign", x))
+
+
 def _heaviside(x: Value, at_zero: Value) -> Value:
     return apply("select", apply("eq", x, 0), at_zero, apply("max", apply("sign", x), 0))
 
@@ -87,6 +92,7 @@ _FORMULAS: dict[str, Callable[..., Value]] = {
     "isfinite": lambda x: apply(
         "lt", apply("abs", x if x.dtype[0] == "f" else ops.cast(x, "f32")), math.inf
     ),
+    "sign": _sign,
     "heaviside": _heaviside,
     "matmul": _matmul,
 }
@@ -117,7 +123,7 @@ def call(
         _check_exponent(operands[1])
     values = [ops.widen(as_value(trace, *pair)) for pair in zip(operands, loop, strict=True)]
     value = _FORMULAS[name](*values)
-    if name == "power" and values[1].rank == 0 and _dtypes.is_float(result):
+    if name == "power" and values[1].rank == 0 and _dtypes.is_float(result) and _takes_roots():
         value = _root_at_a_half(values[0], values[1], operands[1], value)
     return ops.cast(value, result)
 
@@ -143,6 +149,13 @@ def _check_exponent(exponent: Any) -> None:
     if type(exponent) is Value and exponent.dtype[0] == "i":
         what = "an integer to the power of a signed array, as a negative element is an error"
         raise Unsupported(what, "make the exponents unsigned, or the base a float")
+
+
+@cache
+def _takes_roots() -> bool:
+    """Whether this NumPy has the shortcut below."""
+    with np.errstate(invalid="ignore"):
+        return bool(np.isnan(np.power(np.full(2, -np.inf), 0.5)).all())
 
 
 def _root_at_a_half(base: Value, exponent: Value, given: Any, power: Value) -> Value:
