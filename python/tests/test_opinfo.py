@@ -84,13 +84,15 @@ def check(op, sample, dtype, dynamic):
     )
 
     torch.compiler.reset()
-    options = {"backend": "stridefuse", "options": {"products": "all"}, "dynamic": dynamic}
+    options = {"backend": "stridefuse", "dynamic": dynamic}
     with reporting() as report:
         found = torch.compile(lambda *args, **kwargs: run(*args, **kwargs), **options)(
             *args, **sample.kwargs
         )
     try:
         assert_like_eager(found, expected, dtype)
+        # PyTorch's result would hide a failure.
+        assert all(step != "call of a region" for step, _ in report.left)
     except AssertionError as error:
         error.add_note(f"{dtype}: {sample.summary()}\n{report}")
         raise

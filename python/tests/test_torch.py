@@ -38,7 +38,7 @@ assert y.tolist() == [1, 3] and "stridefuse.torch" in sys.modules
 
 
 def test_the_example_in_the_docstring():
-    assert doctest.testmod(stridefuse.torch) == (0, 2)
+    assert doctest.testmod(stridefuse.torch) == (0, 3)
 
 
 def test_regions_are_as_large_as_they_can_be():
@@ -67,7 +67,7 @@ class Block(nn.Module):
         return self.out(nn.functional.gelu(x + mixed.transpose(1, 2).flatten(2)))
 
 
-@pytest.mark.parametrize("products", ["faster", "all", "none"])
+@pytest.mark.parametrize("products", ["all", "none"])
 def test_dynamic_shapes_compile_once(products):
     model = Block().eval()
     function = compiled(model, dynamic=True, options={"products": products})
@@ -79,7 +79,7 @@ def test_dynamic_shapes_compile_once(products):
                 ids = torch.randint(50, shape)
                 assert_close(function(ids), model(ids), check_stride=True)
     assert later.regions == 0
-    assert first.regions == {"all": 1, "none": 2}.get(products, first.regions)
+    assert first.regions == (2 if products == "none" else 1)
 
 
 @pytest.mark.parametrize("dynamic", [False, True])
@@ -108,9 +108,9 @@ def test_random_ops_draw_what_eager_draws():
         return nn.functional.dropout(x + 1, 0.5) * first - torch.rand(8)
 
     results = []
-    for own in (function, compiled(function)):
+    for side in (function, compiled(function)):
         torch.manual_seed(1)
-        results.append(own(torch.arange(8.0)))
+        results.append(side(torch.arange(8.0)))
     assert_close(*results)
 
 
@@ -122,9 +122,9 @@ def test_mutation_and_aliasing():
         return z, z[0], z.t(), x.view(-1), x.clone()
 
     results = []
-    for own in (function, compiled(function)):
+    for side in (function, compiled(function)):
         x, y = torch.arange(12.0).view(3, 4), torch.ones(4, 3).t()
-        outputs = own(x, y)
+        outputs = side(x, y)
         outputs[1].add_(100)
         outputs[3].neg_()
         results.append((x, y, outputs))

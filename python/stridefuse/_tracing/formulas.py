@@ -37,7 +37,8 @@ def hypot(a: Value, b: Value) -> Value:
         small = apply("select", apply("lt", most, 1 / limit), 1 / if_large, one)
         return apply("select", apply("gt", most, limit), if_large, small)
 
-    x, y = (apply("mul", own, factor(1 / scale)) for own in (a, b))
+    x = apply("mul", a, factor(1 / scale))
+    y = apply("mul", b, factor(1 / scale))
     length = apply("mul", apply("sqrt", apply("fma", x, x, apply("mul", y, y))), factor(scale))
     return apply("select", apply("or", apply("is_inf", a), apply("is_inf", b)), math.inf, length)
 

@@ -45,8 +45,19 @@ def _truncate(x: Value, dtype: str) -> Value:
 
 
 def bitcast(x: Value, dtype: str) -> Value:
-    """To a dtype of the same size."""
+    """The last axis scales with the size of the dtype."""
     return x.trace.op("bitcast", [x], to=dtype)
+
+
+def join_bytes(as_bytes: Value, dtype: str) -> Value:
+    """The elements whose bytes lie on the last axis.
+
+    Views and gathers of the result are taken of the bytes, and joined afterwards. Otherwise a whole
+    table would be joined in a temporary, to gather one row from it.
+    """
+    joined = squeeze(bitcast(as_bytes, dtype), as_bytes.rank - 1)
+    joined.bytes = as_bytes
+    return joined
 
 
 def widen(x: Value) -> Value:
@@ -66,12 +77,16 @@ def broadcast(x: Value, shape: Sequence[Size]) -> Value:
 
 def reshape(x: Value, shape: Sequence[Size]) -> Value:
     """One size may be negative, and is then what the others leave."""
+    if x.bytes:
+        return join_bytes(reshape(x.bytes, [*shape, x.bytes.shape[-1]]), x.dtype)
     return x.trace.op("reshape", [x], shape=[-1 if size < 0 else size for size in shape])
 
 
 def permute(x: Value, axes: Iterable[int]) -> Value:
     if (axes := list(axes)) == list(range(x.rank)):
         return x
+    if x.bytes:
+        return join_bytes(permute(x.bytes, [*axes, x.rank]), x.dtype)
     return x.trace.op("permute", [x], axes=axes)
 
 
@@ -85,16 +100,23 @@ def move(x: Value, axes: Sequence[int], to: int) -> Value:
     return permute(x, [*rest[:to], *axes, *rest[to:]])
 
 
+def _select_along(op: str, x: Value, *operands: Value, **attributes: Any) -> Value:
+    """A view or a gather that passes over a last axis of bytes as it is."""
+    if x.bytes:
+        return join_bytes(_select_along(op, x.bytes, *operands, **attributes), x.dtype)
+    return x.trace.op(op, [x, *operands], **attributes)
+
+
 def unsqueeze(x: Value, *axes: int) -> Value:
     """The `axes` are positions in the result."""
     for axis in sorted(axes):
-        x = x.trace.op("unsqueeze", [x], axis=axis)
+        x = _select_along("unsqueeze", x, axis=axis)
     return x
 
 
 def squeeze(x: Value, *axes: int) -> Value:
     for axis in sorted(axes, reverse=True):
-        x = x.trace.op("squeeze", [x], axis=axis)
+        x = _select_along("squeeze", x, axis=axis)
     return x
 
 
@@ -125,7 +147,7 @@ def narrow(x: Value, axis: int, part: slice) -> Value:
     part = _as_attributes(x, axis, part)
     if part.start is None and part.stop is None and part.step == 1:
         return x
-    return x.trace.op("slice", [x], axis=axis, start=part.start, stop=part.stop, step=part.step)
+    return _select_along("slice", x, axis=axis, start=part.start, stop=part.stop, step=part.step)
 
 
 def one(size: Size, index: Size) -> slice:
@@ -232,10 +254,12 @@ def from_start(indices: Value, size: Size) -> Value:
 
 
 def gather(x: Value, indices: Value, axis: int) -> Value:
-    return x.trace.op("gather", [x, indices], axis=axis)
+    return _select_along("gather", x, indices, axis=axis)
 
 
 def take_along(x: Value, indices: Value, axis: int) -> Value:
+    if x.bytes:
+        return join_bytes(take_along(x.bytes, unsqueeze(indices, indices.rank), axis), x.dtype)
     return x.trace.op("take_along", [x, indices], axis=axis)
 
 
@@ -248,10 +272,11 @@ def index(x: Value, indices: dict[int, Value], in_front: bool) -> Value:
         # Looking an index up in 0, 1, 2 and so on checks it against its own axis.
         sizes = [x.shape[axis] for axis in axes]
         flat, *rest = (
-            gather(iota(x.trace, n), own, 0) for n, own in zip(sizes, wrapped, strict=True)
+            gather(iota(x.trace, size), positions, 0)
+            for size, positions in zip(sizes, wrapped, strict=True)
         )
-        for size, own in zip(sizes[1:], rest, strict=True):
-            flat = apply("add", apply("mul", flat, size), own)
+        for size, positions in zip(sizes[1:], rest, strict=True):
+            flat = apply("add", apply("mul", flat, size), positions)
         x = move(x, axes, first)
         x = reshape(x, [*x.shape[:first], product(sizes), *x.shape[first + len(axes) :]])
     result = gather(x, flat, first)

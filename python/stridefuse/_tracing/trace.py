@@ -15,7 +15,7 @@ _LONGEST_NAME = 48
 class Value:
     """A node of the graph."""
 
-    __slots__ = ("_dims", "_shape", "dtype", "node", "rank", "trace")
+    __slots__ = ("_dims", "_shape", "bytes", "dtype", "node", "rank", "trace")
 
     def __init__(
         self, trace: "Trace", node: int, dtype: str, dims: tuple[int | str | None, ...]
@@ -24,6 +24,8 @@ class Value:
         self.node = node
         self.dtype = dtype
         self.rank = len(dims)
+        self.bytes: Value | None = None
+        """What `ops.join_bytes` has made it of."""
         self._dims = dims
         self._shape: tuple[Size, ...] | None = None
 

@@ -7,12 +7,14 @@ from typing import Any
 import torch
 from torch.fx import Node, map_arg
 
-from .._tracing import ops
 from .._tracing.trace import Trace, Value
 from . import _elementwise, _rows, _shapes  # noqa: F401 - they fill RULES
-from ._rules import DTYPES, RULES, Context, Left
+from ._casts import DTYPES, convert
+from ._rules import RULES, Context, Left
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+_UNBACKED_HINT = 2
+"""The least size that is neither empty nor broadcast."""
 
 
 def example(node: Node) -> Any:
@@ -21,12 +23,18 @@ def example(node: Node) -> Any:
 
 
 def hint(number: Any) -> Any:
-    """Its value in the call that is being compiled."""
+    """Its value in the call that is being compiled.
+
+    A size or a number that depends on data has none yet, and gets a typical one. That serves to try a
+    rule and to order strides. A region is lowered for the numbers that its calls really have.
+    """
     if not isinstance(number, SYMBOLIC):
         return number
-    if number.node.hint is None:
-        raise Left("a size or a number depends on values")
-    return number.node.hint
+    symbolic = number.node
+    if symbolic.hint is not None:
+        return symbolic.hint
+    expression = symbolic.expr.subs(symbolic.shape_env.backed_var_to_val)
+    return symbolic.pytype(expression.subs(dict.fromkeys(expression.free_symbols, _UNBACKED_HINT)))
 
 
 def listed(thing: Any) -> list[Any]:
@@ -34,15 +42,17 @@ def listed(thing: Any) -> list[Any]:
 
 
 def lower(trace: Trace, node: Node, operand: Callable[[Node], Any]) -> Any:
-    args, kwargs = map_arg((node.args, node.kwargs), operand)
     places = re.findall(r'File "(.*)", line (\d+)', node.stack_trace or "")
-    own = [place for place in places if not place[0].startswith(torch.__path__[0])]
-    trace.place = ":".join(own[-1]) if own else f"`{node.target}`"
-    dtypes = [DTYPES.get(getattr(own, "dtype", None), "") for own in listed(example(node))]
-    result = RULES[node.target](Context(trace, node, dtypes[0]), *args, **kwargs)
+    users_places = [place for place in places if not place[0].startswith(torch.__path__[0])]
+    trace.place = ":".join(users_places[-1]) if users_places else f"`{node.target}`"
+    dtypes = [DTYPES.get(getattr(result, "dtype", None), "") for result in listed(example(node))]
+    context = Context(trace, node, dtypes[0])
+    result = RULES[node.target](
+        context, *map_arg(node.args, operand), **map_arg(node.kwargs, operand)
+    )
     if type(result) is list:
-        return [ops.cast(*pair) for pair in zip(result, dtypes, strict=True)]
-    return ops.cast(result, dtypes[0]) if type(result) is Value else result
+        return [convert(value, dtype) for value, dtype in zip(result, dtypes, strict=True)]
+    return convert(result, dtypes[0]) if type(result) is Value else result
 
 
 def _check_tensor(tensor: Any) -> None:
@@ -54,17 +64,18 @@ def _check_tensor(tensor: Any) -> None:
 
 def faster_axes(tensor: Any) -> list[list[int]]:
     """For each axis of a dense tensor, those whose sizes multiply to its stride."""
-    sizes, strides = (list(map(hint, own)) for own in (tensor.shape, tensor.stride()))
-    longer = [axis for axis, size in enumerate(sizes) if size > 1]
+    strides = list(map(hint, tensor.stride()))
+    longer = [axis for axis, size in enumerate(tensor.shape) if hint(size) > 1]
     return [[axis for axis in longer if strides[axis] < stride] for stride in strides]
 
 
 def _is_dense(tensor: Any) -> bool:
-    sizes, stride = list(map(hint, tensor.shape)), 1
-    for own, size in sorted(zip(map(hint, tensor.stride()), sizes, strict=True)):
-        if size > 1 and own != stride:
+    sizes = list(map(hint, tensor.shape))
+    dense_stride = 1
+    for stride, size in sorted(zip(map(hint, tensor.stride()), sizes, strict=True)):
+        if size > 1 and stride != dense_stride:
             return 0 in sizes
-        stride *= size
+        dense_stride *= size
     return True
 
 
@@ -72,19 +83,18 @@ def why_left(node: Node, is_view: bool) -> str | None:
     """Lowers the node alone, and holds the outcome to PyTorch's example of it."""
     if node.target not in RULES:
         return "stridefuse has no such op"
-    trace, inputs = Trace(), []
+    trace = Trace()
 
-    def stand_in(own: Any) -> Any:
-        if isinstance(own, tuple | list):
-            return list(map(stand_in, own))
-        if not isinstance(own, torch.Tensor):
-            return hint(own)
-        _check_tensor(own)
-        inputs.append(own)
-        return trace.argument(len(inputs), "x", DTYPES[own.dtype], list(map(hint, own.shape)))
+    def stand_in(operand: Any) -> Any:
+        if isinstance(operand, tuple | list):
+            return list(map(stand_in, operand))
+        if not isinstance(operand, torch.Tensor):
+            return hint(operand)
+        _check_tensor(operand)
+        return trace.argument(None, "x", DTYPES[operand.dtype], list(map(hint, operand.shape)))
 
     try:
-        tensors = [own for own in listed(example(node)) if isinstance(own, torch.Tensor)]
+        tensors = [result for result in listed(example(node)) if isinstance(result, torch.Tensor)]
         for tensor in tensors:
             _check_tensor(tensor)
             if not is_view and not _is_dense(tensor):
@@ -96,6 +106,6 @@ def why_left(node: Node, is_view: bool) -> str | None:
                 raise Left("it treats these shapes in a way of its own")
     except Left as reason:
         return str(reason)
-    except (ArithmeticError, IndexError, TypeError, ValueError) as error:
+    except Exception as error:  # noqa: BLE001 - PyTorch can still run it
         return f"stridefuse does not take these arguments: {error}"
     return None

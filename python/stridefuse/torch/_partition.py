@@ -16,18 +16,27 @@ from typing import Any
 import torch
 from torch.fx import Graph, GraphModule, Node
 
-from . import _lowering, _products
+from . import _lowering
 from ._region import Region
 from ._report import OPEN
 
 _aten = torch.ops.aten
 _LIKE_VIEWS = (_aten._unsafe_view.default, _aten.sym_size.int, _aten.sym_numel.default)
+_PRODUCTS = {
+    _aten.mm.default,
+    _aten.bmm.default,
+    _aten.mv.default,
+    _aten.dot.default,
+    _aten.addmm.default,
+    _aten.baddbmm.default,
+    _aten._scaled_dot_product_flash_attention_for_cpu.default,
+}
 
 
 class _Kinds:
     """Sorts the nodes. Those of no kind are inputs, constants, and arithmetic on sizes."""
 
-    def __init__(self, graph: Graph, products: str) -> None:
+    def __init__(self, graph: Graph, fuses_products: bool) -> None:
         self.fused: set[Node] = set()
         self.views: set[Node] = set()
         self.left: dict[Node, str] = {}
@@ -39,8 +48,9 @@ class _Kinds:
                     kind.update([node] if node.args[0] in kind else [])
             elif _is_op(node):
                 is_view = node.target in _LIKE_VIEWS or getattr(node.target, "is_view", False)
-                reason = _lowering.why_left(node, is_view) or _products.why_left(node, products)
-                if reason:
+                if node.target in _PRODUCTS and not fuses_products:
+                    self.left[node] = "the options say so"
+                elif reason := _lowering.why_left(node, is_view):
                     self.left[node] = reason
                 else:
                     (self.views if is_view else self.fused).add(node)
@@ -56,7 +66,7 @@ def _stages(nodes: list[Node], kinds: _Kinds) -> dict[Node, int]:
     stages: dict[Node, int] = {}
     last_left = -1
     for node in nodes:
-        earliest = max((stages[own] for own in node.all_input_nodes), default=-1)
+        earliest = max((stages[operand] for operand in node.all_input_nodes), default=-1)
         if node in kinds.fused:
             stages[node] = earliest + earliest % 2
         elif node in kinds.views:
@@ -85,17 +95,20 @@ def _stages(nodes: list[Node], kinds: _Kinds) -> dict[Node, int]:
     return stages
 
 
-def partition(module: GraphModule, products: str) -> GraphModule:
+def partition(module: GraphModule, fuses_products: bool) -> GraphModule:
     """The same function, with a call in place of each region."""
     module.graph.eliminate_dead_code()
-    nodes, kinds = list(module.graph.nodes), _Kinds(module.graph, products)
-    stages, order = _stages(nodes, kinds), {node: place for place, node in enumerate(nodes)}
+    nodes = list(module.graph.nodes)
+    kinds = _Kinds(module.graph, fuses_products)
+    stages = _stages(nodes, kinds)
+    order = {node: place for place, node in enumerate(nodes)}
     groups = defaultdict(list)
     for node in nodes[:-1]:
         if node not in kinds.views:
             groups[stages[node]].append(node)
 
-    graph, copies = Graph(), dict[Node, Node]()
+    graph = Graph()
+    copies: dict[Node, Node] = {}
 
     def outside(node: Node) -> Node:
         if node not in copies:
@@ -108,12 +121,14 @@ def partition(module: GraphModule, products: str) -> GraphModule:
             for user in node.users
         )
 
-    for stage, own in sorted(groups.items()):
+    for stage, group in sorted(groups.items()):
         if stage % 2:
-            for node in own:
+            for node in group:
                 outside(node)
             continue
-        inside, inputs, waiting = set(own), dict[Node, None](), list(own)
+        inside = set(group)
+        inputs: dict[Node, None] = {}
+        waiting = list(group)
         while waiting:
             for operand in waiting.pop().all_input_nodes:
                 if operand in kinds.views and operand not in inside:
@@ -121,7 +136,7 @@ def partition(module: GraphModule, products: str) -> GraphModule:
                     waiting.append(operand)
                 elif operand not in inside:
                     inputs[operand] = None
-        outputs = [node for node in own if is_used_outside(node, stage)]
+        outputs = [node for node in group if is_used_outside(node, stage)]
         region = Region(list(inputs), sorted(inside, key=order.__getitem__), outputs)
         results = graph.call_function(_as_function(region), tuple(map(outside, inputs)))
         for place, node in enumerate(outputs):
@@ -135,13 +150,13 @@ def partition(module: GraphModule, products: str) -> GraphModule:
             for node in nodes
             if node in kinds.fused and node.target is not operator.getitem
         )
-        report.left.update((_name(node), reason) for node, reason in kinds.left.items())
+        report.count_left((_name(node), reason) for node, reason in kinds.left.items())
     return GraphModule(module, graph)
 
 
 def _as_function(region: Region) -> Any:
     def fused(*args: Any) -> list[Any]:
-        return region.run(list(args))
+        return region.run(args)
 
     return fused
 

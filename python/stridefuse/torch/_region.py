@@ -5,25 +5,39 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
-from torch.fx import Node
+from torch.fx import Node, map_arg
 from torch.utils.dlpack import to_dlpack
 
 from .. import _native
-from .._tracing import ops
+from .._errors import BadIndexError
 from .._tracing.numbers import Symbol, Tape, operand_of
-from .._tracing.trace import Trace
+from .._tracing.trace import Trace, Value
+from . import _memory
+from ._casts import DTYPES, convert
 from ._lowering import example, faster_axes, lower
-from ._rules import DTYPES
+from ._memory import Form
+from ._report import OPEN
+from ._rules import Left
 from ._threads import programs
 
 _MOST_SHAPES = 256
 _CPU = torch.device("cpu")
 
 
+class _Changing(NamedTuple):
+    """A number that may change from call to call."""
+
+    place: int
+    """That of an argument."""
+    axis: int | None
+    """The number is the size of this axis, or else the argument itself."""
+
+
 class _Traced(NamedTuple):
     """One lowering of a region, which serves all numbers that lead the rules the same way."""
 
     programs: _native.Programs
+    forms: dict[int, Form]
     program: _native.Program
     replay: _native.Replay
     """From a call's numbers to its `_Binding`."""
@@ -37,8 +51,41 @@ class _Binding(NamedTuple):
     """Those of the outputs."""
 
 
+class _Layout(NamedTuple):
+    shape: list[int]
+    strides: list[int]
+    dtype: Any
+
+
+class _Call(NamedTuple):
+    """All that calls with the same forms and numbers share."""
+
+    program: _native.Program
+    sources: list[Any]
+    outputs: list[_Layout]
+
+
 def _listed(*items: Any) -> list[Any]:
     return list(items)
+
+
+class _Output:
+    """Lays out a result as its example is, at any shape."""
+
+    def __init__(self, tensor: Any) -> None:
+        self._dtype = tensor.dtype
+        self._strides = [
+            stride if type(stride) is int else axes
+            for stride, axes in zip(tensor.stride(), faster_axes(tensor), strict=True)
+        ]
+        """One that may change is given as the axes whose sizes multiply to it."""
+
+    def layout(self, shape: list[int]) -> _Layout:
+        strides = [
+            stride if isinstance(stride, int) else math.prod(max(shape[axis], 1) for axis in stride)
+            for stride in self._strides
+        ]
+        return _Layout(shape, strides, self._dtype)
 
 
 class Region:
@@ -47,96 +94,99 @@ class Region:
     def __init__(
         self, inputs: Sequence[Node], nodes: Sequence[Node], outputs: Sequence[Node]
     ) -> None:
-        self._inputs, self._nodes, self._outputs = inputs, nodes, outputs
-        self._numbers: list[tuple[int, int | None]] = []
-        """What may change from call to call: each is an input, or that axis of one."""
-        for place, own in enumerate(map(example, inputs)):
-            if isinstance(own, torch.Tensor):
-                self._numbers += [
-                    (place, axis) for axis, size in enumerate(own.shape) if type(size) is not int
-                ]
+        self._inputs = {node: place for place, node in enumerate(inputs)}
+        self._nodes = nodes
+        self._outputs = {node: _Output(example(node)) for node in outputs}
+        self._tensor_places: list[int] = []
+        self._changing: list[_Changing] = []
+        for place, given in enumerate(map(example, inputs)):
+            if isinstance(given, torch.Tensor):
+                self._tensor_places.append(place)
+                axes = [axis for axis, size in enumerate(given.shape) if type(size) is not int]
+                self._changing += [_Changing(place, axis) for axis in axes]
             else:
-                self._numbers.append((place, None))
-        self._strides: list[list[Any]] = [
-            [
-                own if type(own) is int else axes
-                for own, axes in zip(tensor.stride(), faster_axes(tensor), strict=True)
-            ]
-            for tensor in map(example, outputs)
-        ]
-        """Of each output. A stride that may change is given as the axes whose sizes multiply to it."""
+                self._changing.append(_Changing(place, None))
         self._traces: list[_Traced] = []
-        self._calls: dict[tuple[Any, ...], tuple[_native.Program, list[Any], list[Any]]] = {}
+        self._calls: dict[tuple[Any, ...], _Call | str] = {}
+        """A text says why a rule has refused those numbers."""
 
-    def run(self, args: list[Any]) -> list[Any]:
+    def run(self, args: Sequence[Any]) -> list[Any]:
+        """PyTorch takes a call that fails. A program writes only new tensors, so no trace of it is left."""
+        try:
+            return self._run_fused(args)
+        except (KeyboardInterrupt, SystemExit):
+            raise
+        except BaseException as failure:  # noqa: BLE001 - a panic in Rust is no `Exception`
+            try:
+                outputs = self._run_in_pytorch(args)
+            except (IndexError, RuntimeError):
+                if isinstance(failure, BadIndexError):
+                    # It is of both those types, and names the user's line.
+                    raise failure from None
+                raise
+            for report in OPEN:
+                report.count_left([("call of a region", str(failure))])
+            return outputs
+
+    def _run_in_pytorch(self, args: Sequence[Any]) -> list[Any]:
+        values = dict(zip(self._inputs, args, strict=True))
+        value_of = values.__getitem__
+        for node in self._nodes:
+            values[node] = node.target(
+                *map_arg(node.args, value_of), **map_arg(node.kwargs, value_of)
+            )
+        return [values[node] for node in self._outputs]
+
+    def _run_fused(self, args: Sequence[Any]) -> list[Any]:
+        tensors = {place: _memory.stored(args[place]) for place in self._tensor_places}
+        forms = {place: _memory.form_of(tensor) for place, tensor in tensors.items()}
+        numbers = [args[at] if axis is None else args[at].size(axis) for at, axis in self._changing]
         # Asking for the threads also has PyTorch set them for this thread's OpenMP.
-        threads = torch.get_num_threads()
-        key = (
-            threads,
-            *[args[at] if axis is None else args[at].size(axis) for at, axis in self._numbers],
-        )
-        program, sources, layouts = self._calls.get(key) or self._prepare(key, args)
+        # As text, NaN equals itself, and -0.0 is not 0.0.
+        key = (torch.get_num_threads(), repr(numbers), *forms.values())
+        call = self._calls.get(key)
+        if call is None:
+            if len(self._calls) >= _MOST_SHAPES:
+                self._calls.clear()
+            call = self._calls[key] = self._prepare(forms, numbers)
+        if isinstance(call, str):
+            raise Left(call)
         outputs = [
             torch.empty_strided(shape, strides, dtype=dtype, device=_CPU)
-            for shape, strides, dtype in layouts
+            for shape, strides, dtype in call.outputs
         ]
-        inputs = [to_dlpack(args[source]) if type(source) is int else source for source in sources]
-        program.run(inputs, list(map(to_dlpack, outputs)))
+        inputs = [
+            _memory.lend(tensors[source], forms[source]) if type(source) is int else source
+            for source in call.sources
+        ]
+        call.program.run(inputs, list(map(to_dlpack, outputs)))
         return outputs
 
-    def _prepare(
-        self, key: tuple[Any, ...], args: Sequence[Any]
-    ) -> tuple[_native.Program, list[Any], list[Any]]:
-        traced, binding = self._find(key[1:], args)
-        layouts = []
-        for node, shape, own in zip(self._outputs, binding.shapes, self._strides, strict=True):
-            strides = [
-                each if type(each) is int else math.prod(shape[axis] for axis in each)
-                for each in own
-            ]
-            layouts.append((shape, strides, example(node).dtype))
-        if len(self._calls) >= _MOST_SHAPES:
-            self._calls.clear()
-        call = self._calls[key] = (
-            traced.program.with_dims(binding.free_dims),
-            binding.sources,
-            layouts,
-        )
-        return call
-
-    def _find(self, numbers: Sequence[Any], args: Sequence[Any]) -> tuple[_Traced, _Binding]:
+    def _prepare(self, forms: dict[int, Form], numbers: Sequence[Any]) -> _Call | str:
         for traced in self._traces:
-            if traced.programs is programs() and (binding := traced.replay(*numbers)):
-                return traced, binding
-        traced = self._trace(numbers, args)
-        self._traces = [traced, *self._traces[: _MOST_SHAPES - 1]]
-        return traced, traced.replay(*numbers)
+            is_alike = traced.programs is programs() and traced.forms == forms
+            if is_alike and (binding := traced.replay(*numbers)):
+                break
+        else:
+            try:
+                traced = self._trace(forms, numbers)
+            except Left as reason:
+                return str(reason)
+            self._traces = [traced, *self._traces[: _MOST_SHAPES - 1]]
+            binding = traced.replay(*numbers)
+        outputs = list(map(_Output.layout, self._outputs.values(), binding.shapes))
+        return _Call(traced.program.with_dims(binding.free_dims), binding.sources, outputs)
 
-    def _trace(self, numbers: Sequence[Any], args: Sequence[Any]) -> _Traced:
+    def _trace(self, forms: dict[int, Form], numbers: Sequence[Any]) -> _Traced:
         tape = Tape(len(numbers))
         steps = tape.steps
-        symbols = {}
-        for where, number, slot in zip(self._numbers, numbers, steps.given(), strict=True):
+        trace = Trace(tape)
+        symbols: dict[_Changing, Symbol] = {}
+        for where, number, slot in zip(self._changing, numbers, steps.given(), strict=True):
             steps.check_type(slot, type(number))
             symbols[where] = Symbol(number, tape, slot)
 
-        trace = Trace(tape)
-        values: dict[Node, Any] = {}
-        for place, node in enumerate(self._inputs):
-            tensor = example(node)
-            if not isinstance(tensor, torch.Tensor):
-                values[node] = symbols[place, None]
-                continue
-            shape = [symbols.get((place, axis), size) for axis, size in enumerate(tensor.shape)]
-            # The results of batch norm in bf16 differ from their examples in dtype.
-            dtype = DTYPES[args[place].dtype]
-            # Bools go in as bytes, since one from `torch.empty` may hold any.
-            given = trace.argument(place, node.name, "u8" if dtype == "bool" else dtype, shape)
-            values[node] = ops.cast(given, DTYPES[tensor.dtype])
-        for node in self._nodes:
-            values[node] = lower(trace, node, values.__getitem__)
-
-        outputs = [values[node] for node in self._outputs]
+        outputs = self._lower(trace, forms, symbols)
         shapes = [trace.shape_of(output) for output in outputs]
         program = trace.compile(programs(), outputs)
         free_dims = [trace.dims[name] for name in program.free_dims()]
@@ -145,4 +195,44 @@ class Region:
             for items in (trace.sources, free_dims, shapes)
         ]
         tape.close()
-        return _Traced(programs(), program, steps.finish(steps.call(_Binding, fields)))
+        return _Traced(programs(), forms, program, steps.finish(steps.call(_Binding, fields)))
+
+    def _lower(
+        self, trace: Trace, forms: dict[int, Form], symbols: dict[_Changing, Symbol]
+    ) -> list[Value]:
+        """The values of the outputs.
+
+        A misaligned tensor becomes a new input for each op that reads it, and so do its views. The
+        planner would join its bytes in a temporary if two kernels shared it.
+        """
+        values: dict[Node, Any] = {}
+        unshared = {
+            node
+            for node, place in self._inputs.items()
+            if place in forms and forms[place].is_misaligned
+        }
+
+        def value_of(node: Node) -> Any:
+            if node in values:
+                return values[node]
+            if node not in self._inputs:
+                return lower(trace, node, value_of)
+            place = self._inputs[node]
+            if place not in forms:
+                return symbols[_Changing(place, None)]
+            tensor = example(node)
+            shape = [
+                symbols.get(_Changing(place, axis), size) for axis, size in enumerate(tensor.shape)
+            ]
+            given = _memory.declare(trace, place, node.name, forms[place], shape)
+            return convert(given, DTYPES[tensor.dtype])
+
+        for node in (*self._inputs, *self._nodes):
+            is_view = getattr(node.target, "is_view", False) and isinstance(
+                example(node), torch.Tensor
+            )
+            if is_view and node.args[0] in unshared:
+                unshared.add(node)
+            if node not in unshared:
+                values[node] = value_of(node)
+        return [values[node] for node in self._outputs]

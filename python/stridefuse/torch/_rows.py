@@ -6,7 +6,7 @@ from typing import Any
 
 from .. import _dtypes
 from .._tracing import ops
-from .._tracing.numbers import derive, fixed
+from .._tracing.numbers import derive, fixed, product
 from .._tracing.ops import apply
 from .._tracing.trace import Value
 from ._elementwise import scaled
@@ -120,19 +120,29 @@ def safe_softmax(context: Context, x: Value, dim: int, dtype: Any = None) -> Val
     )
 
 
-def _normalized(x: Value, axes: list[int], eps: Any) -> list[Value]:
-    """With the mean, and the reciprocal of the deviation."""
-    if any(x.shape[axis] == 0 for axis in axes):
+def _normalized(context: Context, x: Value, rank: int, eps: Any) -> Value:
+    """Over the last `rank` axes."""
+    length = product(x.shape[-rank:])
+    if length == 0:
         raise Left("its rows are empty")
-    centred = apply("sub", x, mean := ops.reduce("mean", x, axes, True))
-    scale = apply(
-        "rsqrt", apply("add", ops.reduce("mean", apply("mul", centred, centred), axes, True), eps)
-    )
-    return [apply("mul", centred, scale), mean, scale]
+    rows = x if rank == 1 else ops.reshape(x, [*x.shape[:-rank], length])
+    weight = ops.broadcast(context.value(1), rows.shape[-1:])
+    bias = ops.broadcast(context.value(0), rows.shape[-1:])
+    result = context.trace.op("layer_norm", [rows, weight, bias], eps=float(eps))
+    return result if rank == 1 else ops.reshape(result, x.shape)
+
+
+def _statistics(x: Value, rank: int, eps: Any) -> list[Value]:
+    """The mean over the last `rank` axes, and the reciprocal of the deviation. Gradients need them."""
+    axes = range(x.rank - rank, x.rank)
+    estimate = ops.reduce("mean", x, axes, True)
+    # A constant row must equal its mean, since the difference is divided by the root of `eps`.
+    mean = apply("add", estimate, ops.reduce("mean", apply("sub", x, estimate), axes, True))
+    return [mean, apply("rsqrt", apply("add", ops.reduce("var", x, axes, True), eps))]
 
 
 def _affine(x: Value, weight: Value | None, bias: Value | None, trailing: int = 0) -> Value:
-    """So many `trailing` axes of `x` follow those of the parameters."""
+    """`trailing` counts the axes of `x` that follow those of the parameters."""
     for op, parameter in (("mul", weight), ("add", bias)):
         if parameter is not None:
             x = apply(op, x, ops.unsqueeze(ops.cast(parameter, x.dtype), *range(1, 1 + trailing)))
@@ -143,8 +153,9 @@ def _affine(x: Value, weight: Value | None, bias: Value | None, trailing: int = 
 def layer_norm(
     context: Context, x: Value, shape: list[Any], weight: Any, bias: Any, eps: Any
 ) -> list[Value]:
-    y, *statistics = _normalized(context.value(x), list(range(x.rank - len(shape), x.rank)), eps)
-    return [_affine(y, weight, bias), *statistics]
+    x = context.value(x)
+    y = _normalized(context, x, len(shape), eps)
+    return [_affine(y, weight, bias), *_statistics(x, len(shape), eps)]
 
 
 @lowers("native_group_norm")
@@ -160,9 +171,10 @@ def group_norm(
     eps: Any,
 ) -> list[Value]:
     grouped = ops.reshape(context.value(x), [batch, groups, channels // groups, *x.shape[2:]])
-    y, *statistics = _normalized(grouped, list(range(2, grouped.rank)), eps)
+    y = _normalized(context, grouped, grouped.rank - 2, eps)
+    statistics = _statistics(grouped, grouped.rank - 2, eps)
     y = _affine(ops.reshape(y, x.shape), weight, bias, x.rank - 2)
-    return [y, *(ops.reshape(own, [batch, groups]) for own in statistics)]
+    return [y, *(ops.reshape(statistic, [batch, groups]) for statistic in statistics)]
 
 
 @lowers("_native_batch_norm_legit_no_training")
@@ -194,9 +206,10 @@ def matmul(context: Context, a: Value, b: Value) -> Value:
 def addmm(
     context: Context, bias: Value, a: Value, b: Value, *, beta: Any = 1, alpha: Any = 1
 ) -> Value:
-    result = matmul(context, a, b)
-    result = result if alpha == 1 else apply("mul", result, alpha)
-    return result if beta == 0 else apply("add", result, scaled(context, bias, beta))
+    if alpha == 0:
+        raise Left("with an alpha of 0, PyTorch's choice of kernel decides if a NaN passes")
+    result = scaled(context, matmul(context, a, b), alpha)
+    return result if beta == 0 else apply("add", result, scaled(context, context.value(bias), beta))
 
 
 def _inverse_root(size: int) -> float:

@@ -7,6 +7,7 @@ from typing import Any
 from .._tracing import ops
 from .._tracing.numbers import fixed, product
 from .._tracing.trace import Value
+from ._casts import convert
 from ._rules import RULES, Context, Left, lowers, one_axis
 
 RULES[operator.getitem] = lambda _, results, place: results[place]
@@ -25,7 +26,7 @@ lowers("select.int")(lambda _, x, dim, index: ops.pick(x, dim % x.rank, index))
 @lowers("squeeze squeeze.dim squeeze.dims")
 def squeeze(_: Context, x: Value, dim: Any = None) -> Value:
     dims = range(x.rank) if dim is None else [dim] if isinstance(dim, int) else dim
-    return ops.squeeze(x, *(own % x.rank for own in dims if x.rank and x.shape[own] == 1))
+    return ops.squeeze(x, *(axis % x.rank for axis in dims if x.rank and x.shape[axis] == 1))
 
 
 @lowers("expand")
@@ -58,12 +59,12 @@ def slice_scatter(
     end: Any = None,
     step: Any = 1,
 ) -> Value:
-    return ops.replace(x, dim % x.rank, _part(start, end, step), ops.cast(new, context.dtype))
+    return ops.replace(x, dim % x.rank, _part(start, end, step), convert(new, context.dtype))
 
 
 @lowers("select_scatter")
 def select_scatter(context: Context, x: Value, new: Value, dim: int, index: Any) -> Value:
-    new = ops.unsqueeze(ops.cast(new, context.dtype), dim % x.rank)
+    new = ops.unsqueeze(convert(new, context.dtype), dim % x.rank)
     return ops.replace(x, dim % x.rank, ops.one(x.shape[dim], index), new)
 
 
@@ -101,7 +102,7 @@ def cat(context: Context, parts: list[Value], dim: int = 0) -> Value:
     # A tensor of shape [0] goes with any others.
     rank = max(part.rank for part in parts)
     return ops.concat(
-        [ops.cast(part, context.dtype) for part in parts if part.rank == rank], dim % rank
+        [convert(part, context.dtype) for part in parts if part.rank == rank], dim % rank
     )
 
 
@@ -134,7 +135,8 @@ lowers("triu")(lambda _, x, diagonal=0: ops.triangle(x, "ge", diagonal))
 @lowers("constant_pad_nd")
 def pad(context: Context, x: Value, widths: list[Any], value: Any = 0) -> Value:
     """The widths start at the last axis, and a negative one cuts."""
-    filling, widths = context.trace.number(value, x.dtype), fixed(list(widths))
+    filling = ops.cast(context.parameter(value), x.dtype)
+    widths = fixed(list(widths))
     for axis, before, after in zip(range(x.rank)[::-1], widths[::2], widths[1::2], strict=False):
         x = ops.pad(x, axis, (max(before, 0), max(after, 0)), "constant", filling)
         x = ops.narrow(
@@ -162,7 +164,7 @@ def gather(_: Context, x: Value, dim: int, indices: Value, *, sparse_grad: bool 
 
 @lowers("index.Tensor")
 def index(_: Context, x: Value, indices: list[Value | None]) -> Value:
-    given = {axis: own for axis, own in enumerate(indices) if own is not None}
-    if any(own.dtype in ("bool", "u8") for own in given.values()):
+    given = {axis: positions for axis, positions in enumerate(indices) if positions is not None}
+    if any(positions.dtype in ("bool", "u8") for positions in given.values()):
         raise Left("the shape of its result depends on values")
     return ops.index(x, given, in_front=max(given) - min(given) >= len(given))

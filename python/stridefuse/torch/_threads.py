@@ -13,7 +13,9 @@ def _openmp() -> tuple[int, ...] | None:
     """The entry points of the OpenMP that PyTorch has loaded, if it has one with GCC's interface."""
     library = ctypes.CDLL(torch._C.__file__)
     functions = [getattr(library, name, None) for name in ("GOMP_parallel", "omp_get_max_threads")]
-    addresses = tuple(ctypes.cast(own, ctypes.c_void_p).value or 0 for own in functions if own)
+    addresses = tuple(
+        ctypes.cast(function, ctypes.c_void_p).value or 0 for function in functions if function
+    )
     return addresses if len(addresses) == 2 else None
 
 
