@@ -1,11 +1,12 @@
 #!/usr/bin/env python3
-"""Times stridefuse and its peers, and writes this CPU's part of docs/benchmark.md.
+"""Times stridefuse and its peers, and writes this CPU's tables and chart to bench/results.
 
     bench.py                                  everything, set-up included
     bench.py --alone --quick --only softmax   stridefuse alone, in seconds
-    bench.py --report                         the docs again, from the last whole run
+    bench.py --report                         the pages again, from the last whole run
 
-A run that leaves anything out, or is quick, writes under target/bench/partial and not to the docs.
+A whole run also updates the summary in docs/benchmark.md. A run that leaves anything out, or is
+quick, writes under target/bench/partial alone.
 It needs Linux, two cores, about 8 GB of memory and a C++ compiler for torch.compile.
 """
 
@@ -16,9 +17,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from driver import chart, measure, probes, report, setup
+from driver import chart, measure, probes, report, setup, summary
 from driver.results import PEERS, Results
-from driver.worker import OUT, ROOT, BenchError, Plan
+from driver.worker import BENCH, OUT, ROOT, BenchError, Plan
 
 
 def arguments() -> argparse.Namespace:
@@ -34,7 +35,7 @@ def arguments() -> argparse.Namespace:
     add("--no-check", action="store_true", help="with --alone: skip the interpreter")
     add("--python", type=Path, help="an interpreter with torch and jax, in place of a new venv")
     add("--peers-target-dir", type=Path, default=OUT / "peers", help="where candle builds")
-    add("--report", action="store_true", help="write the docs from the saved figures alone")
+    add("--report", action="store_true", help="write the pages from the saved figures alone")
     args = parser.parse_args()
     if args.no_check and args.peers:
         parser.error("--no-check needs --alone")
@@ -61,6 +62,17 @@ def run(args: argparse.Namespace) -> Results:
     return results
 
 
+def write_pages(results: Results, folder: Path) -> Path:
+    """Writes the CPU's page, its chart and the list of workloads. Returns the first."""
+    folder.mkdir(exist_ok=True)
+    page = folder / f"{report.file_stem(results)}.md"
+    page.write_text(report.cpu_page(results))
+    charted = results.among(measure.suite(measure.MODELS))
+    page.with_suffix(".svg").write_text(chart.draw(charted))
+    (folder / report.WORKLOADS_PAGE).write_text(report.workloads_page())
+    return page
+
+
 def main() -> None:
     args = arguments()
     partial = args.quick or args.only.pattern or set(args.peers) != set(PEERS)
@@ -69,12 +81,10 @@ def main() -> None:
         saved.parent.mkdir(parents=True, exist_ok=True)
         saved.write_text(json.dumps(vars(run(args)), indent=1))
     results = Results(**json.loads(saved.read_text()))
-    folder = saved.parent if partial else ROOT / "docs"
-    page = folder / "benchmark.md"
-    page.write_text(report.page(results, "" if partial else page.read_text()))
-    (folder / report.chart_name(results)).write_text(
-        chart.draw(results.among(measure.suite(measure.MODELS)))
-    )
+    page = write_pages(results, saved.parent if partial else BENCH / "results")
+    if not partial:
+        manual = ROOT / "docs" / "benchmark.md"
+        manual.write_text(summary.updated(manual.read_text(), page.parent))
     print(report.full_report(results))
     setup.progress(f"wrote {page}")
 

@@ -20,7 +20,8 @@ PHASES = ("prefill_tokens_per_s", "decode_tokens_per_s")
 PACKAGES = ("gguf", "huggingface_hub", "llama-cpp-python", "safetensors")
 TURNS = 3
 # 512 MiB, which no cache holds.
-ROWS, COLUMNS = 32768, 8192
+ROWS = 32768
+COLUMNS = 8192
 MATVEC = f"""x = input f32[1, {COLUMNS}]
 w = input bf16[{ROWS}, {COLUMNS}]
 t = permute(w, axes=[1, 0])
@@ -45,7 +46,8 @@ def compare(ours: Command, peer: Command, threads: int) -> list[tuple[float, flo
 
 def model_table(peer: Command, model: str, threads: int) -> str:
     example = setup.build("stridefuse-llm", ROOT, {})
-    rows, ratios = [], []
+    rows = []
+    ratios = []
     for kind in KINDS:
         setup.progress(f"{kind} on {threads}")
         path = OUT / "gguf" / model / f"{kind}.gguf"
@@ -63,9 +65,11 @@ def model_table(peer: Command, model: str, threads: int) -> str:
 
 
 def reading_table(peer: Command) -> str:
-    command, graph, rows = setup.build("stridefuse-cli", ROOT, {}), OUT / "matvec.sf", []
+    command = setup.build("stridefuse-cli", ROOT, {})
+    graph = OUT / "matvec.sf"
     graph.write_text(MATVEC)
     size = 2 * ROWS * COLUMNS
+    rows = []
     for threads in (1, 2):
         sides: list[Command] = [[command, "bench", graph, "--json"], [*peer, "read", str(size)]]
         turns = [[reply(side, threads)["min_us"] for side in sides] for _ in range(TURNS)]

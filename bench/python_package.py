@@ -33,7 +33,8 @@ def ask(python: Path, threads: int, *arguments: str, **environment: str) -> Any:
 
 
 def numpy_table(python: Path) -> str:
-    reply, rows = ask(python, 1, "driver.numpy_functions"), []
+    reply = ask(python, 1, "driver.numpy_functions")
+    rows = []
     for name, (ours, *peers) in reply["functions"].items():
         ratios = [f"{peer / ours:.1f}×" for peer in peers]
         rows.append([name, report.figure(ours), *ratios, *[""] * (2 - len(ratios))])
@@ -54,7 +55,8 @@ def model_table(python: Path) -> str:
     rows = []
     for model in MODELS:
         setup.progress(model)
-        job, cells = ["driver.torch_models", model], [model]
+        job = ["driver.torch_models", model]
+        cells = [model]
         with tempfile.TemporaryDirectory() as cache:
             # Inductor keeps its headers in the temporary folder, and all else in its own.
             cold = {"TORCHINDUCTOR_CACHE_DIR": cache, "TMPDIR": cache}

@@ -1,4 +1,4 @@
-"""The SVG chart. It has a background of its own, so it reads on light and dark pages."""
+"""The SVG chart. It has a white background, so it reads on light and dark pages."""
 
 import math
 from html import escape
@@ -6,9 +6,17 @@ from statistics import geometric_mean
 
 from .results import THREADS, Results
 
-WIDTH, LEFT, RIGHT, TOP, ROW, BAR = 780, 150, 130, 84, 32, 12
+# In pixels: the picture, its margins around the bars, and the heights of a workload and of a bar.
+WIDTH = 780
+LEFT = 150
+RIGHT = 130
+TOP = 84
+ROW = 32
+BAR = 12
 COLORS = {1: "#0b62a4", 2: "#e08a1e"}
-INK, FAINT, GRID = "#1f2328", "#59636e", "#d8dee4"
+INK = "#1f2328"
+FAINT = "#59636e"
+GRID = "#d8dee4"
 
 
 def text(x: float, y: float, words: str, size: int, anchor: str = "start", fill: str = INK) -> str:
@@ -25,7 +33,8 @@ def draw(results: Results) -> str:
     speedups = {threads: results.speedups(threads) for threads in THREADS}
     names = sorted(speedups[1], key=speedups[1].__getitem__, reverse=True)
     powers = [math.log2(ratio) for ratios in speedups.values() for ratio in ratios.values()]
-    low, high = math.floor(min([-1, *powers])), math.ceil(max([1, *powers]))
+    low = math.floor(min([-1, *powers]))
+    high = math.ceil(max([1, *powers]))
     bottom = TOP + ROW * len(names)
 
     def x_of(ratio: float) -> float:
@@ -48,13 +57,14 @@ def draw(results: Results) -> str:
         parts.append(box(LEFT + 240 * index, 47, BAR, BAR, COLORS[threads]))
         parts.append(text(LEFT + 240 * index + 18, 58, legend, 13))
         for row, name in enumerate(names):
-            ratio, peer = speedups[threads][name], results.fastest(name, threads) or ""
+            ratio = speedups[threads][name]
+            peer = results.fastest(name, threads) or ""
             start, end = sorted((x_of(1), x_of(ratio)))
             y = TOP + row * ROW + index * (BAR + 1)
             mark = "†" * results.mostly_dispatch(name, threads, peer)
             parts.append(box(start, y, end - start, BAR, COLORS[threads]))
             parts.append(text(end + 5, y + 10, f"{ratio:.2f}× {peer}{mark}", 11, fill=FAINT))
-    note = f"{results.machine['CPU']}, {results.backends[0]}. Left of 1× is a loss."
+    note = f"{results.machine['Name']}, {results.backends[0]}. Left of 1× is a loss."
     parts.append(text(16, bottom + 40, f"{note} † is mostly Python's dispatch.", 12, fill=FAINT))
     size = f'width="{WIDTH}" height="{bottom + 52}" viewBox="0 0 {WIDTH} {bottom + 52}"'
     head = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif">'

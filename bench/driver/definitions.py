@@ -14,7 +14,8 @@ Array = Any
 
 def rope_half(o: Ops, x: Array, cos: Array, sin: Array) -> Array:
     half = x.shape[-1] // 2
-    a, b = o.f32(x[..., :half]), o.f32(x[..., half:])
+    a = o.f32(x[..., :half])
+    b = o.f32(x[..., half:])
     return o.like(o.cat([a * cos - b * sin, a * sin + b * cos]), x)
 
 
@@ -24,7 +25,8 @@ def rope_qkv_view(o: Ops, qkv: Array, cos: Array, sin: Array) -> Array:
 
 
 def rope_interleaved(o: Ops, x: Array, cos: Array, sin: Array) -> Array:
-    a, b = x[..., 0::2], x[..., 1::2]
+    a = x[..., 0::2]
+    b = x[..., 1::2]
     return o.stack([a * cos - b * sin, a * sin + b * cos]).reshape(x.shape)
 
 
@@ -43,11 +45,13 @@ def add_rmsnorm(o: Ops, x: Array, residual: Array, weight: Array) -> tuple[Array
 
 
 def adam(o: Ops, p: Array, g: Array, m: Array, v: Array) -> tuple[Array, Array, Array]:
-    m, v = 0.9 * m + 0.1 * g, 0.999 * v + 0.001 * g * g
+    m = 0.9 * m + 0.1 * g
+    v = 0.999 * v + 0.001 * g * g
     return p - 1e-3 * m / (o.sqrt(o.abs(v)) + 1e-8), m, v
 
 
-K, M = 1 << 10, 1 << 20
+K = 1 << 10
+M = 1 << 20
 # Each function, and the bytes that it must read and write.
 WORKLOADS: dict[str, tuple[Callable[..., Any], int]] = {
     "rope_decode": (rope_half, 32 * K),

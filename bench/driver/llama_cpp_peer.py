@@ -12,7 +12,9 @@ import torch
 from huggingface_hub import snapshot_download
 from safetensors import safe_open
 
-PREFILL, DECODE, ROUNDS = 256, 64, 2
+PREFILL = 256
+DECODE = 64
+ROUNDS = 2
 # From each GGUF key to its name in config.json.
 SIZES = {
     "block_count": "num_hidden_layers",
@@ -42,7 +44,8 @@ def write_bf16(model: str, path: Path) -> None:
     for shard in sorted(folder.glob("model*.safetensors")):
         with safe_open(shard, "pt") as tensors:
             for key in list(tensors.keys()):
-                stem, tensor = names[key.removesuffix(".weight")], tensors.get_tensor(key)
+                stem = names[key.removesuffix(".weight")]
+                tensor = tensors.get_tensor(key)
                 if stem.endswith(("attn_q", "attn_k")):
                     tensor = tensor.unflatten(0, (-1, head))[:, paired].flatten(0, 1)
                 is_matrix = tensor.dim() == 2
@@ -85,7 +88,8 @@ def time_llama(path: Path, threads: int) -> dict[str, float]:
             raise OSError(f"llama.cpp could not run {path}")
         llama_cpp.llama_synchronize(context)
 
-    prompts, steps = [], []
+    prompts = []
+    steps = []
     for _ in range(ROUNDS):
         llama_cpp.llama_memory_clear(llama_cpp.llama_get_memory(context), True)
         prompts.append(timeit.timeit(partial(feed, PREFILL), number=1))

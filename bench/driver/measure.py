@@ -19,7 +19,10 @@ ROUNDED_TOLERANCE = 0.05
 # A peer may add up half a million terms one by one.
 LONG_SUMS_TOLERANCE = 1e-3
 # The folders of the suites, and the peers that run each.
-MODELS, EVERYDAY, OPS, PRODUCTS = "workloads", "everyday", "ops", "products"
+MODELS = "workloads"
+EVERYDAY = "everyday"
+OPS = "ops"
+PRODUCTS = "products"
 SUITE_PEERS = {MODELS: PEERS, EVERYDAY: PYTHON_PEERS, OPS: ("torch",), PRODUCTS: ("torch",)}
 # Noise can make a peer look this many times slower than it is.
 CLOSE = 1.5

@@ -161,7 +161,8 @@ def batch(call: Call, calls: int) -> float:
 
 def sample(seconds: float, call: Call) -> float:
     """As `sample` in protocol.rs."""
-    start, calls = time.perf_counter(), 1
+    start = time.perf_counter()
+    calls = 1
     while time.perf_counter() - start < seconds / 4:
         if batch(call, calls) < BATCH_SECONDS:
             calls *= 2

@@ -1,4 +1,4 @@
-"""The Markdown page, which has a section for each kind of CPU, and the fuller report of a run."""
+"""The Markdown pages under bench/results, one for each CPU, and the fuller report of a run."""
 
 import re
 from statistics import geometric_mean
@@ -14,40 +14,18 @@ SUITES = {
     PRODUCTS: "Products",
 }
 
-INTRODUCTION = """# Benchmark
+WORKLOADS_PAGE = "workloads.md"
 
-Stridefuse against PyTorch, `torch.compile`, XLA, candle and burn. To measure your own CPU, run
-`bench/bench.py`: it writes this page, and keeps the sections of other CPUs.
-Compare times only within one section. A whole [language model](language-model.md#speed) and the
-[Python package](python.md#speed) have their figures on their own pages.
+LEGEND = """`bench/bench.py` writes this page. See the [method](../../docs/benchmark.md#method) and the
+[workloads](workloads.md).
 
-Times are microseconds a call. The speed-up is the fastest peer's time over that of the first back
-end, which is the one that `auto` picks. † marks a time that is mostly Python's dispatch: the call
-takes over half as long on 1/64 of the elements.
-"""
+Times are microseconds a call. The columns before `torch` are stridefuse's back ends, and `interp` is
+one call of its interpreter. `torch` is eager PyTorch, `inductor` is `torch.compile`, and `xla` is
+`jax.jit`. `copy` is a memcpy that moves as many bytes as the workload, called from Python.
 
-METHOD = """## Method
-
-- The graphs are in the folders `workloads`, `everyday`, `ops` and `products` of `bench`. Views are
-  taken inside the timed call, and outputs are contiguous. The everyday graphs are translated op by
-  op for PyTorch and XLA, and eager PyTorch gets its own fused op where it has one. candle and burn
-  do not run them. Sampling, training and products run against eager PyTorch's own op alone.
-- Stridefuse passes `Program::check` on each workload first, and its back ends and thread counts
-  must give the same bits. Each peer gets the same inputs, and is held to the interpreter's outputs
-  unless it draws random numbers or breaks ties in a way of its own.
-- Each peer has a process of its own, pinned to the same cores. Other jobs only ever add time, so
-  all take turns for 5 rounds, and a figure is the least. The wide back ends, `copy` and the peers
-  within 1.5× of the fastest take 20 more. `interp`, the interpreter, is one call.
-- On two threads, each library's threads are pinned to a core each, as `OMP_PROC_BIND` would do.
-- Stridefuse is timed through `Program::run`, into outputs that the caller owns. The peers allocate
-  theirs, with malloc set to keep freed memory so that they pay no page faults.
-- `torch` is eager PyTorch, `inductor` is `torch.compile`, and `xla` is `jax.jit`. `copy` is a
-  memcpy that moves as many bytes as the workload, called from Python.
-- candle and burn-flex are built for the host CPU, and use their fused kernels where they have them.
-  On 16-bit inputs they get the better of computing in 16 bits and in f32, though the former is less
-  accurate. Everyone else computes in f32.
-- A time to the first result is in a new process. It leaves out starting the process, imports and
-  making the inputs.
+The speed-up is the fastest peer's time over that of the first back end, which is the one that `auto`
+picks. † marks a time that is mostly Python's dispatch: the call takes over half as long on 1/64 of
+the elements.
 """
 
 
@@ -68,6 +46,10 @@ def figure(value: float) -> str:
     return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
 
 
+def times_title(subject: str, threads: int) -> str:
+    return f"{subject}, {threads} thread{'s' * (threads > 1)}"
+
+
 def times_section(results: Results, graphs: str, threads: int) -> str:
     speedups = results.speedups(threads)
     ran = next(iter(results.times.values()))[str(threads)]
@@ -84,14 +66,14 @@ def times_section(results: Results, graphs: str, threads: int) -> str:
                 ratio if speedups[workload] >= 1 else f"**{ratio}, a loss**",
             ]
         rows.append(row)
-    header, summary = ["Workload", *columns], ""
+    header = ["Workload", *columns]
+    summary = ""
     if speedups:
         header += ["Fastest peer", "Speed-up"]
         summary = (
             f"Geometric mean of the speed-ups: **{geometric_mean(speedups.values()):.2f}×**.\n\n"
         )
-    title = f"### {graphs}, {threads} thread{'s' * (threads > 1)}"
-    return f"{title}\n\n{summary}{table(header, rows, numeric=True)}"
+    return f"## {times_title(graphs, threads)}\n\n{summary}{table(header, rows, numeric=True)}"
 
 
 def first_result_section(results: Results) -> str:
@@ -101,20 +83,22 @@ def first_result_section(results: Results) -> str:
         if (ours := times["ours_ms"]) and (xla := times.get("xla_ms"))
     ]
     header = ["Workload", "stridefuse, ms", "xla, ms", "Sooner"]
-    return f"### From graph to first result\n\n{table(header, rows, numeric=True)}" if rows else ""
+    return f"## From graph to first result\n\n{table(header, rows, numeric=True)}" if rows else ""
 
 
-def chart_name(results: Results) -> str:
-    return f"benchmark-{'-'.join(re.findall(r'[a-z0-9]+', results.machine['CPU'].lower()))}.svg"
+def file_stem(results: Results) -> str:
+    """What the CPU's page and chart are called, such as `zen-5`."""
+    return "-".join(re.findall(r"[a-z0-9]+", results.machine["Name"].lower()))
 
 
-def cpu_section(results: Results) -> str:
+def cpu_page(results: Results) -> str:
     machine = results.machine
     versions = ", ".join(f"{name} {version}" for name, version in results.versions.items())
     parts = [
-        f"## {machine['CPU']}\n",
-        f"{machine['Cores']} cores with {machine['Vectors']}. {versions}.\n",
-        f"![Speed against the fastest peer of each workload]({chart_name(results)})\n",
+        f"# {machine['Name']}\n",
+        f"{machine['CPU']}, {machine['Cores']} cores with {machine['Vectors']}.\n{versions}.\n",
+        LEGEND,
+        f"![Speed against the fastest peer of each workload]({file_stem(results)}.svg)\n",
         *(
             times_section(part, title, threads)
             for folder, title in SUITES.items()
@@ -126,9 +110,9 @@ def cpu_section(results: Results) -> str:
     return "\n".join(filter(None, parts))
 
 
-def workloads_section() -> str:
+def workloads_page() -> str:
     """Each graph's first line is a comment that says what it is."""
-    parts = ["## Workloads\n"]
+    parts = ["# Workloads\n", "`bench/bench.py` writes this page from the graphs' first lines.\n"]
     for folder, title in SUITES.items():
         graphs = suite(folder).items()
         rows = [[name, text.splitlines()[0].removeprefix("# ")] for name, text in graphs]
@@ -136,18 +120,9 @@ def workloads_section() -> str:
     return "\n".join(parts)
 
 
-def page(results: Results, earlier: str) -> str:
-    """This CPU's section first, then those of other CPUs from the `earlier` page."""
-    first, last = [workloads_section(), cpu_section(results)], [METHOD]
-    titles = {section.splitlines()[0] for section in first + last}
-    sections = re.split(r"\n(?=## )", earlier)[1:]
-    kept = [section for section in sections if section.splitlines()[0] not in titles]
-    return "\n".join([INTRODUCTION, *first, *kept, *last])
-
-
 def full_report(results: Results) -> str:
-    """For whoever works on speed: the section, with every target and probe."""
-    sections = [cpu_section(results)]
+    """For whoever works on speed: the CPU's page, with every target and probe."""
+    sections = [cpu_page(results)]
     if rows := [target.row() for target in targets(results) if target.ratios]:
         sections.append(
             "## Targets\n\nEach row shows every case that misses, or else the worst one.\n\n"

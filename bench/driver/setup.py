@@ -10,6 +10,7 @@ import time
 import tomllib
 from pathlib import Path
 
+from .cpus import usual_name
 from .results import PYTHON_PEERS, RUST_PEERS, Results
 from .worker import BENCH, OURS, OUT, ROOT, Plan, Worker
 
@@ -73,6 +74,7 @@ def describe(plan: Plan) -> Results:
         name += f" (family {cpu['cpu family']}, model {cpu['model']})"
     flags = cpu.get("flags", cpu.get("Features", "")).split()
     machine = {
+        "Name": usual_name(cpu) or name,
         "CPU": name,
         "Vectors": ", ".join(flag for flag in ("avx2", "avx512f", "asimd", "sve") if flag in flags),
         "Cores": str(len(os.sched_getaffinity(0))),

@@ -99,7 +99,8 @@ class Worker:
         Some kernels keep a process that was idle on one core for longer than a round lasts, and
         there a call that spins, as OpenMP's do, takes whole time slices.
         """
-        caller, cores = self.process.pid, self.cores
+        caller = self.process.pid
+        cores = self.cores
         if self.name in CALLER_WORKS:
             os.sched_setaffinity(caller, cores[:1])
             cores = cores[1:]
