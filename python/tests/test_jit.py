@@ -18,7 +18,7 @@ import pytest
 from against_numpy import assert_same, check
 
 import stridefuse as sf
-from stridefuse._jit import tracer
+from stridefuse._jit import live, tracer
 
 X = np.arange(12, dtype=np.float32).reshape(3, 4)
 
@@ -253,6 +253,29 @@ def test_a_call_that_no_rule_takes_is_not_traced_again(function, monkeypatch):
     jitted(X)
     monkeypatch.setattr(tracer.Tracer, "__init__", None)
     assert_same(jitted(X).real, function(X).real)
+
+
+@pytest.mark.parametrize(
+    "function", [lambda x: [*x], lambda x: sum(map(abs, x)), lambda x: max(zip(x, x, strict=True))]
+)
+def test_builtins_are_not_traced_through_all_elements(function, monkeypatch):
+    monkeypatch.setattr(tracer, "_MOST_COST", 1000)
+    x = np.arange(2000.0)
+    jitted = sf.jit(function)
+    assert_same(jitted(x), function(x))
+    assert "a loop that is too long to trace whole" in str(jitted.explain(x))
+
+
+def fibonacci(n):
+    return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+
+def test_tracing_ends_for_all_frames_once_it_has_cost_too_much(monkeypatch):
+    monkeypatch.setattr(tracer, "_MOST_COST", 200)
+    monkeypatch.setattr(live, "_MOST_TRACING", 0)
+    jitted = sf.jit(lambda x: x * fibonacci(12))
+    jitted(X)
+    assert len(jitted._points) == 1
 
 
 def test_explain_writes_to_no_object_of_a_bound_method():

@@ -164,14 +164,15 @@ class Call:
                 if stop:
                     returned = self._step(stop)
                     stop = None
-                    if returned and not frames:
-                        return returned.pop()
-                    frames[-1].stack += returned
-                    returned.clear()
-                ending, returned = self._next_stretch()
+                elif self._is_worth_going_on():
+                    ending, returned = self._next_stretch()
+                    stop = ending.stop
+                else:
+                    returned = self._hand_over("too little work on large arrays")
                 if not frames:
                     return returned.pop()
-                stop = ending.stop
+                frames[-1].stack += returned
+                returned.clear()
             except BaseException as error:
                 stop = None
                 if not self._catch(error):
@@ -190,14 +191,16 @@ class Call:
             self._check_strictly(stop)
         if pause is Pause.RETURN:
             return [frames.pop().stack.pop()]
-        if pause is not Pause.HANDOVER and self._is_worth_going_on():
-            return []
+        return self._hand_over(stop.why) if pause is Pause.HANDOVER else []
+
+    def _hand_over(self, why: str) -> list[Any]:
+        """Lets CPython finish the innermost frame. The list has what that returns."""
+        frame = self._host.frames.pop()
         if self._report:
-            why = stop.why if pause else "too little work on large arrays"
             self._report.leave(
                 frame.instruction.place, f"the rest of this function, because of {why}"
             )
-        return [handover.continuation(frames.pop())()]
+        return [handover.continuation(frame)()]
 
     def _next_stretch(self) -> tuple[Ending, list[Any]]:
         """Replaces the frames by those at its end. If there are none, the list has the function's result."""

@@ -59,6 +59,7 @@ _NODES_IN_A_LOOP = 200
 _MOST_VARYING = 16
 _VARYING_TYPES = (SCALAR_TYPES | {int, float}) - {np.bool_}
 _NO_KEYWORDS: dict[str, Any] = {}
+_LONG_LOOP = "a loop that is too long to trace whole"
 _BRANCH = ("branching on a traced value (`if`, `while`, `and` or `bool`)", "use `np.where`")
 
 
@@ -81,14 +82,16 @@ def handles(*functions: Any, opens_first: bool = True) -> Callable[[_Handler], _
 class OwnIterator(Transient):
     """One that runs only code that the tracer sees."""
 
-    def __init__(self, items: Iterator[Any], born_at: int) -> None:
+    def __init__(self, items: Iterator[Any], born_at: int, before_item: Callable[[], None]) -> None:
         super().__init__(born_at)
+        self._before_item = before_item
         self._items = items
 
     def __iter__(self) -> "OwnIterator":
         return self
 
     def __next__(self) -> Any:
+        self._before_item()
         return next(self._items)
 
 
@@ -331,7 +334,7 @@ class Tracer:
 
     def before_loop(self) -> None:
         if self.cost > _MOST_COST and not (self._nesting and self.job.is_strict):
-            self.stop("a loop that is too long to trace whole")
+            self.stop(_LONG_LOOP)
         if len(self.recorder.trace) > _NODES_IN_A_LOOP:
             self.recorder.flush()
 
@@ -397,7 +400,13 @@ class Tracer:
         return type(thing) in COLLECTIONS or is_sequence(thing) or type(thing) is OwnIterator
 
     def own_iterator(self, items: Iterator[Any]) -> OwnIterator:
-        return OwnIterator(items, self.step)
+        return OwnIterator(items, self.step, self._before_item)
+
+    def _before_item(self) -> None:
+        """A function such as `list` or `sum` loops with no jump."""
+        self.instructions += 1
+        if self.cost > _MOST_COST and not self.job.is_strict:
+            self.stop(_LONG_LOOP)
 
     def iterate(self, iterable: Any) -> Any:
         iterable = self.outside.opened(iterable)
@@ -413,7 +422,6 @@ class Tracer:
     def advance(self, iterator: Any) -> Any:
         if type(iterator) is not OwnIterator:
             self.stop(f"a loop over a {type_of(iterator).__name__}")
-        self.instructions += 1
         return next(iterator, NULL)
 
     def listed(self, iterable: Any) -> list[Any]:
