@@ -247,6 +247,8 @@ def test_sizes_and_numbers_that_depend_on_values_are_fused():
             rows.t() * count,
             torch.cat([rows, x]),
             torch.arange(count) + 1,
+            x[:count].t() * 2,
+            torch.ones(3, count // 2) + x[:3, :1],
         )
 
     ours = compiled(function)

@@ -13,8 +13,8 @@ from ._casts import DTYPES, convert
 from ._rules import RULES, Context, Left
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
-_UNBACKED_HINT = 2
-"""The least size that is neither empty nor broadcast."""
+_TYPICAL_SIZE = 12
+"""With it, such sizes as `n - 2` and `n // 4` are neither empty nor broadcast."""
 
 
 def example(node: Node) -> Any:
@@ -34,7 +34,11 @@ def hint(number: Any) -> Any:
     if symbolic.hint is not None:
         return symbolic.hint
     expression = symbolic.expr.subs(symbolic.shape_env.backed_var_to_val)
-    return symbolic.pytype(expression.subs(dict.fromkeys(expression.free_symbols, _UNBACKED_HINT)))
+    return symbolic.pytype(expression.subs(dict.fromkeys(expression.free_symbols, _TYPICAL_SIZE)))
+
+
+def _depends_on_data(size: Any) -> bool:
+    return isinstance(size, SYMBOLIC) and size.node.hint is None
 
 
 def listed(thing: Any) -> list[Any]:
@@ -79,6 +83,21 @@ def _is_dense(tensor: Any) -> bool:
     return True
 
 
+def _check_layout(tensor: Any) -> None:
+    """A region must be able to tell the strides of this result from its shape."""
+    if any(_depends_on_data(size) and hint(size) < 2 for size in tensor.shape):
+        raise Left("the order of its axes in memory depends on values")
+    if not _is_dense(tensor):
+        raise Left("its result has gaps in memory")
+
+
+def _has_shape_of(value: Value, tensor: Any) -> bool:
+    return value.rank == tensor.dim() and all(
+        _depends_on_data(expected) or found == hint(expected)
+        for found, expected in zip(value.shape, tensor.shape, strict=True)
+    )
+
+
 def why_left(node: Node, is_view: bool) -> str | None:
     """Lowers the node alone, and holds the outcome to PyTorch's example of it."""
     if node.target not in RULES:
@@ -97,13 +116,11 @@ def why_left(node: Node, is_view: bool) -> str | None:
         tensors = [result for result in listed(example(node)) if isinstance(result, torch.Tensor)]
         for tensor in tensors:
             _check_tensor(tensor)
-            if not is_view and not _is_dense(tensor):
-                raise Left("its result has gaps in memory")
+            if not is_view:
+                _check_layout(tensor)
         results = listed(lower(trace, node, lambda operand: stand_in(example(operand))))
-        if tensors:
-            shapes = [tuple(map(hint, tensor.shape)) for tensor in tensors]
-            if shapes != [result.shape for result in results]:
-                raise Left("it treats these shapes in a way of its own")
+        if tensors and not all(map(_has_shape_of, results, tensors)):
+            raise Left("it treats these shapes in a way of its own")
     except Left as reason:
         return str(reason)
     except Exception as error:  # noqa: BLE001 - PyTorch can still run it

@@ -228,10 +228,9 @@ class Region:
             return convert(given, DTYPES[tensor.dtype])
 
         for node in (*self._inputs, *self._nodes):
-            is_view = getattr(node.target, "is_view", False) and isinstance(
-                example(node), torch.Tensor
-            )
-            if is_view and node.args[0] in unshared:
+            is_view = getattr(node.target, "is_view", False)
+            is_one_tensor = isinstance(example(node), torch.Tensor)
+            if is_view and is_one_tensor and node not in self._inputs and node.args[0] in unshared:
                 unshared.add(node)
             if node not in unshared:
                 values[node] = value_of(node)
