@@ -12,4 +12,8 @@ __all__ = ["Error", "Explanation", "Function", "Graph", "Program", "TraceError",
 __version__ = _native.VERSION
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_native.wait_for_calls)
+    os.register_at_fork(
+        before=_native.before_fork,
+        after_in_parent=_native.after_fork_in_parent,
+        after_in_child=_native.after_fork_in_child,
+    )

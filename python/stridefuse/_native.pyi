@@ -25,8 +25,11 @@ def overlaps_itself(array: _Array) -> bool:
 def view_in_numpy(capsule: Any, dtype: Any) -> Any:
     """The memory of a DLPack capsule, as a NumPy array."""
 
-def wait_for_calls() -> None:
-    """Returns once no other thread is in a program."""
+def before_fork() -> None:
+    """Returns once no other thread is in a program. Calls keep the GIL until the fork is over."""
+
+def after_fork_in_parent() -> None: ...
+def after_fork_in_child() -> None: ...
 
 def set_handled_exception(exception: BaseException | None) -> None:
     """Sets what `sys.exception()` gives, as entering and leaving an `except` block do."""
@@ -103,7 +106,10 @@ class Slot:
 
 @final
 class Steps:
-    """A replay under construction. An operand is a `Slot`, or else a constant."""
+    """A replay under construction. An operand is a `Slot`, or else a constant.
+
+    The replay keeps its constants alive, but for mutable classes. It fails once one of those is freed.
+    """
 
     is_acting: bool
     """Whether new steps are actions. All guards are taken before any action."""
@@ -123,6 +129,9 @@ class Steps:
         """The types must be the same too, and floats must have the same bits."""
 
     def check_type(self, found: _Operand, expected: type) -> None: ...
+    def check_member(self, kind: type, name: str) -> None:
+        """The mutable classes of its MRO must still lack `name`, or have one of the same type as now."""
+
     def check_length(self, found: _Operand, expected: int) -> None:
         """`None` counts as empty."""
 
@@ -155,6 +164,12 @@ class Steps:
 class Replay:
     def __call__(self, *given: Any) -> Any:
         """The result, or `None` if a guard fails."""
+
+@final
+class TailCall:
+    """In place of a result: the dispatcher is to call `function` with the same arguments."""
+
+    def __new__(cls, function: Any) -> Self: ...
 
 class Dispatcher:
     """Takes the first replay that holds, and else calls the subclass's `_call(args, kwargs)`.

@@ -92,6 +92,37 @@ def test_a_child_works_though_its_parent_was_in_a_call():
         other.join()
 
 
+FORKS = """
+import logging, os, signal, threading, time
+
+# Hooks run in reverse, so this one lets other threads in after the package's own, as logging's may.
+os.register_at_fork(before=lambda: time.sleep(0.002))
+import numpy as np, stridefuse as sf
+
+function, x, done = sf.jit(lambda x: np.sin(x).sum(), threads=1), np.ones(2_000_000), threading.Event()
+expected = function(x)
+
+def keep_calling():
+    while not done.is_set():
+        function(x)
+
+def fork(depth):
+    if pid := os.fork():
+        return os.waitpid(pid, 0)[1] == 0
+    signal.alarm(60)
+    os._exit(not (function(x) == expected and (depth == 0 or fork(depth - 1))))
+
+threading.Thread(target=keep_calling, daemon=True).start()
+assert all(fork(1) for _ in range(10))
+done.set()
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="it forks")
+def test_a_child_can_fork_though_a_call_started_while_its_parent_forked():
+    subprocess.run([sys.executable, "-W", "ignore", "-c", FORKS], check=True, timeout=300)
+
+
 SCRIPT = """
 import dask.array as da, numpy as np, os, stridefuse as sf
 from distributed import Client

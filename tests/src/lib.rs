@@ -3,6 +3,7 @@
 
 mod data;
 pub mod differential;
+pub mod flushing;
 mod generator;
 pub mod large;
 mod layouts;

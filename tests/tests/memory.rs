@@ -75,6 +75,24 @@ fn a_warm_call_on_one_thread_allocates_nothing() {
 }
 
 #[test]
+fn programs_share_their_temporaries_and_free_them() {
+    let _turn = TURN.lock();
+    let held = || BYTES_TAKEN.get().wrapping_sub(BYTES_FREED.get()) as isize;
+    let text = "x = input f32[1000, 1000]\ne = exp(x)\ns = sum(e, axes=[0, 1])\ny = div(e, s)\nz = amax(y)\noutput z";
+    let x = vec![0_f32; 1_000_000];
+    let inputs = [View::new(&x, &[1000, 1000]).unwrap()];
+    // The first program of a process also fills the encoder's tables.
+    drop(compile_for(text, Backend::Auto).eval(&inputs).unwrap());
+    let before = held();
+    let programs: Vec<_> = (0..16).map(|_| compile_for(text, Backend::Auto)).collect();
+    let temporary = programs[0].explain(&[]).unwrap().temporary_bytes() as isize;
+    programs.iter().for_each(|program| drop(program.eval(&inputs).unwrap()));
+    assert!(temporary >= 4_000_000 && held() - before < 2 * temporary, "{}", held() - before);
+    drop(programs);
+    assert!(held() - before < temporary / 10, "{}", held() - before);
+}
+
+#[test]
 fn warm_stores_allocate_nothing() {
     let _turn = TURN.lock();
     let stores = [

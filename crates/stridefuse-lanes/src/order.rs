@@ -26,3 +26,6 @@ pub const SCAN_GROUP: usize = 4;
 /// A matrix product has this many accumulators for each result, in any dtype. Product `k` joins
 /// accumulator `k % 8` with one rounding, and the accumulators are joined as those of a sum are.
 pub const PRODUCT_LANES: usize = 8;
+
+/// A longer inner axis goes in blocks of this length. Their results are then added up as products are.
+pub const PRODUCT_BLOCK: usize = 32_768;

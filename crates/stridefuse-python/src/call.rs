@@ -15,16 +15,34 @@ pub type Few<T> = SmallVec<[T; 4]>;
 /// The calls that run without the GIL.
 static RUNNING: AtomicUsize = AtomicUsize::new(0);
 
-/// The GIL is held meanwhile, so no other call starts.
+/// The forks that are under way.
+static FORKS: AtomicUsize = AtomicUsize::new(0);
+
+/// Waits for the calls that run without the GIL. Until the fork is over, no other lets go of it. Python
+/// runs other libraries' hooks before it forks, and other threads may start calls meanwhile.
 #[pyfunction]
-pub fn wait_for_calls() {
+pub fn before_fork() {
+    FORKS.fetch_add(1, Relaxed);
     while RUNNING.load(Acquire) > 0 {
         std::thread::yield_now();
     }
 }
 
+#[pyfunction]
+pub fn after_fork_in_parent() {
+    FORKS.fetch_sub(1, Relaxed);
+}
+
+#[pyfunction]
+pub fn after_fork_in_child() {
+    FORKS.store(0, Relaxed);
+}
+
 /// Runs `work` without the GIL, but not while the process forks: the child would inherit its locks.
 pub fn detached<T: Send>(py: Python, work: impl FnOnce() -> T + Send) -> T {
+    if FORKS.load(Relaxed) > 0 {
+        return work();
+    }
     struct Running;
     impl Drop for Running {
         fn drop(&mut self) {

@@ -38,6 +38,42 @@ fn hash(args: &Bound<PyTuple>, kwargs: Option<&Bound<PyDict>>) -> u64 {
     hasher.finish()
 }
 
+/// In place of a result: the dispatcher is to call this function with the same arguments. No frame of
+/// the package is on the stack then, so a recursion goes as deep as without it.
+#[pyclass(frozen)]
+pub struct TailCall(Py<PyAny>);
+
+#[pymethods]
+impl TailCall {
+    #[new]
+    fn new(function: Py<PyAny>) -> Self {
+        Self(function)
+    }
+}
+
+impl TailCall {
+    fn run<'py>(
+        &self,
+        args: &Bound<'py, PyTuple>,
+        kwargs: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let py = args.py();
+        let function = self.0.bind(py);
+        if py.version_info() >= (3, 12) {
+            return function.call(args, kwargs);
+        }
+        // Python 3.11 counts the call of the dispatcher against the recursion limit, as it does a frame.
+        // SAFETY: the GIL is held, and the count is put back below.
+        unsafe { pyo3::ffi::Py_LeaveRecursiveCall() };
+        let result = function.call(args, kwargs);
+        // SAFETY: the GIL is held, and the text is static.
+        match unsafe { pyo3::ffi::Py_EnterRecursiveCall(c"".as_ptr()) } {
+            0 => result,
+            _ => Err(PyErr::fetch(py)),
+        }
+    }
+}
+
 #[pyclass(frozen, subclass)]
 pub struct Dispatcher(Mutex<Replays>);
 
@@ -49,6 +85,25 @@ impl Dispatcher {
 
     fn candidate(&self, py: Python, hash: u64, place: usize) -> Option<Py<Replay>> {
         self.replays().by_hash.get(&hash)?.get(place).map(|replay| replay.clone_ref(py))
+    }
+
+    /// What the first replay that holds gives, or else the subclass's `_call`.
+    fn answer<'py>(
+        this: &Bound<'py, Self>,
+        args: &Bound<'py, PyTuple>,
+        kwargs: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let py = this.py();
+        let none = py.None();
+        let given = [args.as_any(), kwargs.map_or(none.bind(py), Bound::as_any)];
+        let hash = hash(args, kwargs);
+        for replay in (0..).map_while(|place| this.get().candidate(py, hash, place)) {
+            if let Some(result) = replay.get().take(py, &given)? {
+                return Ok(result);
+            }
+        }
+        let kwargs = kwargs.map_or_else(|| PyDict::new(py), Bound::clone);
+        this.call_method1(pyo3::intern!(py, "_call"), (args, kwargs))
     }
 }
 
@@ -66,17 +121,11 @@ impl Dispatcher {
         args: &Bound<'py, PyTuple>,
         kwargs: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let py = this.py();
-        let none = py.None();
-        let given = [args.as_any(), kwargs.map_or(none.bind(py), Bound::as_any)];
-        let hash = hash(args, kwargs);
-        for replay in (0..).map_while(|place| this.get().candidate(py, hash, place)) {
-            if let Some(result) = replay.get().take(py, &given)? {
-                return Ok(result);
-            }
+        let answer = Self::answer(this, args, kwargs)?;
+        match answer.cast_exact::<TailCall>() {
+            Ok(tail_call) => tail_call.get().run(args, kwargs),
+            Err(_) => Ok(answer),
         }
-        let kwargs = kwargs.map_or_else(|| PyDict::new(py), Bound::clone);
-        this.call_method1(pyo3::intern!(py, "_call"), (args, kwargs))
     }
 
     #[pyo3(signature = (replay, args, kwargs, is_last_resort = false))]

@@ -3,6 +3,7 @@
 
 mod builder;
 mod call;
+mod classes;
 mod dispatcher;
 mod dlpack;
 mod loan;
@@ -25,9 +26,9 @@ mod _native {
     #[pymodule_export]
     use crate::builder::{Builder, Programs};
     #[pymodule_export]
-    use crate::call::wait_for_calls;
+    use crate::call::{after_fork_in_child, after_fork_in_parent, before_fork};
     #[pymodule_export]
-    use crate::dispatcher::Dispatcher;
+    use crate::dispatcher::{Dispatcher, TailCall};
     #[pymodule_export]
     use crate::loan::{address, describe, may_overlap, overlaps_itself};
     #[pymodule_export]

@@ -164,8 +164,10 @@ impl Description {
         // SAFETY: it has the type of an array.
         let array = unsafe { object.cast_unchecked::<PyUntypedArray>() };
         let fields = fields_of(array);
-        let has_dtype = fields.descr.cast() == self.descr.as_ptr()
-            || array.dtype().is_equiv_to(self.descr.bind(object.py()));
+        let descr = self.descr.bind(object.py());
+        // `long` and `longlong` may be equivalent, but their scalars are of two types.
+        let has_dtype = fields.descr.cast() == descr.as_ptr()
+            || (array.dtype().num() == descr.num() && array.dtype().is_equiv_to(descr));
         let fits = has_dtype
             && array.shape().iter().eq(&self.shape)
             && array.strides().iter().eq(&self.strides)

@@ -10,10 +10,10 @@
 //! ```
 
 use crate::call::{Few, detached, with_views};
-use crate::exception;
 use crate::loan::{Loan, meet};
 use crate::prepared::Prepared;
 use crate::tape::{Numbered, Operand, Run, Step};
+use crate::{classes, exception};
 use pyo3::exceptions::PyLookupError;
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyString, PyTuple};
@@ -119,6 +119,10 @@ impl<'py> State<'_, 'py> {
                 self.add_all(args, &mut values)?;
                 self.get(*function)?.call1(PyTuple::new(self.py, values)?)?
             }
+            Step::Class(reference) => match reference.bind(self.py).upgrade() {
+                Some(class) => class,
+                None => return Ok(false),
+            },
             Step::Run(run) => return self.run(run, *slot).map(|()| true),
             Step::Free(slot) => {
                 self.slots.get_mut(*slot).map(Option::take);
@@ -141,6 +145,13 @@ impl<'py> State<'_, 'py> {
             Step::Equals { found, expected } => equals(self.get(found)?, self.get(expected)?)?,
             Step::HasType { found, expected } => {
                 self.get(found)?.get_type_ptr().cast() == self.get(expected)?.as_ptr()
+            }
+            Step::HasMember { class, name, expected } => {
+                let found = classes::type_of_member(self.get(class)?.cast()?, self.get(name)?)?;
+                match (found, expected) {
+                    (Some(found), Some(expected)) => found.is(self.get(expected)?),
+                    (found, expected) => found.is_none() && expected.is_none(),
+                }
             }
             Step::HasLength { found, expected } => {
                 let found = self.get(found)?;

@@ -1,13 +1,13 @@
 //! The steps of a [`Replay`], as Python records them.
 
-use crate::exception;
 use crate::ndarray::{Description, Template};
 use crate::prepared::Prepared;
 use crate::program::Program;
 use crate::replay::Replay;
+use crate::{classes, exception};
 use numpy::PyUntypedArray;
 use pyo3::prelude::*;
-use pyo3::types::PyInt;
+use pyo3::types::{PyInt, PyString, PyType, PyWeakrefReference};
 use std::sync::Mutex;
 
 /// Where a replay keeps what a step gave.
@@ -40,6 +40,8 @@ pub enum Step {
         function: Operand,
         args: Vec<Operand>,
     },
+    /// A class that the replay does not keep alive. The step fails if that has been freed.
+    Class(Py<PyWeakrefReference>),
     /// It holds if the two are one object, or else if the function `or_else` says so.
     Is {
         found: Operand,
@@ -54,6 +56,12 @@ pub enum Step {
     HasType {
         found: Operand,
         expected: Operand,
+    },
+    /// What [`classes::type_of_member`] gives.
+    HasMember {
+        class: Operand,
+        name: Operand,
+        expected: Option<Operand>,
     },
     /// `None` counts as empty.
     HasLength {
@@ -98,6 +106,8 @@ pub struct Steps {
     guards: Vec<Numbered>,
     actions: Vec<Numbered>,
     constants: Vec<Py<PyAny>>,
+    /// Those that have a [`Step::Class`], with its slot.
+    classes: Vec<(Py<PyType>, usize)>,
     slots: usize,
     given: usize,
     #[pyo3(set)]
@@ -109,8 +119,25 @@ impl Steps {
         if let Ok(slot) = thing.cast::<Slot>() {
             return Operand::Slot(slot.get().0);
         }
+        if let Some(slot) = self.slot_of_class(thing) {
+            return Operand::Slot(slot);
+        }
         self.constants.push(thing.clone().unbind());
         Operand::Constant(self.constants.len() - 1)
+    }
+
+    /// For a class that may be freed. A guard fills the slot, even if only an action reads it.
+    fn slot_of_class(&mut self, thing: &Bound<PyAny>) -> Option<usize> {
+        let class = thing.cast::<PyType>().ok().filter(|class| classes::is_mutable(class))?;
+        if let Some((_, slot)) = self.classes.iter().find(|(known, _)| known.is(class)) {
+            return Some(*slot);
+        }
+        let step = Step::Class(PyWeakrefReference::new(class).ok()?.unbind());
+        let slot = self.slots;
+        self.slots += 1;
+        self.guards.push(Numbered { step, slot });
+        self.classes.push((class.clone().unbind(), slot));
+        Some(slot)
     }
 
     fn operands(&mut self, things: &[Bound<PyAny>]) -> Vec<Operand> {
@@ -135,6 +162,7 @@ impl Steps {
             guards: Vec::new(),
             actions: Vec::new(),
             constants: Vec::new(),
+            classes: Vec::new(),
             slots: given,
             given,
             is_acting: false,
@@ -191,6 +219,16 @@ impl Steps {
         self.push(step, 0);
     }
 
+    fn check_member(&mut self, class: &Bound<PyType>, name: &Bound<PyString>) -> PyResult<()> {
+        if classes::is_mutable(class) {
+            let expected = classes::type_of_member(class, name)?.map(|kind| self.operand(&kind));
+            let class = self.operand(class);
+            let name = self.operand(name);
+            self.push(Step::HasMember { class, name, expected }, 0);
+        }
+        Ok(())
+    }
+
     fn check_length(&mut self, found: &Bound<PyAny>, expected: usize) {
         let step = Step::HasLength { found: self.operand(found), expected };
         self.push(step, 0);
@@ -245,8 +283,10 @@ impl Steps {
     }
 
     fn finish(&mut self, result: &Bound<PyAny>) -> Replay {
+        let result = self.operand(result);
+        self.classes.clear();
         Replay {
-            result: self.operand(result),
+            result,
             guards: std::mem::take(&mut self.guards),
             actions: std::mem::take(&mut self.actions),
             constants: std::mem::take(&mut self.constants),

@@ -3,6 +3,7 @@
 use super::case::Argument;
 use super::{Call, Case, Form};
 use crate::data::comparable_bits;
+use crate::flushing::with_flush_to_zero;
 use crate::{Guard, Placed, Quirk, assert_same_bits, backends, compile, compile_for};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use stridefuse::{Backend, Bound, Explanation, Options, Program, Result, Tensor, View, ViewMut};
@@ -33,6 +34,7 @@ impl Case {
     /// Asserts for each call that
     /// - on row-major tensors and one thread, a new program passes [`Program::check`],
     /// - every JIT gives the same bits in the call's layouts and form, on the case's threads, and
+    ///   with flush-to-zero on in the host, and
     /// - nothing but the tensors' elements is written, and nothing beyond their ends is read.
     ///
     /// It announces each step, which may be the last before a crash, and returns a digest of the
@@ -116,14 +118,19 @@ impl Call {
         let (inputs, targets) =
             (&inputs.iter().map(Placed::view).collect::<Vec<_>>(), &mut views_mut(&mut lent));
         let mut owned = Vec::new();
-        match (self.form, bound) {
-            (Form::Run, _) => program.run(inputs, targets)?,
-            (Form::Eval | Form::KeepLayout, _) => owned = program.eval_updating(inputs, targets)?,
-            (Form::Bound, Some(bound)) => bound.run(inputs, targets)?,
-            (Form::Bound, none) => {
-                none.insert(program.bind(inputs, targets)?).run(inputs, targets)?
+        let call = || -> Result<()> {
+            match (self.form, bound) {
+                (Form::Run, _) => program.run(inputs, targets),
+                (Form::Eval | Form::KeepLayout, _) => {
+                    program.eval_updating(inputs, targets).map(|outputs| owned = outputs)
+                }
+                (Form::Bound, Some(bound)) => bound.run(inputs, targets),
+                (Form::Bound, none) => {
+                    none.insert(program.bind(inputs, targets)?).run(inputs, targets)
+                }
             }
-        }
+        };
+        with_flush_to_zero(call)?;
         targets.clear();
         Ok(owned.into_iter().chain(lent.iter().map(Placed::read)).collect())
     }

@@ -16,6 +16,7 @@ mod indexing;
 mod lengths;
 mod meaning;
 mod model;
+mod norms;
 mod ops;
 mod parts;
 mod products;

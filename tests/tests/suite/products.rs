@@ -75,6 +75,50 @@ fn the_order_is_that_of_the_manual() {
     dot(&[(0, -1.0, 1.0), (8, x, x)], 1.0 / 2048.0 + 1.0 / 16_777_216.0);
 }
 
+#[test]
+fn a_long_inner_axis_is_added_up_in_blocks() {
+    const BLOCK: usize = 32_768;
+    let dot = |terms: &[(usize, f32)], length: usize, expected: f32| {
+        let mut a = vec![0.0; length];
+        terms.iter().for_each(|&(k, term)| a[k] = term);
+        let ones = tensor(&vec![1_f32; length], &[length]);
+        assert_product(tensor(&a, &[length]), ones, tensor(&[expected], &[]))
+    };
+    // In one run, each 1 would meet 2^24 alone and be lost. Zeros at the end change nothing.
+    for length in [BLOCK + 9, 2 * BLOCK, 10 * BLOCK + 1] {
+        dot(&[(0, 16_777_216.0), (BLOCK - 8, 1.0), (BLOCK - 16, 1.0)], length, 16_777_216.0);
+        dot(&[(0, 16_777_216.0), (BLOCK, 1.0), (BLOCK + 8, 1.0)], length, 16_777_218.0);
+    }
+    // Blocks 0 and 4 meet before block 2 does.
+    dot(&[(0, 1e8), (2 * BLOCK, 1.0), (4 * BLOCK, -1e8)], 5 * BLOCK, 1.0);
+}
+
+#[test]
+fn long_products_agree_on_every_backend() {
+    let cases = [
+        ("a = input f32[2, 3, k]\nb = input bf16[k, 2]", 65_536 + 5),
+        ("a = input f64[k]\nb = input f64[2, k, 1]", 32_769),
+        ("t = input f32[k, 14]\na = permute(t, axes=[1, 0])\nb = abs(t)", 40_000),
+    ];
+    for (seed, (inputs, k)) in (0..).zip(cases) {
+        assert_backends_agree(&format!("{inputs}\n{MATMUL}"), &[("k", k)], seed);
+    }
+    let quantized = "x = input f32[5, 65632]\nw = input u8[3, 36918]
+        y = quantized_linear(x, w, format=q4_0)\noutput y";
+    assert_backends_agree(quantized, &[], 3);
+}
+
+#[test]
+fn the_error_of_a_long_product_stays_small() {
+    let mut rng = Rng::with_seed(1);
+    let x: Vec<f32> = (0..10_000_000).map(|_| rng.f32()).collect();
+    let exact: f64 = x.iter().map(|&x| f64::from(x).powi(2)).sum();
+    let program = compile("x = input f32[n]\ny = matmul(x, x)\noutput y", Options::new());
+    let found =
+        program.eval(&[View::new(&x, &[x.len()]).unwrap()]).unwrap()[0].to_vec::<f32>().unwrap();
+    assert!((f64::from(found[0]) / exact - 1.0).abs() < 1e-6, "{found:?} for {exact}");
+}
+
 /// The blocks and the values of each format, from the `gguf` package.
 fn known_blocks() -> impl Iterator<Item = (BlockFormat, Vec<u8>, Tensor)> {
     include_str!("../../cases/blocks.jsonl").lines().map(|line| {

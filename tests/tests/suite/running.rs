@@ -1,6 +1,7 @@
 //! The ways to call a program.
 
 use stridefuse::{Backend, DType, Graph, Layout, Options, Port, View, ViewMut, f16};
+use stridefuse_tests::flushing::{is_flushing_to_zero, set_flush_to_zero, with_flush_to_zero};
 use stridefuse_tests::{backends, compile, compile_for, jits};
 
 const SCALE: &str = "x = input f32[rows, 3]\nk = input f32[]\ny = mul(x, k)\noutput y";
@@ -104,5 +105,35 @@ fn a_bound_call_outlives_its_program_and_takes_other_strides() {
         let one_row = View::strided(&X[..3], Layout::new(&[2, 3], &[0, 1], 0).unwrap()).unwrap();
         bound.run(&[one_row, View::scalar(&1.0f32)], outputs).unwrap();
         assert_eq!(y, [1.0, 2.0, 3.0, 1.0, 2.0, 3.0]);
+    }
+}
+
+#[test]
+fn flush_to_zero_in_the_host_changes_no_result() {
+    #[derive(Debug)]
+    struct Flushing;
+    impl stridefuse::Pool for Flushing {
+        fn threads(&self) -> usize {
+            2
+        }
+
+        fn broadcast(&self, work: &(dyn Fn() + Sync)) {
+            std::thread::scope(|scope| _ = scope.spawn(|| with_flush_to_zero(work)));
+        }
+    }
+    let workers = rayon::ThreadPoolBuilder::new().num_threads(2);
+    let workers = workers.start_handler(|_| set_flush_to_zero(true)).build().unwrap();
+
+    let text = "x = input f32[n]\nt = tanh(x)\ny = add(t, 1e-40)\noutput y";
+    let x = vec![f32::from_bits(5); 1 << 20];
+    let inputs = [View::new(&x, &[x.len()]).unwrap()];
+    let expected = 1e-40_f32.to_bits() + 5;
+    for options in [Options::new(), Options::new().pool(Flushing)] {
+        let y = workers.install(|| {
+            let y = compile(text, options).eval(&inputs).unwrap();
+            assert!(is_flushing_to_zero());
+            y
+        });
+        assert!(y[0].as_slice::<f32>().unwrap().iter().all(|y| y.to_bits() == expected));
     }
 }

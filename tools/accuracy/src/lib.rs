@@ -2,6 +2,7 @@
 
 mod function;
 pub mod inputs;
+pub mod products;
 pub mod sample;
 pub mod slope;
 pub mod speed;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use stridefuse::{Backend, DType};
 use stridefuse_accuracy::slope::{self, Slope};
-use stridefuse_accuracy::{Function, Outcome, Worst, sample, speed, sweep};
+use stridefuse_accuracy::{Function, Outcome, Worst, products, sample, speed, sweep};
 
 /// Measures the math functions. Exits with 1 if an error is past its bound.
 #[derive(Parser)]
@@ -27,6 +27,9 @@ struct Arguments {
     /// Time the f32 functions beside Rust's std
     #[arg(long, group = "work")]
     speed: bool,
+    /// Measure long dot products in f32, in place of the functions
+    #[arg(long, group = "work", conflicts_with_all = ["f32", "f64", "speed"])]
+    products: bool,
     /// Time PyTorch too, in this Python interpreter
     #[arg(long, requires = "speed")]
     python: Option<PathBuf>,
@@ -105,8 +108,23 @@ fn run_slopes(functions: &[Function], dtypes: &[DType], arguments: &Arguments) -
     Ok(within)
 }
 
+/// Whether the error is within its bound at every length.
+fn run_products(backend: Backend) -> Outcome<bool> {
+    let lengths = [1_000, 32_768, 1_000_000, 10_000_000];
+    let header: String = lengths.iter().map(|length| format!(" {length} terms |")).collect();
+    println!("| Op |{header}\n|{}", "---|".repeat(1 + lengths.len()));
+    let errors = lengths.iter().map(|&length| products::worst_error(length, backend));
+    let errors = errors.collect::<Outcome<Vec<_>>>()?;
+    let cells: String = errors.iter().map(|error| format!(" {error:.1e} |")).collect();
+    println!("| `matmul` |{cells}");
+    Ok(errors.iter().all(|&error| error <= products::BOUND))
+}
+
 /// Whether every error is within its bound.
 fn run(arguments: &Arguments) -> Outcome<bool> {
+    if arguments.products {
+        return run_products(arguments.backend);
+    }
     let mut functions = arguments.functions.clone();
     if functions.is_empty() {
         functions.extend(Function::all());

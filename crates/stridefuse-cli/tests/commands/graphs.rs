@@ -62,11 +62,11 @@ fn a_closed_pipe_is_no_failure() {
 
 #[test]
 fn check_says_what_it_could_not_judge() {
-    let folder = Folder::with_graph("x = input f32[2]\ny = rms_norm(x, 1)\noutput y");
-    folder.write_inputs(&[("x", Dtype::F32, &[3e19, -4e19])]);
+    let folder = Folder::with_graph("x = input f32[2]\ny = mean(x)\noutput y");
+    folder.write_inputs(&[("x", Dtype::F32, &[2e38, 3e38])]);
     let report = folder.succeeds("check g.sf --input in.safetensors");
-    assert!(report.starts_with("could not judge 2 element(s)"), "{report}");
-    assert!(report.contains("line 2, column 5: `y` (rms_norm): expected 0.848"), "{report}");
+    assert!(report.starts_with("could not judge 1 element(s)"), "{report}");
+    assert!(report.contains("line 2, column 5: `y` (mean): expected 2."), "{report}");
     assert!(!report.contains("agrees"), "{report}");
 }
 

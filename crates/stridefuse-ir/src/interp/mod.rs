@@ -11,6 +11,7 @@ mod exact;
 mod functions;
 mod indexing;
 mod node;
+mod norms;
 mod order;
 mod precise;
 mod products;

@@ -4,7 +4,7 @@ use super::array::{Array, tabulate};
 use super::convert::{cast, float, float_bits};
 use super::estimate::Estimate;
 use super::precise::{TrueValue, true_value};
-use super::{exact, functions, indexing, order, products, rope, rows, views};
+use super::{exact, functions, indexing, norms, order, products, rope, rows, views};
 use crate::memory::collect;
 use crate::op::{BinaryOp, ReduceOp};
 use crate::{Bindings, DType, Error, ErrorKind, Op, Result, positions};
@@ -65,7 +65,7 @@ pub(super) fn evaluate(
         (Op::TopK(axis, _), [x]) => Exact(order::argsort(x, axis.index(shape.len()), true, shape)?),
         (Op::Softmax(axis), [x]) => Inexact(rows::softmax(x, axis.index(shape.len()))?),
         (Op::Norm(_, eps), [x, weight, bias @ ..]) => {
-            Inexact(rows::norm(x, weight, bias.first().map(|bias| &**bias), eps.0)?)
+            Inexact(norms::norm(x, weight, bias.first().map(|bias| &**bias), eps.0)?)
         }
         (Op::Rope(rotation), [x, cos, sin]) => Exact(rope::with_tables(rotation, x, cos, sin)?),
         (Op::RopeAt(rope), [x, positions]) => Inexact(rope::at_positions(rope, x, positions)?),
@@ -87,6 +87,7 @@ fn reduce(op: ReduceOp, x: &Array, axes: usize) -> Result<Outcome> {
         ReduceOp::Prod if x.dtype.is_integer() => Exact(rows::fold(BinaryOp::Mul, x, 1)?),
         ReduceOp::Sum => Inexact(rows::reduce(rows::sum, x, axes)?),
         ReduceOp::Mean => Inexact(rows::reduce(rows::mean, x, axes)?),
+        ReduceOp::MeanSquaredDeviation => Inexact(rows::reduce(norms::variance, x, axes)?),
         ReduceOp::Prod => Inexact(rows::reduce(rows::product, x, axes)?),
     })
 }

@@ -6,6 +6,7 @@ use crate::memory::collect;
 use crate::op::BlockFormat;
 use crate::{DType, Result};
 use half::f16;
+use std::ops::Range;
 
 pub(super) fn matmul(a: &Array, b: &Array, shape: &[usize]) -> Result<Vec<u64>> {
     let (a_rank, b_rank, inner) = (a.shape.len(), b.shape.len(), a.shape[a.shape.len() - 1]);
@@ -20,28 +21,50 @@ pub(super) fn matmul(a: &Array, b: &Array, shape: &[usize]) -> Result<Vec<u64>> 
         let row = if a_rank > 1 { matrix(a) * a.shape[a_rank - 2] + index[batch] } else { 0 };
         let column = if b_rank > 1 { index[index.len() - 1] } else { 0 };
         let (left, right) = (row * inner, matrix(b) * inner * columns + column);
-        let pairs = (0..inner).map(|k| (a.bits[left + k], b.bits[right + k * columns]));
+        let x = |k: usize| a.bits[left + k];
+        let y = |k: usize| b.bits[right + k * columns];
         let single = |bits| f32::from_bits(bits as u32);
         match a.dtype {
             DType::I8 | DType::U8 => integer_bits(
                 DType::I32,
-                pairs.map(|(x, y)| integer(a.dtype, x) * integer(b.dtype, y)).sum(),
+                (0..inner).map(|k| integer(a.dtype, x(k)) * integer(b.dtype, y(k))).sum(),
             ),
             DType::F64 => {
-                dot(pairs, |x, y, sum| f64::from_bits(x).mul_add(f64::from_bits(y), sum)).to_bits()
+                dot(0..inner, &|k, sum| f64::from_bits(x(k)).mul_add(f64::from_bits(y(k)), sum))
+                    .to_bits()
             }
-            _ => dot(pairs, |x, y, sum| single(x).mul_add(single(y), sum)).to_bits().into(),
+            _ => dot(0..inner, &|k, sum| single(x(k)).mul_add(single(y(k)), sum)).to_bits().into(),
         }
     })
 }
 
-fn dot<T>(pairs: impl Iterator<Item = (u64, u64)>, add_product: impl Fn(u64, u64, T) -> T) -> T
-where
-    T: Copy + Default + std::ops::Add<Output = T>,
-{
+/// The longest part of an inner axis that is added up in one go.
+const BLOCK: usize = 32_768;
+
+trait Float: Copy + Default + std::ops::Add<Output = Self> {}
+impl Float for f32 {}
+impl Float for f64 {}
+
+/// What `sum_of` gives for these terms. More than a block are added up block by block.
+fn in_blocks<T: Float>(terms: Range<usize>, sum_of: &dyn Fn(Range<usize>) -> T) -> T {
+    if terms.len() <= BLOCK {
+        return sum_of(terms);
+    }
+    let block = |number: usize| {
+        let start = terms.start + number * BLOCK;
+        sum_of(start..terms.end.min(start + BLOCK))
+    };
+    dot(0..terms.len().div_ceil(BLOCK), &|number, sum| block(number) + sum)
+}
+
+fn dot<T: Float>(terms: Range<usize>, add_term: &dyn Fn(usize, T) -> T) -> T {
+    in_blocks(terms, &|block| dot_of_a_block(block, add_term))
+}
+
+fn dot_of_a_block<T: Float>(terms: Range<usize>, add_term: &dyn Fn(usize, T) -> T) -> T {
     let mut sums = [T::default(); 8];
-    for (k, (x, y)) in pairs.enumerate() {
-        sums[k % 8] = add_product(x, y, sums[k % 8]);
+    for k in terms {
+        sums[k % 8] = add_term(k, sums[k % 8]);
     }
     let [s0, s1, s2, s3, s4, s5, s6, s7] = sums;
     ((s0 + s4) + (s2 + s6)) + ((s1 + s5) + (s3 + s7)) + T::default()
@@ -112,14 +135,15 @@ pub(super) fn quantized_linear(
     let group = if format == BlockFormat::Q6K { 16 } else { RUN };
     let rows = shape[..shape.len() - 1].iter().product();
     tabulate(&[rows, outputs], |index| {
-        let sum = (0..inner).step_by(group).fold(0.0f32, |sum, k| {
+        let add_group = |sum: f32, k: usize| {
             let at = index[0] * inner + k;
             let (codes, own) = (&codes[at..][..group], &weights[index[1] * inner + k..][..group]);
             let dot: i32 = codes.iter().zip(own).map(|(code, weight)| code * weight.code).sum();
             let sum = (dot as f32).mul_add(own[0].scale * scales[at / RUN], sum);
             let total = codes.iter().sum::<i32>() as f32 * scales[at / RUN];
             own[0].minimum.map_or(sum, |minimum| minimum.mul_add(-total, sum))
-        });
+        };
+        let sum = in_blocks(0..inner, &|block| block.step_by(group).fold(0.0, add_group));
         float_bits(DType::F32, sum.into())
     })
 }

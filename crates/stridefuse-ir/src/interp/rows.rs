@@ -1,10 +1,9 @@
-//! Reductions, softmax and the norms, in compensated `f64`.
+//! Reductions and softmax, in compensated `f64`.
 //!
 //! Each bound follows the op's usual evaluation in the carrier step by step, to first order, with
 //! [`SECOND_ORDER`] for the rest.
 
 use super::array::Array;
-use super::convert::float;
 use super::estimate::{Estimate, Precision};
 use super::exact;
 use super::views;
@@ -12,7 +11,7 @@ use crate::memory::{collect, reserve};
 use crate::op::BinaryOp;
 use crate::{Axis, Bindings, Op, Result};
 
-const SECOND_ORDER: f64 = 1.01;
+pub(super) const SECOND_ORDER: f64 = 1.01;
 
 /// For each row along `axis`, the positions of its elements.
 pub(super) fn rows(
@@ -85,7 +84,7 @@ fn two_sum(a: f64, b: f64) -> (f64, f64) {
 }
 
 /// Neumaier's compensated sum, from +0.
-fn total(terms: impl Iterator<Item = f64>) -> f64 {
+pub(super) fn total(terms: impl Iterator<Item = f64>) -> f64 {
     let (sum, lost) = terms.fold((0.0, 0.0), |(sum, lost), term| {
         let (sum, rest) = two_sum(sum, term);
         (sum, lost + rest)
@@ -96,7 +95,7 @@ fn total(terms: impl Iterator<Item = f64>) -> f64 {
 /// The error of the JIT's sum of `count` terms, relative to the sum of their magnitudes. Each level
 /// reduces 512 terms, of which one passes at most 32 adds in turn and a tree of 4 more. Each
 /// further axis may add a level.
-fn summing_error(count: usize, precision: Precision) -> f64 {
+pub(super) fn summing_error(count: usize, precision: Precision) -> f64 {
     let Some(log) = count.saturating_sub(1).checked_ilog(512) else { return 0.0 };
     (count - 1).min(36 * (log as usize + precision.axes)) as f64 * precision.unit * SECOND_ORDER
 }
@@ -149,71 +148,6 @@ pub(super) fn softmax(x: &Array, axis: usize) -> Result<Vec<Estimate>> {
             let masked = x.float(at) == f64::NEG_INFINITY;
             results[at] = Estimate::new(value / sum, if masked { 0.0 } else { error + 4.0 * tiny });
         }
-    }
-    Ok(results)
-}
-
-/// `layer_norm` if there is a bias, otherwise `rms_norm`.
-pub(super) fn norm(
-    x: &Array,
-    weight: &Array,
-    bias: Option<&Array>,
-    eps: f64,
-) -> Result<Vec<Estimate>> {
-    let precision @ Precision { unit, tiny, max, .. } = Precision::of(x.dtype);
-    let weight = weight.spread(&x.shape)?;
-    let bias = bias.map(|bias| bias.spread(&x.shape)).transpose()?;
-    let mut results = reserve(x.bits.len())?;
-    for row in rows(&x.shape, x.shape.len() - 1) {
-        let mut centred = collect(row.clone().map(|at| x.float(at)))?;
-        let finite = centred.iter().all(|value| value.is_finite());
-        let mut centre = Estimate::new(0.0, 0.0);
-        if bias.is_some() {
-            centre = mean(&centred, precision);
-            centred.iter_mut().for_each(|value| *value -= centre.value);
-            // What the rounding of the mean left behind.
-            let rest = mean(&centred, precision).value;
-            centred.iter_mut().for_each(|value| *value -= rest);
-        }
-
-        let count = row.len() as f64;
-        let squares = total(centred.iter().map(|value| value * value));
-        let variance = squares / count + eps;
-        // An error in the mean adds its square to the variance. All else is rounding.
-        let shift = centre.bound * centre.bound;
-        let rounding = summing_error(row.len(), precision) + 9.0 * unit;
-        let variance_error = rounding * (squares / count + eps.abs()) + 2.0 * tiny;
-        let overflows = (squares + count * shift + eps.abs()) * (1.0 + rounding) > max;
-        let hopeless =
-            finite && (centre.may_overflow || overflows || variance_error >= variance / 4.0);
-        let scale = match variance.is_infinite() && finite {
-            // The squares overflow, but their root does not.
-            true => {
-                let shrink = 2f64.powi(-600);
-                let squares = total(centred.iter().map(|value| (value * shrink).powi(2)));
-                shrink / (squares / count + eps * shrink * shrink).sqrt()
-            }
-            false => 1.0 / variance.sqrt(),
-        };
-        let scale_error = ((shift / 2.0 + variance_error) / variance + rounding).min(1.0);
-
-        results.extend(row.zip(centred).map(|(at, centred)| {
-            let weight = float(x.dtype, weight[at]);
-            // Adding -0 changes nothing.
-            let bias = bias.as_ref().map_or(-0.0, |bias| float(x.dtype, bias[at]));
-            let product = centred * scale * weight;
-            let value = product + bias;
-            let normal_error =
-                (centre.bound * (1.0 + scale_error) + centred.abs() * scale_error) * scale;
-            let error =
-                ((normal_error + tiny) * weight.abs() + unit * value.abs()) * SECOND_ORDER + tiny;
-            let may_overflow = weight.is_infinite() || product.abs() + bias.abs() + error > max;
-            let sign_is_open = centre.bound > 0.0 && centred.abs() <= centre.bound;
-            match hopeless {
-                true => Estimate::unbounded(value),
-                false => Estimate { may_overflow, sign_is_open, ..Estimate::new(value, error) },
-            }
-        }));
     }
     Ok(results)
 }

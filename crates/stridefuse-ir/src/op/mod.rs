@@ -256,7 +256,7 @@ impl Op {
             | Self::Matmul
             | Self::Iota(..) => Domain::Numbers,
             Self::LeakyRelu(_)
-            | Self::Reduce(ReduceOp::Mean | ReduceOp::Peak, _)
+            | Self::Reduce(ReduceOp::Mean | ReduceOp::MeanSquaredDeviation | ReduceOp::Peak, _)
             | Self::Softmax(_)
             | Self::Norm(..)
             | Self::Rope(_)

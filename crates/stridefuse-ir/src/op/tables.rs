@@ -218,6 +218,8 @@ named_enum! {
         Prod = "prod",
         /// `amax` of floats, but -inf where there are none.
         Peak = "peak",
+        /// The variance with no correction, which is what `var` is made of.
+        MeanSquaredDeviation = "mean_squared_deviation",
         /// The index along one axis of the first NaN, or else of the first of the greatest elements.
         Argmax = "argmax",
         /// The same for the least.

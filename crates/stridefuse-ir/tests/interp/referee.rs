@@ -36,17 +36,19 @@ fn sum(terms: &[f32]) -> f32 {
 fn usual(op: &Op, x: &[f32]) -> Vec<f32> {
     let map = |x: &[f32], f: &dyn Fn(f32) -> f32| x.iter().map(|&x| f(x)).collect::<Vec<_>>();
     let mean = |x: &[f32]| sum(x) / x.len() as f32;
-    let normalise = |x: &[f32], bias: f32| {
-        let scale = 1.0 / (mean(&map(x, &|x| x * x)) + 1e-5).sqrt();
-        map(x, &|x| x * scale * 3.0 + bias)
+    // The norms promise more than their plain formulas give in `f32`.
+    let normalise = |centre: f64, bias: f64| {
+        let centred = || x.iter().map(|&x| f64::from(x) - centre);
+        let mean_square = centred().map(|x| x * x).sum::<f64>() / x.len() as f64;
+        let scale = 1.0 / (mean_square + 1e-5).sqrt();
+        centred().map(|x| (x * scale * 3.0 + bias) as f32).collect()
     };
     match op {
         Op::Reduce(ReduceOp::Sum, _) => vec![sum(x)],
         Op::Reduce(..) => vec![mean(x)],
-        Op::Norm(NormOp::Rms, _) => normalise(x, -0.0),
+        Op::Norm(NormOp::Rms, _) => normalise(0.0, -0.0),
         Op::Norm(NormOp::Layer, _) => {
-            let centre = mean(x);
-            normalise(&map(x, &|x| x - centre), 0.5)
+            normalise(x.iter().copied().map(f64::from).sum::<f64>() / x.len() as f64, 0.5)
         }
         Op::Softmax(_) => {
             let max = x.iter().copied().fold(f32::NEG_INFINITY, f32::max);
@@ -165,11 +167,17 @@ fn the_sign_of_a_zero_counts_unless_the_rounding_of_a_mean_decides_it() {
 }
 
 #[test]
+fn a_norm_whose_squares_overflow_fails() {
+    for body in ["y = rms_norm(x, 3)", "y = layer_norm(x, 3, 0)"] {
+        let zeros = judge(body, &[3e19, -4e19], |_, _| vec![0.0, -0.0]);
+        assert_eq!(zeros.unwrap_err().kind(), ErrorKind::Mismatch, "{body}");
+    }
+}
+
+#[test]
 fn a_wrong_result_that_breaks_no_promise_is_counted_and_named() {
     for (body, x, unjudged) in [
-        ("y = rms_norm(x, 3)", &[3e19, -4e19][..], 2),
-        ("y = layer_norm(x, 3, 0.5)", &[3e19, -4e19], 2),
-        ("y = mean(x)", &[2e38, 3e38], 1),
+        ("y = mean(x)", &[2e38, 3e38][..], 1),
         ("y = sum(x)", &[3e38, 3e38, -3e38], 1),
         // These overflow rightly, or not at all.
         ("y = sum(x)", &[2e38, 3e38], 0),

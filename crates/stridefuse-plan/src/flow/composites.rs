@@ -3,7 +3,7 @@
 use super::expand::Expander;
 use super::shaped::Shaped;
 use crate::body::{Calc, Join};
-use stridefuse_ir::op::{BinaryOp, ReduceOp, UnaryOp};
+use stridefuse_ir::op::{BinaryOp, UnaryOp};
 use stridefuse_ir::{DType, Result};
 
 impl Expander<'_> {
@@ -28,28 +28,5 @@ impl Expander<'_> {
         let total = self.join_axis(Join::Sum, &weights, axis)?;
         let scale = self.unary(UnaryOp::Recip, &total)?;
         self.binary(BinaryOp::Mul, &weights, &scale)
-    }
-
-    pub(super) fn rms_norm(&mut self, x: &Shaped, weight: &Shaped, eps: f64) -> Result<Shaped> {
-        let squares = self.binary(BinaryOp::Mul, x, x)?;
-        let mean = self.reduce(ReduceOp::Mean, &squares, &[x.layout.rank() - 1])?;
-        let eps = self.number(self.dtype(x), eps)?;
-        let padded = self.binary(BinaryOp::Add, &mean, &eps)?;
-        let scale = self.unary(UnaryOp::Rsqrt, &padded)?;
-        let normal = self.binary(BinaryOp::Mul, x, &scale)?;
-        self.binary(BinaryOp::Mul, &normal, weight)
-    }
-
-    pub(super) fn layer_norm(
-        &mut self,
-        x: &Shaped,
-        weight: &Shaped,
-        bias: &Shaped,
-        eps: f64,
-    ) -> Result<Shaped> {
-        let mean = self.reduce(ReduceOp::Mean, x, &[x.layout.rank() - 1])?;
-        let centred = self.binary(BinaryOp::Sub, x, &mean)?;
-        let scaled = self.rms_norm(&centred, weight, eps)?;
-        self.binary(BinaryOp::Add, &scaled, bias)
     }
 }

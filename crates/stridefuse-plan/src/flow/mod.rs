@@ -12,6 +12,7 @@ mod fixed;
 mod gather;
 mod in_place;
 mod like;
+mod norms;
 mod order;
 mod pad;
 mod pick;

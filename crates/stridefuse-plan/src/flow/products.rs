@@ -8,9 +8,10 @@ use crate::body::{Calc, Join, Routine};
 use crate::plan::Reason;
 use crate::product::{Factors, RUN, group, zero_code};
 use crate::tuning::{FEW_PRODUCT_COLUMNS, FEW_PRODUCT_ROWS, SHORTEST_BYTE_PRODUCT};
+use std::ops::Range;
 use stridefuse_ir::op::{BinaryOp, BlockFormat, ReduceOp, UnaryOp};
 use stridefuse_ir::{DType, Extents, NodeId, Result};
-use stridefuse_lanes::order::PRODUCT_LANES;
+use stridefuse_lanes::order::{PRODUCT_BLOCK, PRODUCT_LANES};
 
 impl Shaped {
     /// The last two axes trade places.
@@ -197,6 +198,11 @@ impl Expander<'_> {
     /// The product of `[batch.., rows, inner]` and `[batch.., columns, inner]`, which are the first two
     /// `operands`. A third has the shape of the first.
     fn product(&mut self, factors: Factors, dtype: DType, operands: &[Shaped]) -> Result<Shaped> {
+        // A step of the inner axis is one element, or one block of quantized weights.
+        let block = PRODUCT_BLOCK / factors.steps()[0];
+        if dtype.is_float() && operands[0].inner() > block {
+            return self.long_product(factors, dtype, operands, block);
+        }
         let (rank, inner) = (operands[0].layout.rank(), operands[0].inner());
         let mut shape = Extents::from_slice(operands[0].shape());
         shape[rank - 1] = operands[1].shape()[rank - 2];
@@ -217,6 +223,52 @@ impl Expander<'_> {
             Write::Routine(Routine::Multiply(factors)),
         )?;
         Ok(self.in_parts(dtype, &shape, vec![part], edges))
+    }
+
+    /// The whole blocks of the inner axis are one batch of products, and what is left is one more.
+    /// A product with a row of ones then adds up their results.
+    ///
+    /// ```text
+    /// [m, 70000] by [n, 70000]  ->  [2, m, 32768] by [2, n, 32768]  and  [1, m, 4464] by [1, n, 4464]
+    ///                           ->  ones[3] by [3, m * n]
+    /// ```
+    fn long_product(
+        &mut self,
+        factors: Factors,
+        dtype: DType,
+        operands: &[Shaped],
+        block: usize,
+    ) -> Result<Shaped> {
+        let inner = operands[0].inner();
+        let whole = inner / block * block;
+        let mut results = Vec::new();
+        for steps in [0..whole, whole..inner].into_iter().filter(|steps| !steps.is_empty()) {
+            let blocks = operands.iter().map(|x| self.in_blocks(x, steps.clone(), block));
+            let blocks = blocks.collect::<Result<Vec<_>>>()?;
+            results.push(if factors == Factors::Floats && steps.len() <= PRODUCT_LANES {
+                self.sum_of_products(&blocks[0], &blocks[1])?
+            } else {
+                self.product(factors, dtype, &blocks)?
+            });
+        }
+        let results = self.concat(&Vec::from_iter(&results), 0);
+        let count = results.shape()[0];
+        let shape = Extents::from_slice(&results.shape()[1..]);
+        let elements = results.layout.len() / count;
+        let matrix = self.reshape(&results, &[count, elements])?;
+        let ones = self.number(dtype, 1.0)?.broadcast(&[count])?;
+        let sums = self.matmul(&ones, &matrix, &[elements])?;
+        self.reshape(&sums, &shape)
+    }
+
+    /// Those `steps` of the inner axis, with a new first axis that counts blocks of them.
+    fn in_blocks(&mut self, x: &Shaped, steps: Range<usize>, block: usize) -> Result<Shaped> {
+        let axis = x.layout.rank() - 1;
+        let length = block.min(steps.len());
+        let mut shape = Extents::from_slice(&x.shape()[..axis]);
+        shape.extend([steps.len() / length, length]);
+        let split = self.reshape(&x.narrow(axis, steps.start, steps.len()), &shape)?;
+        split.permute(&Extents::from_iter([axis].into_iter().chain(0..axis).chain([axis + 1])))
     }
 
     /// Whether `x` is in memory that holds its carrier.

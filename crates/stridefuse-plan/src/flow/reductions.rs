@@ -35,6 +35,7 @@ impl Expander<'_> {
                 let count = self.cast(&count, dtype)?;
                 self.binary(BinaryOp::Div, &sum, &count)
             }
+            ReduceOp::MeanSquaredDeviation => self.variance(x, axes),
             ReduceOp::Peak if x.layout.is_empty() => self.join_axes(Join::Max, x.clone(), axes),
             ReduceOp::Amax | ReduceOp::Peak => {
                 let ranks = self.calc(Calc::Rank, lane_integer(dtype), &[x])?;
@@ -61,7 +62,12 @@ impl Expander<'_> {
 
     /// Joins from the last axis to the first. Neighbours count as one axis while that is short, so
     /// axes 0, 2 and 3 of `[16, 64, 28, 28]` are rows of 784 and then columns of 16.
-    fn join_axes(&mut self, join: Join, mut x: Shaped, mut axes: &[usize]) -> Result<Shaped> {
+    pub(super) fn join_axes(
+        &mut self,
+        join: Join,
+        mut x: Shaped,
+        mut axes: &[usize],
+    ) -> Result<Shaped> {
         while let Some((&last, earlier)) = axes.split_last() {
             let mut merged = Extents::from_slice(x.shape());
             let (is_ordered, mut first) = (join != Join::Max && self.dtype(&x).is_float(), last);

@@ -161,6 +161,7 @@ impl Listing<'_> {
                 && buffer.home != Home::Nowhere
                 && nest.body.routine.is_none()
                 && nest.body.strip.is_none()
+                && !super::summary::is_minor(sweep, nest)
             {
                 " (lane by lane)"
             } else {

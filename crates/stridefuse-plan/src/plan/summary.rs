@@ -1,7 +1,7 @@
 //! A plan in one line for each kernel, with what is slow in it.
 
 use super::print::{Note, bytes};
-use super::{Home, Listing, Reason, Sweep, nests_of};
+use super::{Home, Listing, Nest, Reason, Sweep, nests_of};
 use crate::tuning::NANOSECONDS_PER_THREAD;
 use std::collections::BTreeSet;
 use std::fmt::{self, Write};
@@ -61,7 +61,9 @@ impl Listing<'_> {
         let (mut strided, mut notes) = (BTreeSet::new(), BTreeSet::new());
         for (sweep, nest) in nests_of(kernel).filter(|(_, nest)| nest.body.routine.is_none()) {
             notes.extend(note(nest));
-            let scatters = nest.body.strip.is_none() && sweep.length(&nest.loops[0]) > 1;
+            let scatters = nest.body.strip.is_none()
+                && sweep.length(&nest.loops[0]) > 1
+                && !is_minor(sweep, nest);
             let accesses = nest.touched().iter().zip(&nest.body.accesses).filter(|_| scatters);
             let slow = accesses.filter(|(pointer, access)| {
                 access.class == Class::Strided && pointer.home != Home::Nowhere
@@ -96,4 +98,15 @@ impl Listing<'_> {
         }
         paths
     }
+}
+
+/// One element of each row, beside nests that pass over whole rows, is no matter.
+pub(super) fn is_minor(sweep: &Sweep, nest: &Nest) -> bool {
+    sweep.nests.iter().any(|other| work(sweep, other) >= 8 * work(sweep, nest))
+}
+
+/// The elements that a nest passes over in one tile.
+fn work(sweep: &Sweep, nest: &Nest) -> u128 {
+    let iterations: u128 = nest.loops.iter().map(|each| sweep.length(each) as u128).product();
+    iterations * nest.body.strip.unwrap_or(1) as u128
 }

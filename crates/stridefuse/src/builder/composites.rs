@@ -106,12 +106,8 @@ fn spell<'g>(op: &Composite, operands: &[Value<'g>]) -> Value<'g> {
     }
 }
 
-/// From centred values. What the rounding of the mean leaves in them is taken out again, which also
-/// makes the result independent of the centre, so that no gradient need pass through that.
-fn variance<'g>(x: Value<'g>, axes: &[Axis], correction: f64) -> Value<'g> {
-    let centred = x - x.along(axes).mean().stop_gradient();
-    let rest = centred.along(axes).mean();
-    let variance = ((centred * centred).along(axes).mean() - rest * rest).max(0);
+fn variance<'g>(x: Value<'g>, axes: &Axes, correction: f64) -> Value<'g> {
+    let variance = x.apply(Op::Reduce(ReduceOp::MeanSquaredDeviation, axes.clone()), &[]);
     if correction == 0.0 {
         return variance;
     }
@@ -151,7 +147,7 @@ fn threefry<'g>(key: [Value<'g>; 2], counter: [Value<'g>; 2]) -> [Value<'g>; 2] 
 
 impl Value<'_> {
     /// The greatest element, as a shift that the result does not depend on.
-    fn peak(self, axes: Axes) -> Self {
+    pub(super) fn peak(self, axes: Axes) -> Self {
         self.apply(Op::Reduce(ReduceOp::Peak, axes), &[]).stop_gradient()
     }
 

@@ -2,6 +2,7 @@
 
 use super::operand::Term;
 use super::{Number, Operand, Shape, Size, Value};
+use crate::runtime::in_default_mode;
 use crate::{DType, Element, Error, ErrorKind, Origin, Result};
 use std::cell::{Cell, OnceCell, RefCell};
 use std::fmt;
@@ -54,7 +55,7 @@ impl Graph {
     /// # Errors
     /// At the first fault, with its line and column.
     pub fn parse(text: &str) -> Result<Self> {
-        ir::text::parse(text).map(Self::over)
+        in_default_mode(|| ir::text::parse(text)).map(Self::over)
     }
 
     pub(super) fn over(nodes: ir::Graph) -> Self {
@@ -176,7 +177,8 @@ impl Graph {
             return None;
         }
         let origin = self.origin.get().unwrap_or(Origin::Code(Location::caller()));
-        let changed = change(&mut self.nodes.borrow_mut(), origin);
+        // It may round a literal.
+        let changed = in_default_mode(|| change(&mut self.nodes.borrow_mut(), origin));
         changed.map_err(|error| self.first_error.set(error.at(origin))).ok()
     }
 

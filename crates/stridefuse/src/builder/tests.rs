@@ -95,8 +95,8 @@ fn every_table_op_has_its_method() {
     let spellings = "neg not add sub mul div rem and or xor shl shr".split(' ');
     pairs.extend(spellings.zip(operators.into_iter().map(op_name)));
     pairs.iter().for_each(|(method, op)| assert_eq!(method, op));
-    // `peak` is only for composites.
-    assert_eq!(pairs.len() + 1, UnaryOp::ALL.len() + BinaryOp::ALL.len() + ReduceOp::ALL.len());
+    // `peak` and the mean squared deviation are only for composites.
+    assert_eq!(pairs.len() + 2, UnaryOp::ALL.len() + BinaryOp::ALL.len() + ReduceOp::ALL.len());
 }
 
 #[test]

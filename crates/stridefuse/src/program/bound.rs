@@ -1,6 +1,6 @@
 //! Calls with the least overhead.
 
-use crate::runtime::{Call, Executable, Workspace};
+use crate::runtime::{Call, Executable, Workspace, in_default_mode};
 use crate::{Backend, Program, Result, View, ViewMut};
 use std::fmt;
 use std::sync::Arc;
@@ -45,8 +45,7 @@ impl Program {
                 workspace: Workspace::default(),
             });
         }
-        let (executable, idle) = shared.jit.acquire(&shared.interface, call)?;
-        shared.jit.release(&executable, idle);
+        let executable = in_default_mode(|| shared.jit.executable(&shared.interface, call))?;
         let workspace = Workspace::default();
         Ok(Bound { program: self.clone(), executable: Some(executable), workspace })
     }
@@ -61,13 +60,15 @@ impl Bound {
     pub fn run(&mut self, inputs: &[View], targets: &mut [ViewMut]) -> Result<()> {
         let shared = &*self.program.0;
         let result = self.executable.as_ref().and_then(|executable| {
-            executable.run(
-                &shared.interface.graph,
-                (inputs, &mut *targets),
-                &shared.threads,
-                &mut self.workspace,
-                |_, task| task(),
-            )
+            in_default_mode(|| {
+                executable.run(
+                    &shared.interface.graph,
+                    (inputs, &mut *targets),
+                    &shared.threads,
+                    &mut self.workspace,
+                    |_, task| task(),
+                )
+            })
         });
         result.unwrap_or_else(|| self.program.run(inputs, targets))
     }

@@ -18,7 +18,7 @@ pub use options::{Backend, Options};
 pub use oracle::Agreement;
 pub use profile::{KernelProfile, Profile};
 
-use crate::runtime::{Call, Executable, Threads};
+use crate::runtime::{Call, Executable, Threads, in_default_mode};
 use crate::{Graph, Layout, Result, Tensor, View, ViewMut};
 use interface::Interface;
 use jit::Jit;
@@ -29,8 +29,8 @@ use stridefuse_ir::{Bindings, Extents, Op};
 /// A graph that is ready to run, at any length and on any strides.
 ///
 /// The first call with new shapes or strides plans its loops, and compiles the bodies that the
-/// program does not have yet. A program is `Send + Sync`. Its clones share plans, code and working
-/// memory, which are freed with the last of them.
+/// program does not have yet. A program is `Send + Sync`. Its clones share plans and code, which
+/// are freed with the last of them. All programs share their working memory.
 ///
 /// ```
 /// use stridefuse::{Graph, View, ViewMut};
@@ -186,14 +186,16 @@ impl Program {
         observe: impl FnMut(crate::runtime::Phase, &mut dyn FnMut()),
     ) -> Result<Option<Arc<Executable>>> {
         let Shared { interface, jit, threads, backend, .. } = &*self.0;
-        if *backend == Backend::Interpreter {
-            return self.interpret(inputs, targets).map(|()| None);
-        }
-        let (executable, mut workspace) = jit.acquire(interface, Call { inputs, targets })?;
-        let result =
-            executable.run(&interface.graph, (inputs, targets), threads, &mut workspace, observe);
-        jit.release(&executable, workspace);
-        result.expect("the executable was chosen for these tensors").map(|()| Some(executable))
+        in_default_mode(|| {
+            if *backend == Backend::Interpreter {
+                return self.interpret(inputs, targets).map(|()| None);
+            }
+            let executable = jit.executable(interface, Call { inputs, targets })?;
+            let result = jit.borrower.with_workspace(executable.needs_workspace(), |workspace| {
+                executable.run(&interface.graph, (inputs, targets), threads, workspace, observe)
+            });
+            result.expect("the executable was chosen for these tensors").map(|()| Some(executable))
+        })
     }
 
     /// Runs on `inputs`, and returns the outputs as new tensors.

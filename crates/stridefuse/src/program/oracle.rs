@@ -102,6 +102,10 @@ impl Program {
     /// # Errors
     /// [`ErrorKind::Mismatch`] with the first element that differs, or as for [`Self::run`].
     pub fn check(&self, inputs: &[View], updated: &[View]) -> Result<Agreement> {
+        crate::runtime::in_default_mode(|| self.judge(inputs, updated))
+    }
+
+    fn judge(&self, inputs: &[View], updated: &[View]) -> Result<Agreement> {
         let (bindings, _) = self.resolve_inputs(inputs, updated)?;
         let mut copies = updated.iter().map(View::to_tensor).collect::<Result<Vec<_>>>()?;
         let outputs = self.eval_updating(

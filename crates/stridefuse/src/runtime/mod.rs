@@ -11,6 +11,7 @@
 
 mod compiled;
 mod executable;
+mod float_mode;
 mod indices;
 mod pool;
 mod product;
@@ -23,6 +24,7 @@ mod workspace;
 
 pub use compiled::Compiled;
 pub use executable::{Executable, Phase};
+pub use float_mode::in_default_mode;
 pub use pool::{Pool, Threads};
 pub use signature::{Call, Tensors};
-pub use workspace::Workspace;
+pub use workspace::{Borrower, Workspace};

@@ -3,7 +3,7 @@
 //! A decoder has hundreds of sweeps of a few microseconds, and waking a thread takes tens. So a worker
 //! of rayon stays from one sweep to the next, and leaves only when the call ends or has long had nothing for it.
 
-use super::Pool;
+use super::{Pool, in_default_mode};
 use smallvec::SmallVec;
 use std::error::Error;
 use std::ops::Range;
@@ -64,7 +64,7 @@ pub fn with_workers<T>(
     if let Some(pool) = pool {
         return call(&|sweep| board.lead_in(sweep, pool));
     }
-    let work = |thread: usize| board.serve(thread);
+    let work = |thread: usize| in_default_mode(|| board.serve(thread));
     let loan = Loan(Arc::default(), &board.next);
     // SAFETY: only the lifetime changes. Workers use the reference under the read lock alone, and
     // `loan` takes it back under the write lock before `work` goes out of scope, panic or not.
@@ -103,7 +103,7 @@ impl Board<'_> {
         let (threads, arrivals) = (threads.min(self.present.len()), AtomicUsize::new(0));
         pool.broadcast(&|| {
             let thread = arrivals.fetch_add(1, Relaxed);
-            while thread < threads && self.take_a_share(thread) {}
+            in_default_mode(|| while thread < threads && self.take_a_share(thread) {});
         });
         while self.take_a_share(0) {}
     }

@@ -87,7 +87,14 @@ pub fn shape(op: &Op, operands: &[Type], bindings: Option<&Bindings>) -> Result<
         Op::Reduce(ReduceOp::Argmax | ReduceOp::Argmin, axes) if axes.len() != 1 => {
             return Err(misfit("one axis", axes.len()));
         }
-        Op::Reduce(ReduceOp::Sum | ReduceOp::Mean | ReduceOp::Prod | ReduceOp::Peak, axes)
+        Op::Reduce(
+            ReduceOp::Sum
+            | ReduceOp::Mean
+            | ReduceOp::MeanSquaredDeviation
+            | ReduceOp::Prod
+            | ReduceOp::Peak,
+            axes,
+        )
         | Op::Composite(Composite::Var(axes, _) | Composite::LogSumExp(axes)) => {
             reduce(x, axes, 0)?
         }

@@ -4,7 +4,7 @@ use super::Backward;
 use crate::builder::operand::Term;
 use crate::{Pairing, Rotation, Value};
 use stridefuse_ir::op::{Like, ReduceOp};
-use stridefuse_ir::{Axis, Dim, Op};
+use stridefuse_ir::{Axis, DType, Dim, Op};
 
 impl<'g> Backward<'g> {
     pub(super) fn reduce(&self, op: ReduceOp, axes: &[Axis]) -> Option<Value<'g>> {
@@ -18,6 +18,10 @@ impl<'g> Backward<'g> {
             (ReduceOp::Mean, Some(length)) => (dy / length).like(Like::Broadcast, x),
             (ReduceOp::Mean, None) => {
                 (dy / ones().like(Like::Broadcast, x).along(axes).sum()).like(Like::Broadcast, x)
+            }
+            (ReduceOp::MeanSquaredDeviation, _) => {
+                let share = self.reduce(ReduceOp::Mean, axes)?;
+                share.times(centred(x, axes)) * 2
             }
             (ReduceOp::Amax | ReduceOp::Amin | ReduceOp::Peak, _) => {
                 // Nothing equals a NaN, which then reaches the whole row.
@@ -54,8 +58,11 @@ impl<'g> Backward<'g> {
 
     /// For `rms_norm` of `x`, which stands in place of the first operand.
     pub(super) fn norm(&self, x: Value<'g>, eps: f64, position: usize) -> Value<'g> {
-        let scale = ((x * x).mean(-1) + eps).rsqrt();
-        let normal = x * scale;
+        let shrink = shrink_of(x);
+        let small = x * shrink;
+        let small_scale = ((small * small).mean(-1) + shrink * shrink * eps).rsqrt();
+        let normal = small * small_scale;
+        let scale = small_scale * shrink;
         if position == 1 {
             return self.dy.times(normal);
         }
@@ -64,10 +71,13 @@ impl<'g> Backward<'g> {
     }
 
     pub(super) fn layer_norm(&self, eps: f64, position: usize) -> Value<'g> {
-        let centre = |x: Value<'g>| x - x.mean(-1);
+        let x = centred(self.operands[0], &[Axis(-1)]);
         match position {
-            0 => centre(self.norm(centre(self.operands[0]), eps, 0)),
-            1 => self.norm(centre(self.operands[0]), eps, 1),
+            0 => {
+                let slope = self.norm(x, eps, 0);
+                slope - slope.mean(-1)
+            }
+            1 => self.norm(x, eps, 1),
             _ => self.dy,
         }
     }
@@ -88,6 +98,23 @@ impl<'g> Backward<'g> {
         };
         spread.sum_like(self.operands[position])
     }
+}
+
+/// `x` less its mean. The first element goes first, as the mean of a nearly constant row is rounded.
+fn centred<'g>(x: Value<'g>, axes: &[Axis]) -> Value<'g> {
+    let shifted = x - axes.iter().fold(x, |first, axis| first.slice(axis.0, ..1));
+    shifted - shifted.along(axes).mean()
+}
+
+/// For each row, 1, or a power of two that keeps its squares from overflowing.
+fn shrink_of(x: Value) -> Value {
+    let exponent = match x.dtype() {
+        DType::F16 => return x.graph.constant(DType::F16, 1),
+        DType::F64 => 300,
+        _ => 40,
+    };
+    let is_large = x.abs().peak([Axis(-1)].into_iter().collect()).gt(2f64.powi(exponent));
+    is_large.select(x.graph.constant(x.dtype(), 2f64.powi(-2 * exponent)), 1)
 }
 
 /// The first and the second channel of each pair that a `table` has an entry for, in its dtype.

@@ -8,7 +8,7 @@ pub(super) use leaves::{backend_error, lower};
 
 use super::interface::Interface;
 use crate::Result;
-use crate::runtime::{Call, Compiled, Executable, Tensors, Workspace};
+use crate::runtime::{Borrower, Call, Compiled, Executable, Tensors};
 use leaves::Leaves;
 use lru::Lru;
 use replan::History;
@@ -39,6 +39,7 @@ pub struct Stats {
 
 /// No lock is held while a kernel runs, and none is held while another is taken.
 pub(super) struct Jit {
+    pub borrower: Borrower,
     emitter: Emitter,
     warm: Mutex<Warm>,
     /// The code of `emitter`, and of the one that takes its place [for waiting](plan_here).
@@ -50,8 +51,6 @@ struct Warm {
     made: usize,
     nodes: usize,
     history: Option<History>,
-    /// One for each call that has run at the same time as others.
-    idle: Vec<Workspace>,
 }
 
 /// An executable, and the fixed dimensions that it was planned for. Its tensors may not show those.
@@ -93,14 +92,13 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Jit {
     pub fn new(emitter: Emitter) -> Self {
-        let warm = Warm {
-            plans: Lru::new(CACHED_PLAN_BYTES),
-            made: 0,
-            nodes: 0,
-            history: None,
-            idle: Vec::new(),
-        };
-        Self { emitter, warm: Mutex::new(warm), leaves: Mutex::default() }
+        let warm = Warm { plans: Lru::new(CACHED_PLAN_BYTES), made: 0, nodes: 0, history: None };
+        Self {
+            emitter,
+            warm: Mutex::new(warm),
+            leaves: Mutex::default(),
+            borrower: Borrower::new(),
+        }
     }
 
     pub fn stats(&self) -> Stats {
@@ -109,13 +107,8 @@ impl Jit {
         Stats { plans: warm.made, leaves, nodes: warm.nodes }
     }
 
-    /// The executable for `call`, and a workspace to [`release`](Self::release) afterwards.
     #[inline]
-    pub fn acquire(
-        &self,
-        interface: &Interface,
-        call: Call,
-    ) -> Result<(Arc<Executable>, Workspace)> {
+    pub fn executable(&self, interface: &Interface, call: Call) -> Result<Arc<Executable>> {
         let mut warm = lock(&self.warm);
         let matches =
             |cached: &Cached| cached.fixed == interface.fixed && cached.executable.matches(call);
@@ -139,15 +132,7 @@ impl Jit {
                 made
             }
         };
-        let idle = warm.idle.pop_if(|_| executable.needs_workspace());
-        Ok((executable, idle.unwrap_or_default()))
-    }
-
-    #[inline]
-    pub fn release(&self, executable: &Executable, workspace: Workspace) {
-        if executable.needs_workspace() {
-            lock(&self.warm).idle.push(workspace);
-        }
+        Ok(executable)
     }
 
     #[cold]
