@@ -9,7 +9,7 @@ import json
 import gguf
 import numpy as np
 
-FORMATS = ("q8_0", "q4_0", "q5_0", "q4_k", "q5_k", "q6_k")
+FORMATS = ("q8_0", "q4_0", "q5_0", "q4_k", "q5_k", "q6_k", "q4_1", "q5_1")
 
 
 def main() -> None:

@@ -14,7 +14,7 @@
 
 use crate::tuning::{self, Machine};
 use stridefuse_ir::DType;
-use stridefuse_ir::op::BlockFormat;
+use stridefuse_ir::op::{BlockFormat, BlockLayout};
 use stridefuse_lanes::order::PRODUCT_LANES;
 
 /// The elements of `x` that share a scale, beside quantized weights.
@@ -42,29 +42,18 @@ pub const fn side_words(format: BlockFormat) -> usize {
 /// The weights that share a scale.
 #[inline]
 pub const fn group(format: BlockFormat) -> usize {
-    if matches!(format, BlockFormat::Q6K) { 16 } else { 32 }
+    BlockLayout::of(format).group()
 }
 
 /// The bits of a weight's code.
 pub const fn code_bits(format: BlockFormat) -> u8 {
-    match format {
-        BlockFormat::Q4_0 | BlockFormat::Q4K => 4,
-        BlockFormat::Q5_0 | BlockFormat::Q5K => 5,
-        BlockFormat::Q6K => 6,
-        _ => 8,
-    }
+    BlockLayout::of(format).code_bits() as u8
 }
 
 /// The unsigned code that stands for 0, unless each group has a minimum of its own.
 #[inline]
 pub const fn zero_code(format: BlockFormat) -> Option<i32> {
-    match format {
-        BlockFormat::Q8_0 => Some(128),
-        BlockFormat::Q4_0 => Some(8),
-        BlockFormat::Q5_0 => Some(16),
-        BlockFormat::Q6K => Some(32),
-        _ => None,
-    }
+    BlockLayout::of(format).zero_code()
 }
 
 /// The words that an unpacked group takes: its codes, its scale, and any minimum.

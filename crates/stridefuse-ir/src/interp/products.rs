@@ -3,7 +3,7 @@
 use super::array::{Array, tabulate};
 use super::convert::{float_bits, integer, integer_bits};
 use crate::memory::collect;
-use crate::op::BlockFormat;
+use crate::op::{BitFields, BlockFormat, BlockLayout, Scaling};
 use crate::{DType, Result};
 use half::f16;
 
@@ -59,31 +59,32 @@ fn weight(format: BlockFormat, block: &[u64], i: usize) -> Weight {
     let byte = |at: usize| block[at] as i32;
     let bits = |at: usize, from: usize, count: usize| byte(at) >> from & ((1 << count) - 1);
     let half = |at: usize| f16::from_bits((byte(at) | byte(at + 1) << 8) as u16).to_f32();
+    let field = |fields: BitFields| bits(fields.byte(i), fields.shift(i), fields.bits);
     let plain = |code, scale| Weight { code, scale, minimum: None };
-    // Each `width` bytes hold that many weights in their low nibbles, and then as many in the high ones.
-    let nibble = |start: usize, width: usize| {
-        bits(start + i / (2 * width) * width + i % width, i / width % 2 * 4, 4)
-    };
-    match format {
-        BlockFormat::Q8_0 => plain((byte(2 + i) as i8).into(), half(0)),
-        BlockFormat::Q4_0 => plain(nibble(2, 16) - 8, half(0)),
-        BlockFormat::Q5_0 => plain(nibble(6, 16) + 16 * bits(2 + i / 8, i % 8, 1) - 16, half(0)),
-        BlockFormat::Q4K | BlockFormat::Q5K => {
-            let run = i / 32;
-            let six_bits = |which: usize| match run {
-                ..4 => bits(4 + 4 * which + run, 0, 6),
-                _ => bits(8 + run, 4 * which, 4) + 16 * bits(4 * which + run, 6, 2),
-            };
-            let code = match format {
-                BlockFormat::Q4K => nibble(16, 32),
-                _ => nibble(48, 32) + 16 * bits(16 + i % 32, run, 1),
-            };
-            let [scale, minimum] = [0, 1].map(|which| half(2 * which) * six_bits(which) as f32);
-            Weight { code, scale, minimum: Some(minimum) }
+
+    let layout = BlockLayout::of(format);
+    let code = field(layout.low) | layout.high.map_or(0, field) << layout.low.bits;
+    let group = i / layout.group();
+    match layout.scaling {
+        Scaling::Signed { scale_at } => plain((code as i8).into(), half(scale_at)),
+        Scaling::Centered { scale_at, zero } => plain(code - zero, half(scale_at)),
+        Scaling::Offset { scale_at, offset_at } => {
+            Weight { code, scale: half(scale_at), minimum: Some(-half(offset_at)) }
         }
-        BlockFormat::Q6K => {
-            let high = bits(128 + i / 128 * 32 + i % 32, i / 32 % 4 * 2, 2);
-            plain(nibble(0, 64) + 16 * high - 32, half(208) * f32::from(byte(192 + i / 16) as i8))
+        Scaling::ByteFactors { scale_at, factors_at, zero } => {
+            plain(code - zero, half(scale_at) * f32::from(byte(factors_at + group) as i8))
+        }
+        Scaling::SixBitFactors { scale_at, minimum_at, factors_at } => {
+            // `skip` is 0 for `s`. For `m` it is 4: both in bytes, and in bits of the last four bytes.
+            let factor = |skip: usize| match group {
+                ..4 => bits(factors_at + skip + group, 0, 6),
+                _ => {
+                    let top = bits(factors_at + skip + group - 4, 6, 2);
+                    bits(factors_at + 4 + group, skip, 4) + 16 * top
+                }
+            };
+            let minimum = half(minimum_at) * factor(4) as f32;
+            Weight { code, scale: half(scale_at) * factor(0) as f32, minimum: Some(minimum) }
         }
     }
 }
@@ -109,7 +110,7 @@ pub(super) fn quantized_linear(
         |at: usize| i32::from((x.float(at) as f32 / scales[at / RUN]).round_ties_even() as i8);
     let codes = collect((0..x.bits.len()).map(code))?;
 
-    let group = if format == BlockFormat::Q6K { 16 } else { RUN };
+    let group = BlockLayout::of(format).group();
     let rows = shape[..shape.len() - 1].iter().product();
     tabulate(&[rows, outputs], |index| {
         let sum = (0..inner).step_by(group).fold(0.0f32, |sum, k| {

@@ -6,7 +6,7 @@ mod outcome;
 mod tables;
 mod views;
 
-pub use blocks::BlockFormat;
+pub use blocks::{BitFields, BlockFormat, BlockLayout, Scaling};
 pub use composite::Composite;
 pub use outcome::{Outcome, Tolerance};
 pub use tables::{BinaryOp, NormOp, ReduceOp, ScatterOp, UnaryOp};

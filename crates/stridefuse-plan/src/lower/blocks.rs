@@ -1,9 +1,8 @@
 //! Unpacks GGUF blocks whose bytes are in 32-bit lanes, one column of weights to a lane.
 
 use super::small::Format;
-use crate::product::group;
 use stridefuse_ir::DType;
-use stridefuse_ir::op::BlockFormat;
+use stridefuse_ir::op::{BitFields, BlockFormat, BlockLayout, Scaling};
 use stridefuse_lanes::{Float, Int};
 
 /// One block among the words of a step.
@@ -40,45 +39,65 @@ impl<'b> Block<'_, 'b> {
         Format::of(DType::F16).decode(self.bytes(at, 2))
     }
 
+    /// The `fields` of the four weights from number `i`, one to a byte and moved to the bit `to`.
+    fn four(&self, fields: BitFields, i: usize, to: usize) -> Int<'b> {
+        let at = fields.byte(i);
+        let from = fields.shift(i);
+        if fields.bits == 8 {
+            return self.bytes(at, 4);
+        }
+        if fields.width.is_multiple_of(4) {
+            return self.fields(at, from, fields.bits, to);
+        }
+        assert!(fields.bits == 1 && fields.width == 1, "no kernel unpacks {fields:?}");
+        // The four bits lie side by side. The product has copies of them that start 7 bits apart, so
+        // bit 0 of the first copy, bit 1 of the second and so on are 8 bits apart.
+        let adjacent = (self.bytes(at, 1) >> from as u32) & 15;
+        (adjacent * (0x0020_4081 << to)) & (LOW_BITS << to)
+    }
+
     /// The unsigned codes of the four weights from number `i`.
     pub fn codes(&self, i: usize) -> Int<'b> {
-        // Each `width` bytes hold that many weights in their low nibbles, and then as many in the high ones.
-        let nibbles = |start: usize, width: usize| {
-            self.fields(start + i / (2 * width) * width + i % width, i / width % 2 * 4, 4, 0)
-        };
-        match self.format {
-            BlockFormat::Q8_0 => self.bytes(2 + i, 4) ^ (LOW_BITS << 7),
-            BlockFormat::Q4_0 => nibbles(2, 16),
-            BlockFormat::Q5_0 => {
-                // The product has a copy of the four bits at 4, 11, 18 and 25, so that each byte gets its own at 4.
-                let four = (self.bytes(2 + i / 8, 1) >> (i % 8) as u32) & 15;
-                nibbles(6, 16) | (four * 0x0204_0810) & (LOW_BITS << 4)
-            }
-            BlockFormat::Q4K => nibbles(16, 32),
-            BlockFormat::Q5K => nibbles(48, 32) | self.fields(16 + i % 32, i / 32, 1, 4),
-            _ => nibbles(0, 64) | self.fields(128 + i / 128 * 32 + i % 32, i / 32 % 4 * 2, 2, 4),
+        let layout = BlockLayout::of(self.format);
+        let mut codes = self.four(layout.low, i, 0);
+        if let Some(high) = layout.high {
+            codes = codes | self.four(high, i, layout.low.bits);
         }
+        // Flipping the sign bit adds 128.
+        let is_signed = matches!(layout.scaling, Scaling::Signed { .. });
+        if is_signed { codes ^ (LOW_BITS << 7) } else { codes }
     }
 
     /// The scale of the group that starts with weight `i`, and its minimum if it has one.
     pub fn scales(&self, i: usize) -> (Float<'b>, Option<Float<'b>>) {
-        let number = i / group(self.format);
-        match self.format {
-            BlockFormat::Q4K | BlockFormat::Q5K => {
-                // Those of the last four groups are in two pieces.
-                let [scale, minimum] = [0, 1].map(|which| {
-                    let four = match number {
-                        ..4 => self.fields(4 + 4 * which, 0, 6, 0),
-                        _ => self.fields(12, 4 * which, 4, 0) | self.fields(4 + 4 * which, 6, 2, 4),
+        let layout = BlockLayout::of(self.format);
+        let group = i / layout.group();
+        match layout.scaling {
+            Scaling::Signed { scale_at } | Scaling::Centered { scale_at, .. } => {
+                (self.half(scale_at), None)
+            }
+            // A minimum is subtracted.
+            Scaling::Offset { scale_at, offset_at } => {
+                (self.half(scale_at), Some(-self.half(offset_at)))
+            }
+            Scaling::ByteFactors { scale_at, factors_at, .. } => {
+                let scale = self.half(scale_at);
+                (scale * (self.bytes(factors_at + group, 1) << 24).sar(24).to_float(), None)
+            }
+            Scaling::SixBitFactors { scale_at, minimum_at, factors_at } => {
+                // `skip` is 0 for `s`. For `m` it is 4: both in bytes, and in bits of the last four bytes.
+                let scaled = |half_at: usize, skip: usize| {
+                    let four = match group {
+                        ..4 => self.fields(factors_at + skip, 0, 6, 0),
+                        _ => {
+                            self.fields(factors_at + 8, skip, 4, 0)
+                                | self.fields(factors_at + skip, 6, 2, 4)
+                        }
                     };
-                    self.half(2 * which) * ((four >> (8 * (number % 4) as u32)) & 63).to_float()
-                });
-                (scale, Some(minimum))
+                    self.half(half_at) * ((four >> (8 * (group % 4) as u32)) & 63).to_float()
+                };
+                (scaled(scale_at, 0), Some(scaled(minimum_at, 4)))
             }
-            BlockFormat::Q6K => {
-                (self.half(208) * (self.bytes(192 + number, 1) << 24).sar(24).to_float(), None)
-            }
-            _ => (self.half(0), None),
         }
     }
 }

@@ -2,40 +2,43 @@
 
 use super::Value;
 use crate::{BlockFormat, DType};
-use stridefuse_ir::op::Like;
+use stridefuse_ir::op::{BitFields, BlockLayout, Like, Scaling};
 use stridefuse_ir::{Dim, Op};
 
 /// The values of the blocks along the last axis of `bytes`.
 pub(super) fn dequantize(bytes: Value<'_>, format: BlockFormat) -> Value<'_> {
-    let blocks = bytes.reshape((-1, format.bytes()));
+    let layout = BlockLayout::of(format);
+    let blocks = bytes.reshape((-1, layout.bytes));
     let field = |start: usize, length: usize| blocks.slice(1, start..start + length);
     let half = |start: usize| field(start, 2).bitcast(DType::F16).to::<f32>();
     let float = |codes, zero: i32| (Value::to::<i32>(codes) - zero).to::<f32>();
-    let values = match format {
-        BlockFormat::Q8_0 => float(field(2, 32).bitcast(DType::I8), 0) * half(0),
-        BlockFormat::Q4_0 => float(planes(field(2, 16), 16, 4), 8) * half(0),
-        BlockFormat::Q5_0 => {
-            let places = bytes.graph.iota(DType::U32, 32);
-            let high = (field(2, 4).bitcast(DType::U32) >> places & 1).to::<u8>();
-            float(planes(field(6, 16), 16, 4) | high << 4, 16) * half(0)
+
+    let mut codes = unpack(blocks, layout.low, layout.elements);
+    if let Some(high) = layout.high {
+        codes |= unpack(blocks, high, layout.elements) << layout.low.bits;
+    }
+    let groups = layout.elements / layout.group();
+    let by_group = (-1, groups, layout.group());
+    let values = match layout.scaling {
+        Scaling::Signed { scale_at } => float(codes.bitcast(DType::I8), 0) * half(scale_at),
+        Scaling::Centered { scale_at, zero } => float(codes, zero) * half(scale_at),
+        Scaling::Offset { scale_at, offset_at } => {
+            float(codes, 0) * half(scale_at) + half(offset_at)
         }
-        BlockFormat::Q4K | BlockFormat::Q5K => {
-            let mut codes = planes(field(format.bytes() - 128, 128), 32, 4);
-            if format == BlockFormat::Q5K {
-                codes |= planes(field(16, 32), 32, 1) << 4;
-            }
-            // Eight scales and eight minimums of six bits each. The last four are in two pieces.
-            let [scales, minimums] = [0, 1].map(|which| {
-                let (first, rest) = (field(4 + 4 * which, 4), field(12, 4) >> (4 * which) & 15);
-                let codes = bytes.graph.concat(&[first & 63, rest | (first >> 6) << 4], 1);
-                (float(codes, 0) * half(2 * which)).unsqueeze(2)
-            });
-            float(codes, 0).reshape((-1, 8, 32)) * scales - minimums
+        Scaling::ByteFactors { scale_at, factors_at, zero } => {
+            let scales = float(field(factors_at, groups).bitcast(DType::I8), 0) * half(scale_at);
+            float(codes, zero).reshape(by_group) * scales.unsqueeze(2)
         }
-        _ => {
-            let codes = planes(field(0, 128), 64, 4) | planes(field(128, 64), 32, 2) << 4;
-            let scales = float(field(192, 16).bitcast(DType::I8), 0) * half(208);
-            float(codes, 32).reshape((-1, 16, 16)) * scales.unsqueeze(2)
+        Scaling::SixBitFactors { scale_at, minimum_at, factors_at } => {
+            // `skip` is 0 for `s`. For `m` it is 4: both in bytes, and in bits of the last four bytes.
+            let factors = |skip: usize| {
+                let first = field(factors_at + skip, 4);
+                let rest = field(factors_at + 8, 4) >> skip & 15;
+                float(bytes.graph.concat(&[first & 63, rest | (first >> 6) << 4], 1), 0)
+            };
+            let scales = (factors(0) * half(scale_at)).unsqueeze(2);
+            let minimums = (factors(4) * half(minimum_at)).unsqueeze(2);
+            float(codes, 0).reshape(by_group) * scales - minimums
         }
     };
     let dims = bytes.dequantize(format).dims();
@@ -50,11 +53,20 @@ pub(super) fn dequantize(bytes: Value<'_>, format: BlockFormat) -> Value<'_> {
         .like(Like::Reshape, widths.fold(firsts, |model, wide| model.cast(wide).bitcast(DType::U8)))
 }
 
-/// The fields of so many `bits` in each row of `bytes`. Each `width` bytes give their lowest fields,
-/// then their next ones, and so on: `0x21 0x43` with a width of 2 are the nibbles `1 3 2 4`.
-fn planes(bytes: Value<'_>, width: usize, bits: usize) -> Value<'_> {
-    let length = bytes.shape()[1].fixed().unwrap_or(width);
+/// The `count` fields in each row of `blocks`, one to a byte.
+fn unpack(blocks: Value<'_>, fields: BitFields, count: usize) -> Value<'_> {
+    let BitFields { start, bits, width } = fields;
+    let length = count * bits / 8;
+    let bytes = blocks.slice(1, start..start + length);
+    if bits == 8 {
+        return bytes;
+    }
+    if bits == 1 && width == 1 && count == 32 {
+        // These are the bits of one word in order, which a single shift of a vector takes apart.
+        let places = blocks.graph.iota(DType::U32, count);
+        return (bytes.bitcast(DType::U32) >> places & 1).to::<u8>();
+    }
     let runs = bytes.reshape((-1, length / width, width));
     let planes: Vec<_> = (0..8).step_by(bits).map(|low| runs >> low & ((1 << bits) - 1)).collect();
-    bytes.graph.concat(&planes, 2).reshape((-1, length * 8 / bits))
+    blocks.graph.concat(&planes, 2).reshape((-1, count))
 }
