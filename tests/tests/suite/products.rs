@@ -134,6 +134,26 @@ fn a_quantized_product_is_within_the_rounding_of_its_input() {
 }
 
 #[test]
+fn a_quantized_product_takes_an_input_that_repeats_one_value() {
+    for (format, blocks, _) in known_blocks() {
+        let row = 512 / format.elements() * format.bytes();
+        let bytes: Vec<_> = blocks.into_iter().cycle().take(row).collect();
+        let weights = tensor(&bytes, &[1, row]);
+        let product = |length: usize, backend| {
+            let text = format!(
+                "a = input f32[{length}]\nx = broadcast(a, shape=[2, 512])\nb = input u8[1, {row}]\n\
+                 y = quantized_linear(x, b, format={format})\noutput y"
+            );
+            let x = tensor(&vec![0.3f32; length], &[length]);
+            compile_for(&text, backend).eval(&[x.view(), weights.view()]).unwrap()
+        };
+        for backend in backends() {
+            assert_same_bits(&product(1, backend), &product(512, backend));
+        }
+    }
+}
+
+#[test]
 fn a_row_is_the_same_bits_alone_or_in_any_batch() {
     let rng = &mut Rng::with_seed(1);
     let mut cases = vec![

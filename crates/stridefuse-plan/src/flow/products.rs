@@ -170,6 +170,8 @@ impl Expander<'_> {
         let steps = self.binary(BinaryOp::Div, &x, &scale)?;
         let steps = self.unary(UnaryOp::Round, &steps)?;
         let codes = self.cast(&steps, DType::I8)?;
+        // The kernels step from run to run, so each is written out even if `x` repeats one value.
+        let codes = if runs > 1 && codes.step(0) == 0 { self.flattened(&codes) } else { codes };
         let codes = self.dense(&codes)?;
 
         let wide = self.cast(&codes, DType::I32)?;
