@@ -59,8 +59,10 @@ fn agrees(dtype: DType, found: &str, recorded: &str) -> bool {
 
 #[test]
 fn files_of_format_1_mean_what_they_did() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("cases/format-1");
-    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let cases = Path::new(env!("CARGO_MANIFEST_DIR")).join("cases");
+    let folders =
+        ["format-1", "format-1-products"].map(|name| fs::read_dir(cases.join(name)).unwrap());
+    let paths = folders.into_iter().flatten().map(|entry| entry.unwrap().path());
     let paths: Vec<_> = paths.filter(|path| path.extension() == Some("sf".as_ref())).collect();
     assert!(paths.len() >= 8);
     for path in paths {

@@ -21,6 +21,7 @@ mod parts;
 mod products;
 mod random;
 mod released_0_1;
+mod released_0_1_products;
 mod rope;
 mod rope_config;
 mod rows;
