@@ -2,11 +2,12 @@
 
 use crate::model::{Model, Session};
 use crate::sampler::{GREEDY, Sampler};
+use crate::settings::read_text;
+use crate::tokenizer::Tokenizer;
 use anyhow::{Context, Result, ensure};
 use std::io::{Write, stdout};
 use std::path::Path;
 use stridefuse::Options;
-use tokenizers::Tokenizer;
 
 const SMOLLM2_CASES: &str = include_str!("../../../tests/cases/smollm2/greedy.jsonl");
 
@@ -25,14 +26,14 @@ pub fn run(
     path: Option<&Path>,
 ) -> Result<()> {
     let text = match path {
-        Some(path) => std::fs::read_to_string(path).with_context(|| path.display().to_string())?,
+        Some(path) => read_text(path)?,
         None => SMOLLM2_CASES.into(),
     };
     ensure!(!text.trim().is_empty(), "there are no cases to check");
     for case in serde_json::Deserializer::from_str(&text).into_iter() {
         let Case { prompt, prompt_ids, greedy_ids } = case.context("cannot read a case")?;
         let mut ids =
-            tokenizer.map_or(Ok(prompt_ids.clone()), |own| crate::encode(own, &prompt))?;
+            tokenizer.map_or(Ok(prompt_ids.clone()), |tokenizer| tokenizer.encode(&prompt))?;
         ensure!(ids == prompt_ids, "{prompt:?}: expected the ids {prompt_ids:?}, found {ids:?}");
         let mut session = Session::new(model, ids.len() + greedy_ids.len(), options.clone())?;
         let mut sampler = Sampler::new(GREEDY, model.vocabulary())?;

@@ -2,20 +2,33 @@
 
 mod chat;
 mod check;
+mod checkpoint;
+mod generation_config;
+mod gguf;
 mod hub;
 mod measure;
 mod model;
 mod sampler;
+mod settings;
+#[cfg(test)]
+mod tests;
+mod tokenizer;
 
-use anyhow::{Context, Error, Result};
+use anyhow::{Result, ensure};
+use checkpoint::Checkpoint;
 use clap::{Parser, value_parser};
+use generation_config::GenerationConfig;
 use hub::Files;
-use model::{Mapped, Model, Session};
+use model::{Model, Session};
 use sampler::{Sampler, Sampling};
+use std::collections::BTreeSet;
 use std::io::{Write, stdout};
 use std::path::PathBuf;
 use stridefuse::{Backend, Options};
-use tokenizers::Tokenizer;
+use tokenizer::Tokenizer;
+
+/// What `--tokens` is by default.
+const TOKENS: usize = 64;
 
 /// Generates text with a Llama-style model, whose whole forward pass is one stridefuse graph.
 #[derive(Parser)]
@@ -24,18 +37,21 @@ struct Arguments {
     #[arg(default_value = "The capital of France is")]
     prompt: String,
     /// A name on the Hugging Face hub, a folder with config.json and safetensors files, or a GGUF
-    /// file. Text needs a tokenizer.json in that folder, or beside that file.
+    /// file. Of a split GGUF file, name any part.
     #[arg(long, default_value = "HuggingFaceTB/SmolLM2-135M-Instruct")]
     model: String,
-    /// The most tokens to generate.
-    #[arg(long, default_value_t = 64, value_parser = value_parser!(u32).range(1..))]
-    tokens: u32,
+    /// The most tokens to generate [default: 64, or as many as the context has room for]
+    #[arg(long, value_parser = value_parser!(u32).range(1..))]
+    tokens: Option<u32>,
     /// Send the prompt as a user's message, through the model's chat template (as ChatML if it has
     /// none).
     #[arg(long)]
     chat: bool,
     #[command(flatten)]
     sampling: Sampling,
+    /// Do not read generation_config.json, with its end tokens and its repetition penalty.
+    #[arg(long)]
+    ignore_generation_config: bool,
     /// The most threads to use [default: one for each core]
     #[arg(long, value_parser = value_parser!(u16).range(1..))]
     threads: Option<u16>,
@@ -72,31 +88,24 @@ struct Arguments {
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
     let files = Files::open(&arguments.model)?;
-    let mapped =
-        files.weights()?.iter().map(|path| Mapped::open(path)).collect::<Result<Vec<_>>>()?;
-    let mut model = Model::load(&mapped, &files.folder)?;
+    let checkpoint = Checkpoint::open(&files)?;
+    let mut model = Model::load(&checkpoint)?;
     model.dequantizes = arguments.dequantize;
     let options =
         Options::new().backend(arguments.backend).threads(arguments.threads.map_or(0, usize::from));
-    let path = files.folder.join("tokenizer.json");
-    let tokenizer = || {
-        Tokenizer::from_file(&path)
-            .map_err(|error| Error::msg(error).context(format!("cannot read {}", path.display())))
+    let trial = measure::Trial {
+        prefill: arguments.prefill as usize,
+        decode: arguments.tokens.map_or(TOKENS, |tokens| tokens as usize),
+        rounds: arguments.rounds,
     };
-    let Arguments { prefill, tokens, rounds, .. } = arguments;
-    let trial = measure::Trial { prefill: prefill as usize, decode: tokens as usize, rounds };
 
     if let Some(cases) = &arguments.check {
-        check::run(
-            &model,
-            &options,
-            path.exists().then(tokenizer).transpose()?.as_ref(),
-            cases.as_deref(),
-        )?;
+        let tokenizer = Tokenizer::find(&files, &checkpoint, model.vocabulary())?;
+        check::run(&model, &options, tokenizer.as_ref(), cases.as_deref())?;
     } else if let Some(file) = &arguments.perplexity {
-        let text = std::fs::read_to_string(file)
-            .with_context(|| format!("cannot read {}", file.display()))?;
-        let perplexity = measure::perplexity(&model, &encode(&tokenizer()?, &text)?, options)?;
+        let tokenizer = Tokenizer::require(&files, &checkpoint, model.vocabulary())?;
+        let ids = tokenizer.encode(&settings::read_text(file)?)?;
+        let perplexity = measure::perplexity(&model, &ids, options)?;
         writeln!(stdout(), "{perplexity:.4}")?;
     } else if arguments.bench {
         let (speeds, _) = measure::speeds(&model, trial, options)?;
@@ -109,43 +118,73 @@ fn main() -> Result<()> {
     } else if arguments.compare {
         measure::compare(&model, trial, &options)?;
     } else {
-        generate(&files, &model, options, &tokenizer()?, &arguments)?;
+        generate(&files, &checkpoint, &model, options, &arguments)?;
     }
     Ok(())
 }
 
-fn encode(tokenizer: &Tokenizer, text: &str) -> Result<Vec<u32>> {
-    Ok(tokenizer.encode(text, true).map_err(Error::msg)?.get_ids().to_vec())
-}
-
 fn generate(
     files: &Files,
+    checkpoint: &Checkpoint,
     model: &Model,
     options: Options,
-    tokenizer: &Tokenizer,
-    Arguments { prompt, tokens, chat, sampling, .. }: &Arguments,
+    arguments: &Arguments,
 ) -> Result<()> {
-    let mut ids =
-        if *chat { chat::encode(files, tokenizer, prompt)? } else { encode(tokenizer, prompt)? };
-    let mut session = Session::new(model, ids.len() + *tokens as usize, options)?;
-    let mut sampler = Sampler::new(*sampling, model.vocabulary())?;
-    let (mut text, mut stdout) = (tokenizer.decode_stream(true), stdout());
-    if !chat {
-        write!(stdout, "{prompt}")?;
+    let tokenizer = Tokenizer::require(files, checkpoint, model.vocabulary())?;
+    let generation = match arguments.ignore_generation_config {
+        true => GenerationConfig::default(),
+        false => GenerationConfig::read(files, checkpoint, arguments.sampling.is_greedy())?,
+    };
+    let mut ids = match arguments.chat {
+        true => chat::encode(files, checkpoint, &tokenizer, &arguments.prompt)?,
+        false => tokenizer.encode(&arguments.prompt)?,
+    };
+    let context = model.config.context;
+    let most_tokens = most_tokens(arguments.tokens, ids.len(), context)?;
+    let mut session = Session::new(model, context.min(ids.len() + most_tokens), options)?;
+    let mut sampler = Sampler::new(arguments.sampling, model.vocabulary())?;
+    let mut decode = tokenizer.decoder();
+    let mut stdout = stdout();
+    if !arguments.chat {
+        write!(stdout, "{}", arguments.prompt)?;
         // Llama 2's decoder drops the space at the start of a text, so it has to see that the
         // first new token is not the start.
         for &id in &ids {
-            text.step(id).map_err(Error::msg)?;
+            decode(id)?;
         }
     }
-    for _ in 0..*tokens {
+    let mut seen = BTreeSet::new();
+    for _ in 0..most_tokens {
         stdout.flush()?;
-        let id = sampler.draw(session.feed(&ids)?)?;
-        if model.config.end_ids.contains(&id) {
-            break;
+        let logits = session.feed(&ids)?;
+        seen.extend(ids);
+        let id = sampler.draw(&generation.penalize(logits, &seen))?;
+        if model.config.end_ids.contains(&id) || generation.end_ids.contains(&id) {
+            return Ok(writeln!(stdout)?);
         }
-        write!(stdout, "{}", text.step(id).map_err(Error::msg)?.unwrap_or_default())?;
+        write!(stdout, "{}", decode(id)?)?;
         ids = vec![id];
     }
-    Ok(writeln!(stdout)?)
+    writeln!(stdout)?;
+    if arguments.tokens.is_none() && most_tokens < TOKENS {
+        eprintln!("the text has filled the model's context of {context} tokens");
+    }
+    Ok(())
+}
+
+/// How many tokens may follow a `prompt` of this length, if the user has `asked` for a count or not.
+fn most_tokens(asked: Option<u32>, prompt: usize, context: usize) -> Result<usize> {
+    ensure!(
+        prompt <= context,
+        "the model takes {context} tokens at most, and the prompt has {prompt}"
+    );
+    // The last token is printed but never fed to the model, so it needs no room.
+    let room = context - prompt + 1;
+    let Some(asked) = asked.map(|asked| asked as usize) else { return Ok(room.min(TOKENS)) };
+    ensure!(
+        asked <= room,
+        "the model takes {context} tokens at most, not {}: after this prompt, --tokens can be {room}",
+        prompt + asked
+    );
+    Ok(asked)
 }

@@ -21,6 +21,13 @@ pub struct Sampling {
 
 pub const GREEDY: Sampling = Sampling { temperature: 0.0, top_k: 1, top_p: 1.0, seed: 0 };
 
+impl Sampling {
+    /// Whether the likeliest token is always taken.
+    pub fn is_greedy(self) -> bool {
+        self.temperature == 0.0
+    }
+}
+
 pub struct Sampler {
     program: Program,
     /// The seed, and below it the number of draws so far.

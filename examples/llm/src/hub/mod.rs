@@ -66,22 +66,20 @@ impl Files {
 
     /// The paths of the weights.
     pub fn weights(&self) -> Result<Vec<PathBuf>> {
-        #[derive(serde::Deserialize)]
-        struct Index {
-            weight_map: BTreeMap<String, String>,
-        }
         if let Some(path) =
             self.file.clone().map_or_else(|| self.optional(WEIGHTS), |path| Ok(Some(path)))?
         {
             return Ok(vec![path]);
         }
         let index = self.optional(INDEX)?.with_context(|| format!("the model has no {WEIGHTS}"))?;
-        let index: Index = serde_json::from_slice(&std::fs::read(index)?).context(INDEX)?;
+        // From the name of each tensor to that of its file.
+        let index: BTreeMap<String, String> =
+            crate::settings::Settings::from_json(&index)?.require("weight_map")?;
         let part = |name: &String| {
             ensure!(is_plain_name(name), "{INDEX} names a file outside its folder: {name:?}");
             self.optional(name)?.with_context(|| format!("the model has no {name}"))
         };
-        BTreeSet::from_iter(index.weight_map.values()).into_iter().map(part).collect()
+        BTreeSet::from_iter(index.values()).into_iter().map(part).collect()
     }
 
     /// The path of a file that only some models have.

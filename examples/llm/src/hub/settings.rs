@@ -1,6 +1,7 @@
 //! The environment variables that the hub's clients share.
 
 use anyhow::{Context, Result, ensure};
+use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
@@ -63,12 +64,22 @@ fn home() -> Option<PathBuf> {
     path("HF_HOME").or_else(|| Some(caches()?.join("huggingface")))
 }
 
+/// A path, in which `~` and variables are expanded as by the hub's Python client. No shell has done
+/// that for a value from a Dockerfile or an `.env` file.
 fn path(name: &str) -> Option<PathBuf> {
-    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+    let value = variable(name)?;
+    let Some(text) = value.to_str() else { return Some(value.into()) };
+    let home = || env::home_dir()?.into_os_string().into_string().ok();
+    let expanded = shellexpand::full_with_context_no_errors(text, home, |name| env::var(name).ok());
+    Some(expanded.as_ref().into())
 }
 
 fn text(name: &str) -> Option<String> {
-    path(name).map(|value| value.to_string_lossy().into())
+    variable(name).map(|value| value.to_string_lossy().into())
+}
+
+fn variable(name: &str) -> Option<OsString> {
+    env::var_os(name).filter(|value| !value.is_empty())
 }
 
 fn is_on(name: &str) -> bool {

@@ -1,5 +1,6 @@
 //! The whole forward pass as one graph, for a prompt and for a single token alike.
 
+use super::weights::{EMBEDDINGS, HEAD};
 use super::{Config, Model};
 use anyhow::{Context, Result};
 use stridefuse::{BlockFormat, Graph, Rope, Value};
@@ -9,28 +10,28 @@ use stridefuse::{BlockFormat, Graph, Rope, Value};
 pub fn graph(model: &Model, rope: &Rope) -> Result<Graph> {
     let graph = Graph::new();
     let ids = graph.input::<u32>("ids", ["tokens"]);
-    let (positions, slots) =
-        (graph.input::<u32>("positions", ["tokens"]), graph.input::<u32>("slots", ["length"]));
-    let pass = Pass {
-        model,
-        graph: &graph,
-        rope,
-        positions,
-        is_visible: slots.le(positions.unsqueeze(1)),
-    };
+    let positions = graph.input::<u32>("positions", ["tokens"]);
+    let slots = graph.input::<u32>("slots", ["length"]);
+    let pass = Pass { model, graph: &graph, rope, positions };
 
-    let embeddings = pass.weight("token_embd.weight")?;
+    // With a window of 3, the token at position 5 sees the slots 3, 4 and 5. The subtraction wraps
+    // for later slots, which puts them outside any window.
+    let is_past = slots.le(positions.unsqueeze(1));
+    let is_in_window = |size: usize| (positions.unsqueeze(1) - slots).lt(size as u32);
+
+    let embeddings = pass.weight(EMBEDDINGS)?;
     let mut x = floats((embeddings.0.gather(ids), embeddings.1));
     for layer in 0..model.config.layers {
         let name = |part: &str| format!("blk.{layer}.{part}");
-        x += pass.attention(pass.norm(x, &name("attn_norm"))?, name)?;
+        let is_visible = model.config.window_of(layer).map_or(is_past, is_in_window);
+        x += pass.attention(pass.norm(x, &name("attn_norm"))?, is_visible, name)?;
         let normed = pass.norm(x, &name("ffn_norm"))?;
         let gated = pass.linear(normed, &name("ffn_gate"))?.silu()
             * pass.linear(normed, &name("ffn_up"))?;
         x += pass.linear(gated, &name("ffn_down"))?;
     }
-    let last = pass.norm(x.slice(0, -1..).reshape((1, x.shape()[1].clone())), "output_norm")?;
-    let head = if pass.has("output") { pass.weight("output.weight")? } else { embeddings };
+    let last = pass.norm(x.slice(0, -1..).reshape((1, model.config.hidden)), "output_norm")?;
+    let head = if pass.has("output") { pass.weight(HEAD)? } else { embeddings };
     graph.output("logits", pass.product(last, head).squeeze(0));
     Ok(graph)
 }
@@ -47,8 +48,6 @@ struct Pass<'g> {
     graph: &'g Graph,
     rope: &'g Rope,
     positions: Value<'g>,
-    /// `[tokens, length]`.
-    is_visible: Value<'g>,
 }
 
 impl<'g> Pass<'g> {
@@ -59,7 +58,8 @@ impl<'g> Pass<'g> {
     fn weight(&self, name: &str) -> Result<Weight<'g>> {
         let weight =
             self.model.weights.get(name).with_context(|| format!("the model has no `{name}`"))?;
-        Ok((self.graph.input_of(weight.view.dtype(), name, weight.view.shape()), weight.format))
+        let view = weight.view();
+        Ok((self.graph.input_of(view.dtype(), name, view.shape()), weight.format))
     }
 
     fn norm(&self, x: Value<'g>, module: &str) -> Result<Value<'g>> {
@@ -78,8 +78,14 @@ impl<'g> Pass<'g> {
         Ok(self.weight(&format!("{module}.bias")).map_or(y, |bias| y + floats(bias)))
     }
 
-    fn attention(&self, x: Value<'g>, name: impl Fn(&str) -> String) -> Result<Value<'g>> {
-        let Config { heads, kv_heads, head, .. } = self.model.config;
+    /// `is_visible` is `[tokens, length]`.
+    fn attention(
+        &self,
+        x: Value<'g>,
+        is_visible: Value<'g>,
+        name: impl Fn(&str) -> String,
+    ) -> Result<Value<'g>> {
+        let Config { heads, kv_heads, head, score_scale, .. } = self.model.config;
         let project = |part: &str, heads: usize| -> Result<Value<'g>> {
             let y = self.linear(x, &name(part))?.reshape(("tokens", heads, head));
             let norm = name(&format!("{part}_norm"));
@@ -92,15 +98,13 @@ impl<'g> Pass<'g> {
             self.graph.store(cache, filled);
             filled.slice_between(1, 0, "length").reshape((kv_heads, 1, "length", head))
         };
-        let queries =
-            project("attn_q", heads)?.rope_at(self.positions, self.rope) * (head as f64).powf(-0.5);
+        let queries = project("attn_q", heads)?.rope_at(self.positions, self.rope) * score_scale;
         let keys =
             remember("keys", project("attn_k", kv_heads)?.rope_at(self.positions, self.rope));
         let values = remember("values", project("attn_v", kv_heads)?);
 
         let queries = queries.reshape((kv_heads, heads / kv_heads, "tokens", head));
-        let scores =
-            self.is_visible.select(queries.matmul(keys.transpose(2, 3)), f32::NEG_INFINITY);
+        let scores = is_visible.select(queries.matmul(keys.transpose(2, 3)), f32::NEG_INFINITY);
         let weights = (scores - scores.amax(-1)).exp();
         // Unlike a long `sum`, a product stays the same bits however many zeros follow. So a token gets
         // the same result wherever its text is cut into pieces.

@@ -1,7 +1,8 @@
 //! One text that is being fed to a model: its caches, and the calls.
 
-use super::{Model, Rotation, forward};
-use anyhow::{Result, ensure};
+use super::config::Rotation;
+use super::{Model, forward};
+use anyhow::{Result, bail, ensure};
 use stridefuse::{ByName, DType, Options, Tensor, View};
 
 /// The most tokens in one call, which bounds its temporaries.
@@ -14,12 +15,14 @@ pub struct Session<'a> {
     /// 0, 1, 2 and so on, for each row of the caches.
     slots: Vec<u32>,
     past: usize,
+    vocabulary: usize,
 }
 
 impl<'a> Session<'a> {
     /// A session with room for `capacity` tokens.
-    pub fn new(model: &Model<'a>, capacity: usize, options: Options) -> Result<Self> {
-        let (config, most) = (&model.config, model.config.most_positions);
+    pub fn new(model: &'a Model<'a>, capacity: usize, options: Options) -> Result<Self> {
+        let config = &model.config;
+        let most = config.context;
         ensure!(capacity <= most, "the model takes {most} tokens at most, not {capacity}");
         let rope = match &config.rotation {
             Rotation::Fixed(rope) => rope.clone(),
@@ -28,10 +31,7 @@ impl<'a> Session<'a> {
         let compiled = forward::graph(model, &rope)?.compile_with(options)?;
         let mut program = compiled.by_name();
         for name in compiled.inputs().iter().map(|port| port.name()) {
-            model
-                .weights
-                .get(name)
-                .map_or(Ok(()), |weight| program.set(name, weight.view.clone()))?;
+            model.weights.get(name).map_or(Ok(()), |weight| program.set(name, weight.view()))?;
         }
         let sizes = [("tokens", 1), ("length", 1), ("capacity", capacity)];
         let shapes = compiled.shapes(&sizes[..if config.layers > 0 { 3 } else { 2 }])?.targets;
@@ -43,6 +43,7 @@ impl<'a> Session<'a> {
             targets: targets.collect::<Result<_>>()?,
             slots: (0..capacity as u32).collect(),
             past: 0,
+            vocabulary: model.vocabulary(),
         })
     }
 
@@ -55,6 +56,9 @@ impl<'a> Session<'a> {
     pub fn feed(&mut self, ids: &[u32]) -> Result<&[f32]> {
         ensure!(!ids.is_empty(), "the prompt is empty");
         ensure!(self.past + ids.len() <= self.slots.len(), "the text is longer than its cache");
+        if let Some(id) = ids.iter().find(|&&id| id as usize >= self.vocabulary) {
+            bail!("the text has the token {id}, but the model has only {}", self.vocabulary);
+        }
         for ids in ids.chunks(PIECE) {
             let end = self.past + ids.len();
             let slots = &self.slots[..end];

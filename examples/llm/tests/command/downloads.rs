@@ -10,6 +10,7 @@ use std::process::{Command, Stdio};
 use tempfile::TempDir;
 
 const WEIGHTS: &str = "model.safetensors";
+const GENERATION: &str = "generation_config.json";
 
 /// A hub, and a user with an empty home folder.
 struct World {
@@ -36,7 +37,7 @@ impl World {
         self.path(".cache/huggingface/hub/models--tiny--model").join(path)
     }
 
-    /// The cache holds what came before the weights, and the next run fetches only those.
+    /// The cache holds what came before the weights, and the next run fetches only the rest.
     #[track_caller]
     fn assert_recovers(&self) {
         let mut names = file_names(self.home.path());
@@ -46,7 +47,8 @@ impl World {
         self.hub.set_fault(None);
         self.hub.requests();
         assert_prints(&mut self.command(), TEXT);
-        assert!(self.hub.requests().iter().all(|request| request.path.ends_with(WEIGHTS)));
+        let is_new = |path: &str| path.ends_with(WEIGHTS) || path.ends_with(GENERATION);
+        assert!(self.hub.requests().iter().all(|request| is_new(&request.path)));
     }
 }
 
@@ -86,6 +88,19 @@ fn a_download_lands_in_the_hubs_cache_and_is_reused() {
         world.hub.requests();
         assert_prints(world.command().env(variable, world.path("set")), TEXT);
         assert!(world.hub.requests().is_empty());
+    }
+}
+
+#[test]
+fn the_home_folder_and_variables_are_expanded_in_paths() {
+    for (variable, value, cache) in [
+        ("HF_HOME", "~/set", "set/hub"),
+        ("HF_HUB_CACHE", "~/set", "set"),
+        ("XDG_CACHE_HOME", "${HOME}/set", "set/huggingface/hub"),
+    ] {
+        let world = World::new(files());
+        assert_prints(world.command().current_dir(&world.home).env(variable, value), TEXT);
+        assert!(world.path(cache).join("models--tiny--model").exists(), "{variable}");
     }
 }
 
@@ -169,7 +184,7 @@ fn the_token_stays_with_the_hub() {
     let world = World::new(files());
     world.hub.set_fault(Some((WEIGHTS, Fault::OtherHost)));
     assert_prints(world.command().env("HF_TOKEN", "given"), TEXT);
-    let last = world.hub.requests().pop().unwrap();
+    let last = world.hub.requests().into_iter().rfind(|each| each.path.ends_with(WEIGHTS)).unwrap();
     assert!(last.host.starts_with("localhost") && last.authorization.is_none(), "{last:?}");
 }
 

@@ -1,6 +1,8 @@
 //! The command as its users run it, on a tiny model and against a hub on loopback.
 
 mod downloads;
+mod gguf;
+mod gguf_file;
 mod mock_hub;
 mod text;
 mod tiny_model;

@@ -1,6 +1,7 @@
 //! A model that follows each token with the next in its vocabulary, and a tokenizer of Llama 2's
 //! kind: it starts a text with `<s>`, marks spaces with `▁`, and falls back to bytes.
 
+use crate::gguf_file::{F32, GgufFile, GgufTensor};
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 use serde_json::{Map, Value, json};
@@ -8,7 +9,9 @@ use std::collections::BTreeMap;
 
 const VOCABULARY: [&str; 10] =
     ["<unk>", "<s>", "▁one", "▁two", "▁three", "▁caf", "<0xC3>", "<0xA9>", "</s>", "▁system"];
-const SIZE: usize = VOCABULARY.len();
+/// What SentencePiece needs on its way to those words. They follow in a GGUF file's vocabulary.
+const PIECES: [&str; 9] = ["▁o", "▁on", "▁t", "▁tw", "sy", "sys", "syst", "em", "system"];
+const SIZE: usize = 20;
 
 /// What the command prints for the prompt `one`.
 pub const TEXT: &str = "one two three café\n";
@@ -24,6 +27,7 @@ pub fn files() -> Files {
     });
     Files::from([
         ("config.json", config.to_string().into()),
+        ("generation_config.json", "{}".into()),
         ("tokenizer.json", tokenizer().to_string().into()),
         ("model.safetensors", weights()),
     ])
@@ -36,12 +40,45 @@ pub fn files_with_template(template: Option<&str>) -> Files {
     files
 }
 
-fn weights() -> Vec<u8> {
-    let matrix = |shift: usize| -> Vec<u8> {
-        let is_one = |index: usize| index / SIZE == index % SIZE + shift;
-        (0..SIZE * SIZE).flat_map(|index| f32::from(is_one(index)).to_le_bytes()).collect()
+/// The same model and tokenizer in one file.
+pub fn gguf() -> GgufFile {
+    let tensor = |name: &str, shape: &[usize], data| GgufTensor {
+        name: name.into(),
+        shape: shape.into(),
+        kind: F32,
+        data,
     };
-    let (embeddings, head, norm) = (matrix(0), matrix(1), 1f32.to_le_bytes().repeat(SIZE));
+    let tensors = vec![
+        tensor("token_embd.weight", &[SIZE, SIZE], matrix(0)),
+        tensor("output.weight", &[SIZE, SIZE], matrix(1)),
+        tensor("output_norm.weight", &[SIZE], ones()),
+    ];
+    let sizes = json!({
+        "block_count": 0, "context_length": 100, "embedding_length": SIZE, "attention.head_count": 1,
+        "attention.layer_norm_rms_epsilon": 1e-5,
+    });
+    let tokens = [&VOCABULARY[..], &PIECES].concat();
+    let types = [&[2, 3, 1, 1, 1, 1, 6, 6, 3, 1][..], &[1; PIECES.len()]].concat();
+    let tokenizer =
+        json!({ "model": "llama", "tokens": tokens, "token_type": types, "eos_token_id": 8 });
+    let file = GgufFile::new(tensors).with("general.", &json!({ "architecture": "llama" }));
+    file.with("llama.", &sizes).with("tokenizer.ggml.", &tokenizer)
+}
+
+/// Ones on the diagonal that lies `shift` rows below the main one.
+fn matrix(shift: usize) -> Vec<u8> {
+    let is_one = |index: usize| index / SIZE == index % SIZE + shift;
+    (0..SIZE * SIZE).flat_map(|index| f32::from(is_one(index)).to_le_bytes()).collect()
+}
+
+fn ones() -> Vec<u8> {
+    1f32.to_le_bytes().repeat(SIZE)
+}
+
+fn weights() -> Vec<u8> {
+    let embeddings = matrix(0);
+    let head = matrix(1);
+    let norm = ones();
     let view = |shape: &[usize], bytes| TensorView::new(Dtype::F32, shape.into(), bytes).unwrap();
     let tensors = [
         ("model.embed_tokens.weight", view(&[SIZE, SIZE], &embeddings)),
