@@ -34,8 +34,8 @@ def continuation(frame: "Frame") -> Callable[[], Any]:
     def load(value: Any) -> bytes:
         if value is NULL:
             return _instruction("PUSH_NULL")
-        # In a list, CPython takes it for no literal, which it would intern or replace.
-        constants.append([value])
+        # CPython would intern or replace a literal. An iterator also lets go of the value once it is read.
+        constants.append(iter([value]))
         return _instruction("LOAD_CONST", len(constants) - 1) + _instruction("UNPACK_SEQUENCE", 1)
 
     prologue = _instruction("RESUME")

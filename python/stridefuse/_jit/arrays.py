@@ -10,6 +10,7 @@ import numpy as np
 from .. import _dtypes
 from .._errors import Error
 from .._numpy import arguments, indexing, ufuncs
+from .._numpy.creation import SCALAR_TYPES
 from .._numpy.operands import as_value, stand_in
 from .._numpy.registry import RULES, Rule, Unsupported, never
 from .._tracing import ops
@@ -98,11 +99,14 @@ def _read(
 
 
 def _result(tracer: Tracer, value: Value, model: Model, is_scalar: bool) -> Any:
-    if model.dtype is not None and model.dtype != _dtypes.to_numpy(value.dtype):
+    dtype = _dtypes.to_numpy(value.dtype)
+    if model.dtype is not None and model.dtype != dtype:
         raise Unsupported(f"a result that NumPy makes in {model.dtype}")
     if model.rank not in (None, value.rank):
         raise Unsupported(f"a result that NumPy gives the rank {model.rank}")
-    array = tracer.recorder.new_array(value, model.order)
+    array = tracer.recorder.new_array(
+        value, dtype if model.dtype is None else model.dtype, model.order
+    )
     return Scalar(array) if is_scalar else array
 
 
@@ -214,6 +218,9 @@ class _UfuncOptions(NamedTuple):
 
 _USUAL = _UfuncOptions()
 _ANY_MODEL = Model()
+_USUAL_TYPES = frozenset(dtype.type for dtype in NUMPY_DTYPES)
+_TWIN_TYPES = SCALAR_TYPES - _USUAL_TYPES
+"""Such as `longlong`, whose dtype equals `int64` though it is another type."""
 
 
 def call_ufunc(tracer: Tracer, ufunc: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
@@ -251,11 +258,14 @@ def call_ufunc(tracer: Tracer, ufunc: Any, args: list[Any], kwargs: dict[str, An
 
 def _model_of_ufunc(ufunc: Any, operands: list[Any], dtype: Any, arrays: list[Any]) -> Model:
     """The usual case needs no question."""
-    for array in arrays:
-        if not is_in_c_order(array) or array.dtype not in NUMPY_DTYPES:
-            options = {"dtype": dtype, "casting": "unsafe"}
-            return model_of(ufunc, operands, options, is_shortened=True)
-    return _ANY_MODEL
+    is_usual = (
+        dtype is None
+        and all(is_in_c_order(array) and array.dtype.type in _USUAL_TYPES for array in arrays)
+        and _TWIN_TYPES.isdisjoint(map(type_of, leaves(operands)))
+    )
+    if is_usual:
+        return _ANY_MODEL
+    return model_of(ufunc, operands, {"dtype": dtype, "casting": "unsafe"}, is_shortened=True)
 
 
 HANDLERS_BY_TYPE[np.ufunc] = or_numpy(call_ufunc)
@@ -516,4 +526,4 @@ def _table(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, Any
     if type(array) is not np.ndarray or array.size > _LONGEST_TABLE or why_unusable(array):
         tracer.stop(naming.of_function(function))
     trace = tracer.recorder.prepare([], None, tracer.place)
-    return tracer.recorder.new_array(trace.constant(array), axes_from_slowest(array))
+    return tracer.recorder.new_array(trace.constant(array), array.dtype, axes_from_slowest(array))

@@ -20,6 +20,7 @@ import numpy as np
 from .. import _native
 from .._bytecode.host import NULL
 from .._tracing.numbers import Symbol, fixed
+from .classes import Classes, bases_after
 from .things import (
     ARRAYS,
     COLLECTIONS,
@@ -56,38 +57,37 @@ _USUAL_STORES = (object.__setattr__, SimpleNamespace.__setattr__)
 USUAL_METACLASSES = (type, ABCMeta, EnumType)
 
 
-def class_attribute(classes: tuple[type, ...], name: str) -> Any:
-    """As the first of them that has one holds it, or `NULL`."""
-    return next((vars(kind)[name] for kind in classes if name in vars(kind)), NULL)
+def _is_passive(classes: Classes, member: Any) -> bool:
+    return isinstance(member, _PASSIVE_DESCRIPTORS) or not classes.has(type(member), "__get__")
 
 
-def _is_passive(descriptor: Any) -> bool:
-    return isinstance(descriptor, _PASSIVE_DESCRIPTORS) or not hasattr(type(descriptor), "__get__")
+def _has_usual_lookup(classes: Classes, kind: type) -> bool:
+    return classes.member(kind, "__getattribute__") in _USUAL_LOOKUPS
 
 
-def _runs_no_code(thing: Any, name: str) -> bool:
+def _runs_no_code(classes: Classes, thing: Any, name: str) -> bool:
     """Whether looking the attribute up only reads, be it there or not."""
     kind = type(thing)
     if kind is ModuleType:
         return name in vars(thing) or "__getattr__" not in vars(thing)
     if isinstance(thing, type):
-        descriptor = class_attribute(thing.__mro__, name)
-        is_passive = kind is EnumType or type(descriptor) is property or _is_passive(descriptor)
+        member = classes.member(thing, name)
+        is_passive = kind is EnumType or type(member) is property or _is_passive(classes, member)
         return kind in USUAL_METACLASSES and is_passive
     if kind is super:
-        classes = thing.__self_class__.__mro__
-        return _is_passive(class_attribute(classes[classes.index(thing.__thisclass__) + 1 :], name))
+        member = classes.member_after(thing.__self_class__, thing.__thisclass__, name)
+        return _is_passive(classes, member)
     if isinstance(thing, Enum) and name in ("name", "value"):
         return True
-    if kind.__getattribute__ not in _USUAL_LOOKUPS:
+    if not _has_usual_lookup(classes, kind):
         return False
-    descriptor = class_attribute(kind.__mro__, name)
+    member = classes.member(kind, name)
     is_in_instance = name in getattr(thing, "__dict__", ()) if kind.__dictoffset__ else False
-    if is_in_instance and not hasattr(type(descriptor), "__set__"):
+    if is_in_instance and not classes.has(type(member), "__set__"):
         return True
-    if descriptor is NULL:
-        return not hasattr(kind, "__getattr__")
-    return name in _PASSIVE_NAMES or _is_passive(descriptor)
+    if member is NULL:
+        return not classes.has(kind, "__getattr__")
+    return name in _PASSIVE_NAMES or _is_passive(classes, member)
 
 
 def _of_array(tracer: Tracer, array: Any, name: str) -> Any:
@@ -98,6 +98,9 @@ def _of_array(tracer: Tracer, array: Any, name: str) -> Any:
         return Symbol(array.size)
     if name in _VIEWS:
         return tracer.call(_VIEWS[name], [array])
+    if name == "resize":
+        # `live` hands the frame over here.
+        return DECLINED
     is_method = type(getattr(type(array), name, None)) is MethodDescriptorType
     return getattr(array, name) if is_method or name in _LAYOUT else DECLINED
 
@@ -134,15 +137,19 @@ def _lookup(tracer: Tracer, thing: Any, name: str) -> Any:
     is_value = is_plain(thing) and not isinstance(thing, type | Enum | tuple)
     if is_value or kind in COLLECTIONS or kind in (np.ufunc, slice):
         return getattr(thing, name)
-    if _runs_no_code(real(thing), name):
+    if _runs_no_code(tracer.classes, real(thing), name):
         return tracer.outside.attribute(thing, name)
-    is_usual = type_of(thing).__getattribute__ in _USUAL_LOOKUPS
-    is_property = type(class_attribute(type_of(thing).__mro__, name)) is property
+    is_usual = _has_usual_lookup(tracer.classes, type_of(thing))
+    is_property = type(tracer.classes.member(type_of(thing), name)) is property
     return _from_class(tracer, thing, name) if is_usual and is_property else DECLINED
 
 
 def _of_instance(tracer: Tracer, instance: Instance, name: str) -> Any:
-    if name in instance.attributes:
+    member = tracer.classes.member(instance.kind, name)
+    is_overridden = type(member) is not MemberDescriptorType and tracer.classes.has(
+        type(member), "__set__"
+    )
+    if name in instance.attributes and not is_overridden:
         return instance.attributes[name]
     return instance.kind if name == "__class__" else _from_class(tracer, instance, name)
 
@@ -150,11 +157,11 @@ def _of_instance(tracer: Tracer, instance: Instance, name: str) -> Any:
 def _from_class(tracer: Tracer, thing: Any, name: str) -> Any:
     """An attribute that the object does not hold itself."""
     kind = type_of(thing)
-    descriptor = class_attribute(kind.__mro__, name)
+    descriptor = tracer.classes.member(kind, name)
     is_known = type(descriptor) in (property, FunctionType, staticmethod, classmethod)
-    if descriptor is NULL or hasattr(kind, "__getattr__"):
+    if descriptor is NULL or tracer.classes.has(kind, "__getattr__"):
         return DECLINED
-    if not is_known and hasattr(type(descriptor), "__get__"):
+    if not is_known and tracer.classes.has(type(descriptor), "__get__"):
         return DECLINED
     found = tracer.outside.attribute(kind, name)
     if type(descriptor) is FunctionType:
@@ -175,7 +182,9 @@ def _get(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, Any])
     if type(thing) in (np.ndarray, Scalar, Symbol):
         tracer.used_on_arrays.add(name)
         is_there = hasattr(type_of(thing), name)
-    elif tracer.outside.source_of(thing) is not None and _runs_no_code(real(thing), name):
+    elif tracer.outside.source_of(thing) is not None and _runs_no_code(
+        tracer.classes, real(thing), name
+    ):
         is_there = tracer.outside.read(hasattr, [thing, name], name)
     else:
         return DECLINED
@@ -191,10 +200,13 @@ def _set(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, Any])
     thing, name, value = args
     if type(thing) is not Instance:
         tracer.stop(f"a change to the attribute `{name}`")
-    descriptor = class_attribute(thing.kind.__mro__, name)
-    is_usual = function is not setattr or thing.kind.__setattr__ in _USUAL_STORES
+    classes = tracer.classes
+    descriptor = classes.member(thing.kind, name)
+    is_usual = function is not setattr or classes.member(thing.kind, "__setattr__") in _USUAL_STORES
     is_slot = type(descriptor) is MemberDescriptorType
-    has_room = is_slot or (thing.kind.__dictoffset__ and not hasattr(descriptor, "__set__"))
+    has_room = is_slot or (
+        thing.kind.__dictoffset__ and not classes.has(type(descriptor), "__set__")
+    )
     if not is_usual or not has_room:
         return DECLINED
     thing.attributes[name] = value
@@ -218,18 +230,17 @@ class _SuperOfInstance(Transient):
         self._instance = instance
 
     def method(self, tracer: Tracer, name: str) -> Any:
-        classes = self._instance.kind.__mro__
-        rest = classes[classes.index(self._after) + 1 :]
-        owner = next((kind for kind in rest if name in vars(kind)), None)
-        if owner is None or type(vars(owner)[name]) is not FunctionType:
+        kind = self._instance.kind
+        if type(tracer.classes.member_after(kind, self._after, name)) is not FunctionType:
             return DECLINED
+        owner = next(base for base in bases_after(kind, self._after) if name in vars(base))
         return MethodType(tracer.outside.attribute(owner, name), self._instance)
 
 
 def special_method(tracer: Tracer, thing: Any, name: str) -> Any:
     """That of its class, if the tracer can interpret it."""
     kind = type_of(thing)
-    if not tracer.can_interpret(class_attribute(kind.__mro__, name)):
+    if not tracer.can_interpret(tracer.classes.member(kind, name)):
         return None
     return tracer.outside.attribute(kind, name)
 
@@ -237,17 +248,21 @@ def special_method(tracer: Tracer, thing: Any, name: str) -> Any:
 def _construct(tracer: Tracer, kind: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
     if type(kind) not in (type, ABCMeta):
         return DECLINED
-    new = class_attribute(kind.__mro__, "__new__")
+    classes = tracer.classes
+    new = classes.member(kind, "__new__")
     has_fields = issubclass(kind, tuple) and "_fields" in vars(kind) and "_make" in vars(kind)
     if has_fields and kind.__init__ is object.__init__ and type(new) is staticmethod:
+        classes.guard_names(kind)
         return kind(*args, **kwargs)
     instance = Instance(kind)
     if kind is SimpleNamespace and not args:
         instance.attributes.update(kwargs)
         return instance
-    is_usual = kind.__new__ is object.__new__ and kind.__getattribute__ is object.__getattribute__
     is_usual = (
-        is_usual and not hasattr(kind, "__del__") and not getattr(kind, "__abstractmethods__", 0)
+        new is object.__new__
+        and classes.member(kind, "__getattribute__") is object.__getattribute__
+        and not classes.has(kind, "__del__")
+        and not getattr(kind, "__abstractmethods__", None)
     )
     initializer = is_usual and special_method(tracer, instance, "__init__")
     if not initializer or tracer.call(initializer, [instance, *args], kwargs) is not None:
@@ -259,7 +274,7 @@ def _call_an_object(tracer: Tracer, function: Any, args: list[Any], kwargs: dict
     kind = type_of(function)
     if issubclass(type(function), type):
         return _construct(tracer, function, args, kwargs)
-    if issubclass(kind, partial) and kind.__call__ is partial.__call__:
+    if issubclass(kind, partial) and tracer.classes.member(kind, "__call__") is partial.__call__:
         args = tracer.listed(tracer.outside.attribute(function, "args")) + args
         keywords = tracer.as_dict(tracer.outside.attribute(function, "keywords")) | kwargs
         return tracer.dispatch(tracer.outside.attribute(function, "func"), args, keywords)

@@ -12,12 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from .._bytecode.host import NULL
 from .._numpy import ufuncs
 from .._numpy.registry import Unsupported
 from .._tracing.numbers import Symbol, fixed
 from . import arrays
-from .attributes import USUAL_METACLASSES, class_attribute, special_method
+from .attributes import USUAL_METACLASSES, special_method
 from .iteration import is_short
 from .things import (
     ARRAYS,
@@ -131,7 +130,7 @@ def _operator(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, 
 def _of_a_class(tracer: Tracer, function: Any, args: list[Any]) -> Any:
     """Interprets the method behind an arithmetic operator, in the cases where one alone is asked."""
     name = function.__name__.strip("_")
-    if function in arrays.IN_PLACE and not hasattr(type_of(args[0]), f"__{name}__"):
+    if function in arrays.IN_PLACE and not tracer.classes.has(type_of(args[0]), f"__{name}__"):
         name = name[1:]
     if len(args) == 2 and type_of(args[0]) in (int, float) and hasattr(operator, f"__i{name}__"):
         method = special_method(tracer, args[1], f"__r{name}__")
@@ -254,11 +253,8 @@ def _type(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, Any]
         return DECLINED
     if is_data(args[0]):
         tracer.used_on_arrays.add("__class__")
-    return (
-        type_of(args[0])
-        if function is type
-        else class_attribute(type_of(args[0]).__mro__, "__call__") is not NULL
-    )
+    kind = type_of(args[0])
+    return kind if function is type else tracer.classes.has(kind, "__call__")
 
 
 @handles(isinstance, issubclass, opens_first=False)

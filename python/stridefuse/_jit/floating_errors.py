@@ -1,6 +1,7 @@
 """`np.errstate`. Kernels raise nothing for an overflow or an invalid value, so only NumPy can honour one that does."""
 
 import contextvars
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,11 @@ def guard(tracer: Tracer) -> None:
     steps.check_is(state, current_state(), is_quiet if is_quiet() else _is_loud)
 
 
+def without_warnings() -> AbstractContextManager[Any]:
+    """For a trace, which computes with scalars but enters no `np.errstate` of the code's."""
+    return np.errstate(all="ignore") if is_quiet() else nullcontext()
+
+
 class _QuietBlock(Transient):
     """A `with np.errstate(..)` that raises nothing, within one stretch. It would change only warnings."""
 
@@ -56,5 +62,5 @@ def _errstate(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, 
 
 
 @handles(_QuietBlock.__enter__, _QuietBlock.__exit__)
-def _nothing(*_call: Any) -> None:
-    pass
+def _enter_or_exit(tracer: Tracer, method: Any, _args: list[Any], _kwargs: dict[str, Any]) -> None:
+    tracer.tape.quiet_blocks += 1 if method is _QuietBlock.__enter__ else -1

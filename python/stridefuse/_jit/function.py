@@ -15,8 +15,9 @@ from .. import _native
 from .._explanation import Explanation
 from . import builtins, naming, stretches  # noqa: F401 - the first fills the table of handlers
 from .job import Job
-from .live import Call, Course, Points
-from .out import call_plainly
+from .live import Call, Course, Points, ShapeHistory
+from .methods import Methods
+from .out import as_tail_call
 from .rebuild import Rebuilder
 from .report import Report
 from .stops import Stop
@@ -84,6 +85,7 @@ class Function(_native.Dispatcher):
         programs = _native.Programs(backend, threads, None)
         self._job = Job(function, programs, is_strict=strict, has_out=_has_out(function))
         self._tensor_calls = TensorCalls(self._job)
+        self._methods = Methods()
         self._points: Points = {}
         self._uncertain_course = Course(self._job, self._points)
         """For the calls whose first stretch ends in an error, which no guard can foretell."""
@@ -97,9 +99,7 @@ class Function(_native.Dispatcher):
         kind = type(self.__wrapped__)
         if instance is None or kind is MethodType or not hasattr(kind, "__get__"):
             return self
-        method = _Method(self)
-        method.instance = instance
-        return MethodType(method, instance)
+        return self._methods.bind(self, instance)
 
     def __getattr__(self, name: str) -> Any:
         """The function's attributes, such as the `cache_info` of `lru_cache`."""
@@ -111,9 +111,9 @@ class Function(_native.Dispatcher):
         return f"stridefuse.jit({self.__wrapped__!r})"
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """For a call that no replay has taken."""
+        """For a call that no replay has taken. Returns its result, or a `TailCall`."""
         if self._job.is_in_a_deep_recursion():
-            return call_plainly(self._job, args, kwargs)
+            return as_tail_call(self._job, args, kwargs)
         with self._job.compiling():
             if has_tensors(args, kwargs):
                 return self._tensor_calls.call(args, kwargs)
@@ -166,7 +166,7 @@ class Function(_native.Dispatcher):
             report.first_stop = ending.stop
             unknown = f"what follows is not known, as an argument has no copy: {error}"
             return report.leave(ending.stop.place, f"{ending.stop.why}; {unknown}")
-        call = Call(dataclasses.replace(self._job, function=function), {}, report)
+        call = Call(dataclasses.replace(self._job, function=function), {}, ShapeHistory(), report)
         call.run(args, kwargs)
         if not call.has_gained():
             for place in report.fused:
@@ -210,26 +210,6 @@ class Function(_native.Dispatcher):
         twin.__kwdefaults__, twin.__module__ = function.__kwdefaults__, function.__module__
         twin.__qualname__ = f"{function.__qualname__}._twin"
         return twin
-
-
-class _Method(partial):  # type: ignore[type-arg]
-    """The function of a bound method. It knows the object, so that the method has `explain`."""
-
-    instance: Any
-    func: Any
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.func, name)
-
-    def __eq__(self, other: object) -> bool:
-        return type(other) is _Method and other.func is self.func
-
-    def __hash__(self) -> int:
-        return hash(self.func)
-
-    def explain(self, /, *args: Any, **kwargs: Any) -> Any:
-        has_instance = bool(args) and args[0] is self.instance
-        return self.func.explain(*([] if has_instance else [self.instance]), *args, **kwargs)
 
 
 def _call_within_a_call(

@@ -1,10 +1,13 @@
 """A call that is no single stretch: replays in turn with steps that are done for real."""
 
 import threading
+from collections import deque
 from dataclasses import dataclass, field
 from functools import partial
 from types import CellType
 from typing import Any
+
+import numpy as np
 
 from .. import _native
 from .._bytecode import handover, user_frames
@@ -13,10 +16,11 @@ from .._bytecode.host import NULL
 from .._bytecode.instructions import Pause
 from . import naming, stretches, strict
 from .job import Job
-from .out import call_plainly, deliver_plainly
+from .out import as_tail_call, call_plainly, deliver_plainly
 from .report import Report
 from .stops import Refusal, Stop
 from .stretches import Ending, Start
+from .things import ARRAYS
 
 STEP_COST = 15
 """Costs are estimates in microseconds. This is what a step for real adds to the step itself."""
@@ -25,11 +29,35 @@ _MOST_LOSS = 10_000
 _MOST_TRACING = 300_000
 """The same for what its traces have cost."""
 _MOST_REPLAYS = 128
+_MOST_SHAPES = 8
 _PLAIN_CALLS = 255
 """After a call that gained nothing. What the function reads may have grown by the next."""
 
 Points = dict[object, list[_native.Replay]]
 """The replays that start at each point of a function, with the latest to be used first."""
+
+
+class ShapeHistory:
+    """Tells sizes that depend on data, as after a mask, from those that follow from the arguments.
+
+    It serves calls with arguments of one shape. If these still bring new shapes to a point again and
+    again, a replay for the next is unlikely to be used twice.
+    """
+
+    def __init__(self) -> None:
+        self._recent: dict[object, deque[object]] = {}
+        self.do_traces_pay = True
+        """Whether the last call that traced gained more than that cost, as on very large arrays."""
+
+    def is_worth_tracing(self, point: object, values: list[Any]) -> bool:
+        """Notes the shapes of the values, which no replay at this point has taken."""
+        recent = self._recent.setdefault(point, deque(maxlen=_MOST_SHAPES))
+        shapes = [value.shape for value in values if type(value) in ARRAYS]
+        if shapes in recent:
+            return True
+        has_room = len(recent) < _MOST_SHAPES
+        recent.append(shapes)
+        return has_room or self.do_traces_pay
 
 
 class _Reality:
@@ -99,9 +127,12 @@ class _Reality:
 class Call:
     """One call, with the account of what fusion has gained and cost in it."""
 
-    def __init__(self, job: Job, points: Points, report: Report | None = None) -> None:
+    def __init__(
+        self, job: Job, points: Points, shapes: ShapeHistory, report: Report | None = None
+    ) -> None:
         self._job = job
         self._points = points
+        self._shapes = shapes
         self._report = report
         self._host = _Reality()
         self.gain = 0.0
@@ -110,41 +141,41 @@ class Call:
 
     def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         start = partial(stretches.from_the_call, args, kwargs)
-        ending, *values = self._replay(None, start, [args, kwargs])
+        given = [args, kwargs]
+        ending, *values = self._replay(None, given) or self._trace(None, start, given)
         if ending.stop is None:
             return values[0]
-        if not ending.positions:
-            self._note(ending.stop)
-            result = call_plainly(self._job, args, kwargs)
-            self._check_strictly(ending.stop)
-            return result
-
         self._host.frames = stretches.frames_of(self._host, ending.positions, values)
         del values
         thread = threading.get_ident()
         self._job.live_threads.add(thread)
         try:
-            result = self._go_on(ending.stop)
+            if ending.positions:
+                return deliver_plainly(self._job, self._go_on(ending.stop), kwargs)
+            self._note(ending.stop)
+            result = call_plainly(self._job, args, kwargs)
+            self._check_strictly(ending.stop)
+            return result
         finally:
             self._job.live_threads.discard(thread)
             self._host.frames.clear()
-        return deliver_plainly(self._job, result, kwargs)
 
     def has_gained(self) -> bool:
         """Whether such calls had better stay live, once they have been traced."""
         return self._job.is_strict or self.gain > self.steps_cost
 
-    def _replay(self, point: object, start: Start, given: list[Any]) -> tuple[Any, ...]:
-        replays = self._points.setdefault(point, [])
-        for replay in replays:
+    def _replay(self, point: object, given: list[Any]) -> Any:
+        """An `Ending` and then the values, from the first replay that holds. It is `None` if none does."""
+        for replay in self._points.setdefault(point, []):
             if outcome := replay(*given):
-                break
-        else:
-            outcome = self._trace(point, start, given)
-        self.gain += outcome[0].gain
+                self._count(outcome[0])
+                return outcome
+        return None
+
+    def _count(self, ending: Ending) -> None:
+        self.gain += ending.gain
         if self._report:
-            self._report.add(outcome[0])
-        return outcome  # type: ignore[no-any-return]
+            self._report.add(ending)
 
     def _trace(self, point: object, start: Start, given: list[Any]) -> Any:
         # A guard fails at once only if another thread has changed what the trace read.
@@ -154,6 +185,7 @@ class Call:
             if stretch.ending.stop is None or stretch.ending.stop.is_certain:
                 self._points[point] = [stretch.replay, *self._points[point][: _MOST_REPLAYS - 1]]
             if outcome := stretch.replay(*given):
+                self._count(stretch.ending)
                 return outcome
 
     def _go_on(self, stop: Stop | None) -> Any:
@@ -165,8 +197,7 @@ class Call:
                     returned = self._step(stop)
                     stop = None
                 elif self._is_worth_going_on():
-                    ending, returned = self._next_stretch()
-                    stop = ending.stop
+                    stop, returned = self._next_stretch()
                 else:
                     returned = self._hand_over("too little work on large arrays")
                 if not frames:
@@ -186,6 +217,9 @@ class Call:
         is_watched = self._report or self._job.is_strict
         self._host.made_arrays = [] if is_watched and not stop.is_numpys else None
         self._note(stop)
+        if _is_about_to_resize(frame) and not self._job.is_strict:
+            frame.index = frame.next_index
+            return self._hand_over("`ndarray.resize`")
         pause = frame.step()
         if is_watched:
             self._check_strictly(stop)
@@ -202,16 +236,21 @@ class Call:
             )
         return [handover.continuation(frame)()]
 
-    def _next_stretch(self) -> tuple[Ending, list[Any]]:
-        """Replaces the frames by those at its end. If there are none, the list has the function's result."""
+    def _next_stretch(self) -> tuple[Stop | None, list[Any]]:
+        """Replaces the frames by those at its end. If a frame has ended, the list has what it returns."""
         frames = self._host.frames
         frames[-1].index = frames[-1].next_index
         point = tuple([(frame.code, id(frame.namespace), frame.next_index) for frame in frames])
         values = stretches.values_of(frames)
-        start = partial(_from_frames, frames, values)
-        ending, *values = self._replay(point, start, values)
+        outcome = self._replay(point, values)
+        if outcome is None:
+            if not self._job.is_strict and not self._shapes.is_worth_tracing(point, values):
+                del values
+                return None, self._hand_over("sizes that depend on data")
+            outcome = self._trace(point, partial(_from_frames, frames, values), values)
+        ending, *values = outcome
         frames[:] = stretches.frames_of(self._host, ending.positions, values)
-        return ending, [] if frames else values
+        return ending.stop, [] if frames else values
 
     def _catch(self, error: BaseException) -> bool:
         """Unwinds to the frame that has a handler for it, if any has."""
@@ -247,6 +286,13 @@ class Call:
                 self._report.leave(stop.place, what)
 
 
+def _is_about_to_resize(frame: Frame) -> bool:
+    """`ndarray.resize` counts the references to its array, and the interpreter holds more than CPython."""
+    instruction = frame.code.instructions[frame.next_index]
+    is_lookup = instruction.name in ("LOAD_ATTR", "LOAD_METHOD") and instruction.value == "resize"
+    return is_lookup and isinstance(frame.stack[-1], np.ndarray)
+
+
 def _from_frames(frames: list[Frame], values: list[Any], tracer: Any) -> Any:
     return stretches.from_a_point(stretches.positions_of(frames), values, tracer)
 
@@ -257,19 +303,23 @@ class Course:
 
     job: Job
     points: Points
+    shapes: ShapeHistory = field(default_factory=ShapeHistory)
     plain_calls: int = 0
     credit: float = field(default=_MOST_TRACING)
     """What traces may still cost. Calls that gain earn it back."""
 
     def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
+        """Returns the result, or a `TailCall`."""
         if self.plain_calls > 0 or self.job.is_in_a_deep_recursion():
             self.plain_calls -= 1
-            return call_plainly(self.job, args, kwargs or {})
-        call = Call(self.job, self.points)
+            return as_tail_call(self.job, args, kwargs or {})
+        call = Call(self.job, self.points, self.shapes)
         with self.job.compiling():
             result = call.run(args, kwargs or {})
         profit = call.gain - call.steps_cost
         self.credit = min(self.credit + profit - call.tracing_cost, _MOST_TRACING)
+        if call.tracing_cost:
+            self.shapes.do_traces_pay = profit > call.tracing_cost
         can_pay = self.credit > 0 or profit > call.tracing_cost or self.job.is_strict
         self.plain_calls = 0 if call.has_gained() and can_pay else _PLAIN_CALLS
         return result

@@ -34,6 +34,13 @@ def call_plainly(job: Job, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any
     return deliver_plainly(job, job.function(*args, **options), kwargs)
 
 
+def as_tail_call(job: Job, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """`call_plainly` for an answer to the dispatcher, which makes the call itself if it can."""
+    if job.has_out or "out" not in kwargs:
+        return _native.TailCall(job.function)
+    return call_plainly(job, args, kwargs)
+
+
 def _is_output(leaf: Any) -> bool:
     return type(leaf) is Scalar or isinstance(leaf, np.generic) or is_array(real(leaf))
 

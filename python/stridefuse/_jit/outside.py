@@ -10,7 +10,7 @@
 | Anything else                          | Type, and then each thing read | An `Outside`  |
 
 A list or a dict is *opened* when code needs all of it, and is then treated as a tuple is. No guard holds
-on to an argument, but for a value, a module, a class or a built-in.
+on to an argument, but for a value, a module or a built-in.
 """
 
 import operator
@@ -37,6 +37,7 @@ from .._bytecode.frame import Frame
 from .._bytecode.host import NULL
 from .._numpy.creation import SCALAR_TYPES
 from .._tracing.numbers import Symbol, Tape
+from .classes import Classes
 from .job import Job
 from .recorder import Buffer, Recorder
 from .things import Outside, is_named_tuple, real, why_unusable
@@ -72,6 +73,7 @@ class Surroundings:
         self._steps = tape.steps
         self._recorder = recorder
         self._handled = handled
+        self.classes = Classes(tape.steps)
         self._adopted: dict[int, tuple[Outside, Any]] = {}
         """By the `id` of an object: where it came from, and what the code got."""
         self._origins: dict[int, Outside] = {}
@@ -109,6 +111,8 @@ class Surroundings:
         thing = outside.value
         slot = outside.source
         kind = type(thing)
+        if issubclass(kind, Enum) or (issubclass(kind, tuple) and hasattr(kind, "_make")):
+            self.classes.guard_names(kind)
         if self._is_constant(thing):
             self._steps.check_is(slot, thing)
             return thing
@@ -230,7 +234,7 @@ class Surroundings:
         path = thing.name if type(thing) is Outside else getattr(thing, "__name__", "")
         add_step = partial(self._steps.attribute, source, name)
         kind = type(self.original(thing))
-        if hasattr(kind, "__getattr__") and not issubclass(kind, type | ModuleType):
+        if not issubclass(kind, type | ModuleType) and self.classes.has(kind, "__getattr__"):
             # The guard must not fall back on that method once the attribute is gone.
             add_step = partial(self._steps.call, kind.__getattribute__, [source, name])
         read = partial(getattr, self.original(thing), name)

@@ -21,8 +21,8 @@ def gathered(*things: Any) -> tuple[Any, ...]:
     return things
 
 
-def _sequence_of(make: Any, *items: Any) -> Any:
-    return make(items)
+def _sequence_of(kind: Any, *items: Any) -> Any:
+    return getattr(kind, "_make", kind)(items)
 
 
 def _dict_of(keys: tuple[Any, ...], *values: Any) -> dict[Any, Any]:
@@ -97,7 +97,7 @@ class Rebuilder:
         if kind is tuple:
             return self._call(gathered, thing)
         if kind is set or is_sequence(thing):
-            return self._call(partial(_sequence_of, getattr(kind, "_make", kind)), thing)
+            return self._call(_sequence_of, [kind, *thing])
         if kind is slice:
             return self._call(slice, [thing.start, thing.stop, thing.step])
         if kind is MethodType:

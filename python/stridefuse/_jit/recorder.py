@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _dtypes, _native
+from .. import _native
 from .._numpy import indexing
 from .._numpy.registry import Rule, Unsupported
 from .._tracing import ops
@@ -238,14 +238,11 @@ class Recorder:
         value = self._view(window)
         return ops.cast(value, "bool") if value.dtype == "u8" and array.dtype == bool else value
 
-    def new_array(self, value: Value, order: Sequence[int] | None = None) -> Any:
+    def new_array(self, value: Value, dtype: Any, order: Sequence[int] | None) -> Any:
         """One that should hold `value`, with its axes in this order from the slowest."""
-        shape = self.trace.check(value)
-        dtype = _dtypes.to_numpy(value.dtype)
-        array = _placeholder(shape, dtype, order)
-        buffer = self._add_buffer(
-            array, self.trace.place.rpartition(os.sep)[2], is_filled=False
-        ).buffer
+        array = _placeholder(self.trace.check(value), dtype, order)
+        name = os.path.basename(self.trace.place)
+        buffer = self._add_buffer(array, name, is_filled=False).buffer
         buffer.value = value
         self._new.append(buffer)
         self._count(array)

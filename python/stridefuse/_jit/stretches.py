@@ -134,7 +134,8 @@ def run_to_the_end(tracer: Tracer, start: Start) -> Any:
     """Returns the function's result, with its arrays computed. Raises `Stop` or `Halt` if it does not get there."""
     floating_errors.guard(tracer)
     try:
-        result = start(tracer)
+        with floating_errors.without_warnings():
+            result = start(tracer)
     except Error:
         # It is about `out`.
         raise

@@ -1,8 +1,7 @@
 """The kinds of objects that interpreted code handles."""
 
 from enum import Enum
-from functools import lru_cache
-from types import EllipsisType, FunctionType, NoneType
+from types import EllipsisType, NoneType
 from typing import Any, Final, NoReturn
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from .. import _dtypes
 from .._numpy.registry import Unsupported
 from .._tracing.numbers import Symbol
+from .classes import has_operators
 
 DECLINED: Final[Any] = object()
 """What a handler returns for arguments that it does not take."""
@@ -30,6 +30,7 @@ NUMPY_DTYPES = frozenset(
     if short not in _dtypes.NOT_IN_NUMPY
 )
 _SEQUENCES = (tuple, list, set, frozenset)
+_WAYS_TO_ITEMS = ("__iter__", "__getitem__", "__len__")
 _LONGEST_PLAIN = 4096
 _DEEPEST = 8
 
@@ -118,7 +119,7 @@ def is_named_tuple(thing: Any) -> bool:
         isinstance(thing, tuple)
         and hasattr(kind, "_make")
         and not hasattr(thing, "__dict__")
-        and all(getattr(kind, name) is getattr(tuple, name) for name in ("__iter__", "__getitem__"))
+        and all(getattr(kind, name) is getattr(tuple, name) for name in _WAYS_TO_ITEMS)
     )
 
 
@@ -133,27 +134,14 @@ def is_plain(thing: Any, depth: int = 0) -> bool:
         return True
     if kind is slice:
         return is_plain((thing.start, thing.stop, thing.step), depth)
-    if kind in _SEQUENCES or kind is dict or is_named_tuple(thing):
+    if kind in _SEQUENCES or kind is dict or (is_named_tuple(thing) and not has_operators(kind)):
         if len(thing) > _LONGEST_PLAIN or depth > _DEEPEST:
             return False
         items = [*thing, *thing.values()] if kind is dict else thing
         if _ATOMS.issuperset(map(type, items)):
             return True
         return all(is_plain(item, depth + 1) for item in items)
-    return issubclass(kind, np.dtype) or (issubclass(kind, Enum) and not _has_operators(kind))
-
-
-@lru_cache(maxsize=256)
-def _has_operators(kind: type) -> bool:
-    """Whether it has special methods beside those that any enum has."""
-    return any(
-        name.startswith("__")
-        and name not in ("__new__", "__init__")
-        and type(member) is FunctionType
-        and member.__module__ != "enum"
-        for base in kind.__mro__
-        for name, member in vars(base).items()
-    )
+    return issubclass(kind, np.dtype) or (issubclass(kind, Enum) and not has_operators(kind))
 
 
 def leaves(thing: Any, depth: int = 0) -> list[Any]:

@@ -19,11 +19,12 @@ from .._bytecode.host import NULL
 from .._bytecode.instructions import Pause
 from .._numpy.creation import SCALAR_TYPES
 from .._numpy.registry import Unsupported
-from .._tracing.numbers import Symbol, Tape, derive, fixed, now
+from .._tracing.numbers import Symbol, derive, fixed, now
 from . import naming, strict
 from .job import Job
 from .outside import OutsideCell, Surroundings, Unread
 from .recorder import Recorder
+from .silence import SilencingTape
 from .stops import Doubt, Halt, Refusal, Stop
 from .things import (
     ARRAYS,
@@ -109,12 +110,13 @@ class Generator:
 class Tracer:
     def __init__(self, job: Job, given: int, halt_at: int | None, *, keeps_plans: bool) -> None:
         self.job = job
-        self.tape = Tape(given)
+        self.tape = SilencingTape(given)
         self.tape.before_fixing = self._before_fixing
         self.recorder = Recorder(
             self.tape.steps, job.programs, self._drop_dead_variables, keeps_plans
         )
         self.outside = Surroundings(job, self.tape, self.recorder, HANDLERS)
+        self.classes = self.outside.classes
         self.frames: list[Frame] = []
         self.step = 0
         """The number of the instruction under way, among those that a stretch can end before."""
@@ -295,6 +297,9 @@ class Tracer:
         # `fixed` has copied any lists and dicts, and the recorder would not know an array.
         if _holds_a_list_or_a_dict(result) or has_data(result):
             self.stop(naming.of_function(function))
+        if isinstance(result, str | bytes) and _has_numpy_scalars([args, kwargs]):
+            steps = self.tape.steps
+            steps.check_equals(steps.call(np.get_printoptions, []), np.get_printoptions())
         return result
 
     # What ends a stretch.
@@ -377,7 +382,7 @@ class Tracer:
         kind = type_of(thing)
         if kind in COLLECTIONS:
             return bool(self.outside.read(bool, [thing], "bool"))
-        if hasattr(kind, "__bool__") or hasattr(kind, "__len__"):
+        if self.classes.has(kind, "__bool__") or self.classes.has(kind, "__len__"):
             self.foreign(bool, [thing], {})
         return True
 
@@ -469,6 +474,10 @@ class Tracer:
 def _may_change(thing: Any) -> bool:
     """Whether it is a number that no guard has pinned."""
     return type(thing) is Symbol and thing.tape is not None
+
+
+def _has_numpy_scalars(things: Any) -> bool:
+    return any(isinstance(real(leaf), np.generic) for leaf in leaves(things))
 
 
 def _holds_a_list_or_a_dict(thing: Any) -> bool:

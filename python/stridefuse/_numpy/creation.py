@@ -39,11 +39,12 @@ for _type in SCALAR_TYPES:
     traces(_type)(partial(convert, dtype=_type))
 
 
-def _no_model(*_args: Any, **_kwargs: Any) -> None:
-    """The result is a new array in C order, and a miniature would not fit the array that fills it."""
+def _small_full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
+    """A miniature would not fit the array that fills it."""
+    return np.zeros(small(shape), np.asarray(fill_value).dtype if dtype is None else dtype)
 
 
-@traces(np.full, model=_no_model)
+@traces(np.full, model=_small_full)
 def full(trace: Trace, shape: Any, fill_value: Any, dtype: Any = None) -> Value:
     return ops.broadcast(_as_dtype(trace, fill_value, dtype), sizes(shape))
 

@@ -15,6 +15,9 @@ from . import ufuncs
 from .operands import as_value, is_weak, promote, stand_in
 from .registry import Unsupported, one_axis, traces, with_methods
 
+_LEAST_FLOAT16 = 2.0**-24
+"""A number of this size is a zero in no dtype."""
+
 
 def _chosen(condition: Any, *choices: Any) -> Any:
     if not choices:
@@ -31,23 +34,36 @@ def where(trace: Trace, condition: Any, *choices: Any) -> Value:
 def clip(
     trace: Trace, a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None
 ) -> Value:
-    x = as_value(trace, a)
-    limits = {"max": min if a_min is None else a_min, "min": max if a_max is None else a_max}
+    lower = min if a_min is None else a_min
+    upper = max if a_max is None else a_max
+    return _clip(trace, as_value(trace, a), lower, upper)
+
+
+def _clip(trace: Trace, x: Value, lower: Any, upper: Any) -> Value:
     if x.dtype[0] in "iu":
         # A Python int beyond the dtype's range does not limit it.
         bounds = np.iinfo(stand_in(x))
-        for op, edge, inner in (("max", bounds.min, _GREATER), ("min", bounds.max, _LESSER)):
-            if is_weak(limits[op]) and isinstance(limits[op], int):
-                limits[op] = derive(inner, limits[op], edge)
-    limits = {op: limit for op, limit in limits.items() if limit is not None}
-    x, *values = promote(trace, [x, *limits.values()])
-    for op, limit in zip(limits, values, strict=True):
-        x = apply(op, x, limit)
+        if type(now(lower)) is int:
+            lower = derive(max, lower, bounds.min)
+        if type(now(upper)) is int:
+            upper = derive(min, upper, bounds.max)
+    if lower is None:
+        return x if upper is None else ufuncs.call(trace, np.minimum, [x, upper])
+    if upper is None:
+        return ufuncs.call(trace, np.maximum, [x, lower])
+
+    x, lowest, highest = promote(trace, [x, lower, upper])
+    if not _dtypes.is_float(x.dtype):
+        return apply("min", apply("max", x, lowest), highest)
+    # Only zeros are equal and yet differ. NumPy keeps the element's, so `clip(-0.0, 0, 1)` is -0.0, but
+    # takes the limit's if the limits are arrays of f32 or f64.
+    keeps_element = x.dtype == "f16" or lowest.rank == highest.rank == 0
+    for op, limit, given in (("max", lowest, lower), ("min", highest, upper)):
+        limited = apply(op, x, limit)
+        if type(given) not in (int, float) or abs(given) < _LEAST_FLOAT16:
+            limited = apply("select", apply("eq", x, limit), x if keeps_element else limit, limited)
+        x = limited
     return x
-
-
-# `clip` has parameters of these names.
-_GREATER, _LESSER = max, min
 
 
 @traces(*with_methods("round"), np.around)

@@ -78,6 +78,30 @@ def _why_numpy_scans(a: Any, axis: Any = None, dtype: Any = None) -> str | None:
     return _ROUNDS_EACH_STEP if _is_in_float16(a, dtype) else None
 
 
+def _why_numpy_warns(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    ddof: Any = 0,
+    correction: Any = None,
+    **_options: Any,
+) -> str | None:
+    """Of a mean or a variance, which divides by the number of elements less `ddof`."""
+    shape = _shape_of(a)
+    count = math.prod(shape[place] for place in some_axes(axis, len(shape)))
+    if count > fixed(ddof if correction is None else correction):
+        return None
+    return "a mean or a variance of too few elements, which NumPy warns of"
+
+
+def _shape_of(thing: Any) -> tuple[int, ...]:
+    """Of an array, a scalar, or nested sequences of them."""
+    if isinstance(thing, list | tuple | range):
+        return (len(thing), *_shape_of(thing[0])) if thing else (0,)
+    return thing.shape if isinstance(thing, np.ndarray) else ()
+
+
 traces(*with_methods("sum"), why_numpy=_why_numpy_totals)(partial(_total, "sum"))
 traces(*with_methods("prod"), why_numpy=_why_numpy_totals)(partial(_total, "prod"))
 traces(*with_methods("max"), np.amax)(partial(_extreme, "amax"))
@@ -86,11 +110,11 @@ traces(*with_methods("any"))(partial(_truth, "any"))
 traces(*with_methods("all"))(partial(_truth, "all"))
 traces(*with_methods("argmax"))(partial(_position, "argmax"))
 traces(*with_methods("argmin"))(partial(_position, "argmin"))
-traces(*with_methods("var"))(partial(_spread, False))
-traces(*with_methods("std"))(partial(_spread, True))
+traces(*with_methods("var"), why_numpy=_why_numpy_warns)(partial(_spread, False))
+traces(*with_methods("std"), why_numpy=_why_numpy_warns)(partial(_spread, True))
 
 
-@traces(*with_methods("mean"))
+@traces(*with_methods("mean"), why_numpy=_why_numpy_warns)
 def mean(
     _: Trace, a: Value, axis: Any = None, dtype: Any = None, *, keepdims: bool = False
 ) -> Value:
@@ -120,7 +144,7 @@ def nansum(
     return _total("sum", trace, numbers, axis, dtype, keepdims=keepdims)
 
 
-@traces(np.nanmean)
+@traces(np.nanmean, why_numpy=_why_numpy_warns)
 def nanmean(
     trace: Trace, a: Value, axis: Any = None, dtype: Any = None, *, keepdims: bool = False
 ) -> Value:
@@ -178,7 +202,13 @@ def sort(
     return ops.take_along(a, ops.along("argsort", a, axis), axis)
 
 
-@traces(np.dot, np.ndarray.dot)
+def _why_numpy_scales(a: Any, b: Any) -> str | None:
+    """BLAS adds the products to zeros, and may skip a factor of 0: `dot([inf, inf], 0.0)` is all 0."""
+    has_scalar = not _shape_of(a) or not _shape_of(b)
+    return "`dot` with a scalar, which is not quite `*`" if has_scalar else None
+
+
+@traces(np.dot, np.ndarray.dot, why_numpy=_why_numpy_scales)
 def dot(trace: Trace, a: Any, b: Any) -> Value:
     a = as_value(trace, a)
     b = as_value(trace, b)

@@ -34,9 +34,11 @@ def _needs_no_copy(a: Any, shape: Any, order: str = "C") -> bool:
     return True
 
 
-def small(shape: Any) -> list[int]:
-    """That of a miniature."""
-    return [2] * len(shape if isinstance(shape, tuple | list) else [shape])
+def small(sizes: Any) -> Any:
+    """With 2 for each integer. All else stays, so that NumPy refuses what it would: `zeros(True)`."""
+    if isinstance(sizes, tuple | list):
+        return [small(size) for size in sizes]
+    return type(sizes)(2) if type(sizes) is int or isinstance(sizes, np.integer) else sizes
 
 
 def _reshaped(a: Any, shape: Any, order: Any = "C") -> Any:
@@ -200,7 +202,7 @@ def _pairs(given: Any, rank: int) -> Sequence[Sequence[Any]]:
 
 
 def _padded(array: Any, pad_width: Any, *args: Any, **kwargs: Any) -> Any:
-    return np.pad(array, 1, *args, **kwargs)
+    return np.pad(array, small(pad_width), *args, **kwargs)
 
 
 @traces(np.pad, model=_padded)

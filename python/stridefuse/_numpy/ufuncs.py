@@ -24,6 +24,7 @@ _COMPARISONS = {
     "greater": "gt",
     "greater_equal": "ge",
 }
+_EXTREMES = frozenset(["maximum", "minimum", "fmax", "fmin"])
 _RENAMED = {
     "subtract": "sub",
     "divide": "div",
@@ -125,6 +126,9 @@ def call(
     value = _FORMULAS[name](*values)
     if name == "power" and values[1].rank == 0 and _dtypes.is_float(result) and _takes_roots():
         value = _root_at_a_half(values[0], values[1], operands[1], value)
+    if name in _EXTREMES and result == "f16":
+        # Of 0.0 and -0.0 NumPy gives the first. For wider floats its choice depends on the CPU.
+        value = apply("select", apply("eq", *values), values[0], value)
     return ops.cast(value, result)
 
 
