@@ -30,10 +30,10 @@ class Fault(NamedTuple):
 # The later a crate is built, the earlier its faults come, so that each rebuilds the least.
 FAULTS = [
     Fault(
-        "Driver",
+        "Runtime",
         "All threads share one scratch area",
-        "thread * area_bytes",
-        "thread.min(0) * area_bytes",
+        "thread * self.thread_bytes()",
+        "thread.min(0) * self.thread_bytes()",
     ),
     Fault(
         "x86",
@@ -86,8 +86,8 @@ FAULTS = [
     Fault(
         "Tail mask",
         "A sum takes in the lanes past the end of its row",
-        "elements = machine.select(width, mask, elements, identity);",
-        "elements = machine.select(width, mask, elements, elements);",
+        "elements = assembler.select(width, mask, elements, identity);",
+        "elements = assembler.select(width, mask, elements, elements);",
     ),
     Fault(
         "Fusion",
@@ -110,8 +110,8 @@ FAULTS = [
     Fault(
         "Tiling",
         "Passes share tiles along an axis where one reads across tiles",
-        "theirs?);\n        axes.retain(|axis| keeps_tiles_apart(axis, &drafts, buffers));",
-        "theirs?);\n        axes.retain(|_| true);",
+        "link.buffer)?);\n    axes.retain(|axis| keeps_tiles_apart(axis, &drafts, buffers));",
+        "link.buffer)?);\n    axes.retain(|_| true);",
     ),
     Fault(
         "Reduction order",

@@ -128,12 +128,16 @@ class Kind:
         for axis in reversed(order):
             strides[axis], stride = stride, stride * max(shape[axis], 1)
         if self._torch:
-            own = getattr(self._torch, _dtypes.LONG_NAMES[dtype])
-            return self._torch.empty_strided(shape, strides, dtype=own, device="cpu")
-        own = _dtypes.to_numpy(dtype)
-        if own.names:
-            raise BadTypeError(f"a NumPy array of {own.names[0]} needs the package ml_dtypes")
-        return np.ndarray(shape, own, strides=[stride * own.itemsize for stride in strides])
+            library_dtype = getattr(self._torch, _dtypes.LONG_NAMES[dtype])
+            return self._torch.empty_strided(shape, strides, dtype=library_dtype, device="cpu")
+        library_dtype = _dtypes.to_numpy(dtype)
+        if library_dtype.names:
+            raise BadTypeError(
+                f"a NumPy array of {library_dtype.names[0]} needs the package ml_dtypes"
+            )
+        return np.ndarray(
+            shape, library_dtype, strides=[stride * library_dtype.itemsize for stride in strides]
+        )
 
     def from_numpy(self, array: Any) -> Any:
         """An array or a scalar, on the same memory if the library can have it there."""

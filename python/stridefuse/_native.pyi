@@ -30,7 +30,6 @@ def before_fork() -> None:
 
 def after_fork_in_parent() -> None: ...
 def after_fork_in_child() -> None: ...
-
 def set_handled_exception(exception: BaseException | None) -> None:
     """Sets what `sys.exception()` gives, as entering and leaving an `except` block do."""
 
@@ -64,13 +63,15 @@ class Sizes:
         """Raises the compiler's error if the node's operands do not fit."""
 
 @final
+class OpenMp:
+    @staticmethod
+    def of_pytorch() -> OpenMp | None: ...
+
 class Programs:
     """Compiles each graph once."""
 
     compiled: int
-    def __new__(cls, backend: str, threads: int, openmp: Sequence[int] | None) -> Self:
-        """`openmp` has the addresses of `GOMP_parallel` and `omp_get_max_threads`."""
-
+    def __new__(cls, backend: str, threads: int, openmp: OpenMp | None) -> Self: ...
     def get(
         self, builder: Builder, outputs: list[int], stores: list[tuple[int, int, str]]
     ) -> Program:

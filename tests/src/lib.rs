@@ -5,6 +5,7 @@ mod data;
 pub mod differential;
 pub mod flushing;
 mod generator;
+pub mod guarded_workspaces;
 pub mod large;
 mod layouts;
 mod pages;

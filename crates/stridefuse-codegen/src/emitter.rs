@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use stridefuse_lanes::{Abilities, Binary, Inst, Leaf};
+use stridefuse_lanes::{Binary, Inst, Leaf, Machine};
 
-use crate::{CodegenError, Isa, cranelift};
+use crate::{CodegenError, Isa, Target, cranelift};
 
 /// A way to turn a leaf into machine code. All give the same bits, NaN payloads aside.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -29,48 +29,24 @@ impl Emitter {
         matches!(self, Self::X86(isa) if isa.slows_the_host()).then_some(Self::X86(Isa::Avx2))
     }
 
-    /// The conversions that its leaves may use.
-    pub fn abilities(self) -> Abilities {
-        match self {
-            Self::Cranelift => Abilities::default(),
-            Self::X86(Isa::Avx2) => {
-                Abilities { f16: true, short_dots: true, ..Abilities::default() }
-            }
-            Self::X86(Isa::Avx512(extensions)) => Abilities {
-                f16: true,
-                bf16: extensions.bf16,
-                all_integers: true,
-                short_dots: !extensions.vnni,
-            },
+    /// The machine that its code for `target` runs on.
+    pub fn machine(self, target: Target) -> Machine {
+        match (self, target) {
+            (Self::X86(isa), _) => isa.machine(),
+            (Self::Cranelift, Target::Host) => cranelift::machine(cfg!(target_arch = "x86_64")),
+            (Self::Cranelift, _) => cranelift::machine(target != Target::Aarch64),
         }
-    }
-
-    /// The bytes in its widest vector.
-    pub fn vector_bytes(self) -> usize {
-        match self {
-            Self::Cranelift => cranelift::VECTOR_BYTES,
-            Self::X86(isa) => isa.capabilities().bytes,
-        }
-    }
-
-    /// Whether it ends a row with one masked vector, whatever is left.
-    pub fn has_masks(self) -> bool {
-        matches!(self, Self::X86(isa) if isa.capabilities().masks)
-    }
-
-    /// The vector registers that it can count on.
-    pub fn registers(self) -> usize {
-        if let Self::X86(isa) = self { isa.capabilities().registers } else { 16 }
     }
 
     /// Why the emitter cannot compile this leaf, if it cannot.
     pub fn declines(self, leaf: &Leaf) -> Option<&'static str> {
         let divides = |(inst, _): &(Inst, _)| matches!(inst, Inst::Binary(Binary::UDiv, ..));
-        if !self.abilities().cover(leaf) {
+        let machine = self.machine(Target::Host);
+        if !machine.abilities.cover(leaf) {
             Some("it lacks one of the abilities")
         } else if self != Self::Cranelift && leaf.insts.iter().any(divides) {
             Some("x86 has no vector division of integers")
-        } else if self != Self::Cranelift && leaf.folds.len() > self.registers() / 8 {
+        } else if self != Self::Cranelift && leaf.folds.len() > machine.registers / 8 {
             Some("its registers cannot hold so many reductions")
         } else {
             None

@@ -84,10 +84,13 @@ impl Dim {
         match (self, other) {
             (Self::Fixed(a), Self::Fixed(b)) => Self::Fixed(a.saturating_mul(*b)),
             (Self::Unknown, _) | (_, Self::Unknown) => Self::Unknown,
-            _ => Self::of_terms(self.terms().iter().map(Self::factors).flat_map(|(a, own)| {
-                let others = other.terms().iter().map(Self::factors);
-                others.map(move |(b, names)| (a.saturating_mul(b), [own, names].concat()))
-            })),
+            _ => Self::of_terms(self.terms().iter().map(Self::factors).flat_map(
+                |(a, first_names)| {
+                    let others = other.terms().iter().map(Self::factors);
+                    others
+                        .map(move |(b, names)| (a.saturating_mul(b), [first_names, names].concat()))
+                },
+            )),
         }
     }
 
@@ -107,7 +110,8 @@ impl Dim {
     pub fn over(&self, divisor: &Self) -> Option<Self> {
         let (by, by_names) = divisor.terms()[0].factors();
         let quotient = |term: &Self| {
-            let (number, mut names) = (term.factors().0, term.factors().1.to_vec());
+            let number = term.factors().0;
+            let mut names = term.factors().1.to_vec();
             for name in by_names {
                 names.remove(names.iter().position(|other| other == name)?);
             }
@@ -163,8 +167,9 @@ impl Display for Dim {
 
 #[test]
 fn arithmetic_on_sizes_is_that_on_numbers() {
-    let (rng, mut bindings, mut quotients) =
-        (&mut fastrand::Rng::with_seed(0), Bindings::default(), 0);
+    let rng = &mut fastrand::Rng::with_seed(0);
+    let mut bindings = Bindings::default();
+    let mut quotients = 0;
     for (name, size) in [("a", 7), ("b", 11), ("c", 13)] {
         bindings.bind(&name.into(), size);
     }

@@ -121,7 +121,8 @@ impl Error {
     /// An error that reads "expected `expected`, found `found`".
     #[cold]
     pub fn new(kind: ErrorKind, expected: impl Display, found: impl Display) -> Self {
-        let (expected, found) = (expected.to_string(), found.to_string());
+        let expected = expected.to_string();
+        let found = found.to_string();
         Self(Box::new(Details { kind, origin: None, subject: None, expected, found, help: None }))
     }
 

@@ -11,8 +11,8 @@ pub fn suggest(
 ) -> Error {
     let word = word.chars().take(64).collect::<String>().to_lowercase();
     let slips = |known: &str| strsim::osa_distance(&word, &known.to_lowercase());
-    let (length, each) =
-        (word.chars().count(), known.into_iter().map(|known| (slips(known.as_ref()), known)));
+    let length = word.chars().count();
+    let each = known.into_iter().map(|known| (slips(known.as_ref()), known));
     match each.min_by_key(|(slips, _)| *slips) {
         Some((slips, nearest)) if slips <= (length + 1) / 4 => {
             error.with_help(format_args!("the nearest is `{}`", nearest.as_ref()))

@@ -36,6 +36,7 @@ mod abilities;
 mod access;
 mod builder;
 mod inst;
+mod machine;
 pub mod math;
 pub mod order;
 mod print;
@@ -46,6 +47,7 @@ pub use abilities::Abilities;
 pub use access::{Access, Class, Element};
 pub use builder::{Builder, Float, Int, Lane, Mask, Splat};
 pub use inst::{Binary, Fused, Inst, Shift, Unary, Value, Width};
+pub use machine::Machine;
 
 #[cfg(doc)]
 use crate::order::FOLD_BYTES;
@@ -116,8 +118,8 @@ pub struct Prefetch {
     pub access: usize,
     /// The bytes from its pointer.
     pub ahead: i32,
-    /// Whether the bytes are taken to be in main memory. Then the fetch stops at the second cache on
-    /// most CPUs, whose first can wait for too few lines at a time to keep main memory busy.
+    /// Whether the bytes are taken to be in main memory. Then the fetch stops at L2 on
+    /// most CPUs, whose L1 can wait for too few lines at a time to keep main memory busy.
     pub is_far: bool,
 }
 
@@ -168,8 +170,9 @@ impl Leaf {
         let each =
             self.insts.iter().zip(self.row_invariants()).filter(|(_, is_invariant)| !is_invariant);
         let computed = each.map(|(&(inst, width), _)| {
-            let own = if let Inst::Load { access, .. } = inst { moving(access) } else { 1 };
-            own * width.bytes().div_ceil(4)
+            let per_register =
+                if let Inst::Load { access, .. } = inst { moving(access) } else { 1 };
+            per_register * width.bytes().div_ceil(4)
         });
         let stored = self.stores.iter().map(|store| store.parts.len() * moving(store.access));
         computed.chain(stored).sum::<usize>() + self.folds.len()
@@ -188,11 +191,11 @@ impl Leaf {
     fn made_only_from(&self, counts: impl Fn(Access) -> bool) -> Vec<bool> {
         let mut all: Vec<bool> = Vec::with_capacity(self.insts.len());
         for (inst, _) in &self.insts {
-            let own = match *inst {
+            let is_from_those = match *inst {
                 Inst::Load { access, .. } | Inst::Address(access) => counts(self.accesses[access]),
                 _ => true,
             };
-            all.push(own && inst.operands().iter().all(|operand| all[operand.index()]));
+            all.push(is_from_those && inst.operands().iter().all(|operand| all[operand.index()]));
         }
         all
     }

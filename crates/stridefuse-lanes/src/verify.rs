@@ -26,7 +26,8 @@ impl Leaf {
         all(&self.folds, |fold| self.is_sound_fold(fold))?;
         all(&self.sums, |sums| self.is_sound_sums(sums))?;
 
-        let (invariant, stores) = (self.strip_invariants(), self.stores.iter());
+        let invariant = self.strip_invariants();
+        let stores = self.stores.iter();
         let loads = self.insts.iter().filter_map(|(inst, _)| match *inst {
             Inst::Load { offset, .. } => offset,
             _ => None,
@@ -71,7 +72,9 @@ impl Leaf {
         fits && match inst {
             Inst::Const(bits) => width == Width::W64 || bits >> width.bits() == 0,
             Inst::Load { access, part, offset } => {
-                self.accesses.get(access).is_some_and(|own| usize::from(part) < own.class.parts())
+                self.accesses
+                    .get(access)
+                    .is_some_and(|loaded| usize::from(part) < loaded.class.parts())
                     && self.width_of(access) == width
                     && self.is_sound_offset(index, access, offset)
             }
@@ -106,8 +109,8 @@ impl Leaf {
 
     fn is_sound_sums(&self, sums: &Sums) -> bool {
         let element = self.accesses.get(sums.to).map_or(Element::B32, |to| to.element);
-        let (kind, width) =
-            (Access { element, class: Class::Splat, spans_strip: true }, element.width(Width::W32));
+        let kind = Access { element, class: Class::Splat, spans_strip: true };
+        let width = element.width(Width::W32);
         let is_factor = |&value: &Value| self.width_before(self.insts.len(), value) == Some(width);
         [sums.from, sums.to].iter().all(|&access| self.accesses.get(access) == Some(&kind))
             && (element == Element::B32 || element == Element::B64 && !sums.of_bytes)

@@ -44,7 +44,10 @@ impl Affine {
     /// Adds `factor` times `other`.
     pub fn add_scaled(&mut self, other: &Self, factor: i64) {
         self.offset += other.offset * factor;
-        self.strides.iter_mut().zip(&other.strides).for_each(|(own, other)| *own += other * factor);
+        self.strides
+            .iter_mut()
+            .zip(&other.strides)
+            .for_each(|(stride, added)| *stride += added * factor);
     }
 
     /// Equal to `self` modulo `divisor`, with every term smaller than it.
@@ -165,6 +168,32 @@ impl Map {
     }
 }
 
+/// A shape as three axes: one of its own, and all those before and after that, flattened. Around axis 1,
+/// `[2, 3, 4, 5]` is `[2, 3, 20]`.
+#[derive(Clone, Copy, Debug)]
+pub struct Around {
+    pub before: usize,
+    pub length: usize,
+    pub after: usize,
+}
+
+impl Around {
+    pub fn new(shape: &[usize], axis: usize) -> Self {
+        let before = shape[..axis].iter().product();
+        let after = shape[axis + 1..].iter().product();
+        Self { before, length: shape[axis], after }
+    }
+
+    /// `len` elements, with no axis in the middle.
+    pub fn flat(len: usize) -> Self {
+        Self { before: len, length: 1, after: 1 }
+    }
+
+    pub fn shape(self) -> [usize; 3] {
+        [self.before, self.length, self.after]
+    }
+}
+
 /// A box of iterations, and the row-major index that each has in the whole.
 #[derive(Clone, Debug)]
 pub struct Space {
@@ -178,7 +207,8 @@ pub struct Space {
 
 impl Space {
     /// All of a shape of three axes, with a reduction along the middle one unless its size is 1.
-    pub fn whole([before, fold, after]: [i64; 3]) -> Self {
+    pub fn whole(extents: Around) -> Self {
+        let [before, fold, after] = extents.shape().map(|extent| extent as i64);
         let index = Affine { offset: 0, strides: PerLoop::from_slice(&[fold * after, after, 1]) };
         Self {
             extents: PerLoop::from_slice(&[before, fold, after]),

@@ -9,13 +9,24 @@ use stridefuse_ir::op::{BinaryOp, UnaryOp};
 
 /// The lowest and the highest value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Bounds(pub i128, pub i128);
+pub struct Bounds {
+    pub low: i128,
+    pub high: i128,
+}
 
 impl Bounds {
+    pub fn new(low: i128, high: i128) -> Self {
+        Self { low, high }
+    }
+
+    pub fn only(value: i128) -> Self {
+        Self::new(value, value)
+    }
+
     /// Any value of `dtype`. Those of a float are no integers, and count as too wide for any use.
     pub fn of(dtype: DType) -> Self {
         let (low, high) = dtype.integer_range().unwrap_or((i64::MIN.into(), u64::MAX.into()));
-        Self(low, high)
+        Self::new(low, high)
     }
 
     /// The integer that has these `bits`.
@@ -26,7 +37,7 @@ impl Bounds {
             _ if dtype.is_integer() => i128::from(bits << unused >> unused),
             _ => return Self::of(dtype),
         };
-        Self(value, value)
+        Self::only(value)
     }
 
     /// The result of `calc`, which is a `dtype`, on operands that are integers.
@@ -37,43 +48,52 @@ impl Bounds {
     }
 
     fn without_wrapping(calc: Calc, operands: &[Self]) -> Option<Self> {
-        let (a, b) = (operands[0], operands[operands.len() - 1]);
+        let a = operands[0];
+        let b = operands[operands.len() - 1];
         let op = match calc {
             Calc::Cast(_) => return Some(a),
             Calc::Select => return Some(operands[1].union(b)),
-            Calc::Unary(UnaryOp::Abs) => return Some(Self(a.0.max(-a.1).max(0), a.1.max(-a.0))),
+            Calc::Unary(UnaryOp::Abs) => {
+                return Some(Self::new(a.low.max(-a.high).max(0), a.high.max(-a.low)));
+            }
             Calc::Binary(op) => op,
             _ => return None,
         };
         Some(match op {
-            BinaryOp::Add => Self(a.0 + b.0, a.1 + b.1),
-            BinaryOp::Sub => Self(a.0 - b.1, a.1 - b.0),
+            BinaryOp::Add => Self::new(a.low + b.low, a.high + b.high),
+            BinaryOp::Sub => Self::new(a.low - b.high, a.high - b.low),
             BinaryOp::Mul => {
                 let corners = [
-                    a.0.checked_mul(b.0)?,
-                    a.0.checked_mul(b.1)?,
-                    a.1.checked_mul(b.0)?,
-                    a.1.checked_mul(b.1)?,
+                    a.low.checked_mul(b.low)?,
+                    a.low.checked_mul(b.high)?,
+                    a.high.checked_mul(b.low)?,
+                    a.high.checked_mul(b.high)?,
                 ];
-                Self(corners.into_iter().min()?, corners.into_iter().max()?)
+                Self::new(corners.into_iter().min()?, corners.into_iter().max()?)
             }
-            BinaryOp::Min => Self(a.0.min(b.0), a.1.min(b.1)),
-            BinaryOp::Max => Self(a.0.max(b.0), a.1.max(b.1)),
-            BinaryOp::And => Self(0, [a, b].iter().filter(|x| x.0 >= 0).map(|x| x.1).min()?),
-            BinaryOp::Shr if a.0 >= 0 && b.0 >= 0 => Self(0, a.1 >> b.0.min(127)),
-            BinaryOp::Div | BinaryOp::FloorDiv if a.0 >= 0 && b.0 > 0 => Self(0, a.1 / b.0),
-            BinaryOp::Mod | BinaryOp::Rem if a.0 >= 0 && b.0 > 0 => Self(0, a.1.min(b.1 - 1)),
-            BinaryOp::Mod if b.0 > 0 => Self(0, b.1 - 1),
+            BinaryOp::Min => Self::new(a.low.min(b.low), a.high.min(b.high)),
+            BinaryOp::Max => Self::new(a.low.max(b.low), a.high.max(b.high)),
+            BinaryOp::And => {
+                Self::new(0, [a, b].iter().filter(|x| x.low >= 0).map(|x| x.high).min()?)
+            }
+            BinaryOp::Shr if a.low >= 0 && b.low >= 0 => Self::new(0, a.high >> b.low.min(127)),
+            BinaryOp::Div | BinaryOp::FloorDiv if a.low >= 0 && b.low > 0 => {
+                Self::new(0, a.high / b.low)
+            }
+            BinaryOp::Mod | BinaryOp::Rem if a.low >= 0 && b.low > 0 => {
+                Self::new(0, a.high.min(b.high - 1))
+            }
+            BinaryOp::Mod if b.low > 0 => Self::new(0, b.high - 1),
             _ => return None,
         })
     }
 
     pub fn union(self, other: Self) -> Self {
-        Self(self.0.min(other.0), self.1.max(other.1))
+        Self::new(self.low.min(other.low), self.high.max(other.high))
     }
 
     pub fn is_within(self, other: Self) -> bool {
-        other.0 <= self.0 && self.1 <= other.1
+        other.low <= self.low && self.high <= other.high
     }
 }
 
@@ -97,7 +117,7 @@ fn every_result_on_small_ranges_is_within_its_bounds() {
     let ends = [-128, -9, -1, 0, 1, 3, 12, 127];
     let ranges =
         || ends.into_iter().flat_map(|low| ends.map(|high| (low, high))).filter(|r| r.0 <= r.1);
-    let bounds = |(low, high): (i8, i8)| Bounds(low.into(), high.into());
+    let bounds = |(low, high): (i8, i8)| Bounds::new(low.into(), high.into());
     for op in [Add, Sub, Mul, Min, Max, And, Shr, Div, Rem, FloorDiv, Mod] {
         for (a, b) in ranges().flat_map(|a| ranges().map(move |b| (a, b))) {
             let found = Bounds::after(Calc::Binary(op), &[bounds(a), bounds(b)], DType::I8);
@@ -105,6 +125,6 @@ fn every_result_on_small_ranges_is_within_its_bounds() {
             assert!(results.all(|x| bounds((x, x)).is_within(found)), "{op} of {a:?} and {b:?}");
         }
     }
-    let hashed = [Bounds::of(DType::I32), Bounds(1000, 1000)];
-    assert_eq!(Bounds::after(Calc::Binary(Mod), &hashed, DType::I32), Bounds(0, 999));
+    let hashed = [Bounds::of(DType::I32), Bounds::new(1000, 1000)];
+    assert_eq!(Bounds::after(Calc::Binary(Mod), &hashed, DType::I32), Bounds::new(0, 999));
 }

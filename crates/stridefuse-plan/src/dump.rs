@@ -2,6 +2,7 @@
 
 use crate::Request;
 use crate::flow::{Flow, Kind, Root};
+use crate::fuse::DraftWork;
 use crate::group::Kernel;
 use crate::plan::{buffer_name, op_counts};
 use std::fmt;
@@ -20,12 +21,15 @@ pub fn flow(request: Request, flow: &Flow) -> String {
                 Kind::Copy => write!(f, "copy")?,
                 Kind::Concat { seams } => write!(f, "concat at {}", List(seams))?,
                 Kind::Gather => write!(f, "gather")?,
-                Kind::Reduce { .. } => write!(f, "reduce")?,
+                Kind::Reduce(_) => write!(f, "reduce")?,
+                Kind::Scatter { .. } => write!(f, "scatter")?,
+                Kind::Routine(..) => write!(f, "routine")?,
+                Kind::Product(..) => write!(f, "product")?,
             }
             prim.operands.iter().try_for_each(|edge| write!(f, " p{}{}", edge.prim, edge.map))?;
             write!(f, " : {}[{}]", prim.dtype, prim.len)?;
-            match prim.buffer.and_then(|id| Some((id, flow.buffers[id].materialised?))) {
-                Some((id, (_, reason))) => writeln!(f, "  # in {}: {reason}", name(id))?,
+            match prim.buffer.and_then(|id| Some((id, flow.buffers[id].reason?))) {
+                Some((id, reason)) => writeln!(f, "  # in {}: {reason}", name(id))?,
                 None => writeln!(f)?,
             }
         }
@@ -56,10 +60,15 @@ pub fn passes(request: Request, flow: &Flow, kernels: &[Kernel]) -> String {
             for draft in &kernel.drafts {
                 write!(f, "  draft: loops {}", List(&draft.space.extents))?;
                 draft.space.fold.iter().try_for_each(|at| write!(f, ", reducing loop {at}"))?;
-                writeln!(f, "; {}", op_counts(&draft.body))?;
+                match &draft.work {
+                    DraftWork::Loop(body) => writeln!(f, "; {}", op_counts(body))?,
+                    DraftWork::Routine(routine) => writeln!(f, "; {}", routine.name())?,
+                    DraftWork::Product(_) => writeln!(f, "; a product")?,
+                }
                 for region in &draft.regions {
                     let verb = if region.is_store { "store" } else { "load " };
-                    let (strides, first) = (List(&region.position.strides), region.position.offset);
+                    let strides = List(&region.position.strides);
+                    let first = region.position.offset;
                     let moved = if region.is_indexed { " + an index" } else { "" };
                     writeln!(
                         f,

@@ -7,85 +7,77 @@
 //! | `flow` | A graph, shapes and strides | Primitives, with views as maps on their edges |
 //! | `fuse` | Primitives | Passes: drafts of loop nests, with materialised values between them |
 //! | `group` | Passes | Kernels, whose drafts share tiles |
-//! | `schedule` | Kernels | A [`plan::Plan`]: tiles, loop order, stride classes, memory |
-//! | `lower` | The [`body::Body`] of a nest | A [`stridefuse_lanes::Leaf`], with the math functions inlined |
+//! | `schedule` | Kernels | A [`plan::Plan`]: loop order, stride classes, memory |
+//! | `lower` | The [`body::Body`] of a loop | A [`stridefuse_lanes::Leaf`], with the math functions inlined |
 //!
-//! A matrix [`product`] is one nest, which the driver runs with leaves of its own. A large
-//! graph whose calls keep changing a size is cut into [`parts`], of which few have to be planned again.
+//! A nest does one of three kinds of [work](plan::Work): a loop body, a [`routine`] that is written in
+//! Rust, or a matrix [`product`]. A large graph whose calls keep changing a size is cut into [`parts`],
+//! of which few have to be planned again.
 //!
-//! [`stridefuse_lanes::order`] has the numbers that decide a result's bits, and [`tuning`] those
-//! that decide its speed.
+//! [`stridefuse_lanes::order`] has the numbers that decide a result's bits. Those that decide only its
+//! speed are in `tuning`, and for products in [`product`].
 
 #![forbid(unsafe_code)]
 
+// A module uses only those above it, and a test holds them to that.
+mod tuning;
+
 mod affine;
-pub mod body;
-mod bounds;
-mod dump;
-mod flow;
-mod fuse;
-mod group;
-mod lower;
-pub mod parts;
-pub mod plan;
+
 pub mod ports;
+
+mod request;
+
+pub mod body;
+
+mod bounds;
+
+mod lower;
+
+pub mod routine;
+
 pub mod product;
+
+pub mod plan;
+
+mod flow;
+
+mod fuse;
+
+mod group;
+
 mod schedule;
-pub mod tuning;
 
-pub use lower::lower;
+mod dump;
 
-use stridefuse_ir::{Bindings, Extents, Graph, Layout, Result};
+mod stages;
 
-/// One call to plan.
-#[derive(Clone, Copy)]
-pub struct Request<'a> {
-    /// The graph, without unused nodes.
-    pub graph: &'a Graph,
-    /// The shape of each node.
-    pub shapes: &'a [Extents],
-    /// The size of each named dimension.
-    pub bindings: &'a Bindings,
-    /// The graph's ports.
-    pub ports: &'a [ports::Port],
-    /// The layout of each port.
-    pub layouts: &'a [&'a Layout],
-    /// What it will run on.
-    pub machine: tuning::Machine,
-}
+pub mod parts;
 
-impl Request<'_> {
-    /// The plan of the call.
-    pub fn plan(self) -> Result<plan::Plan> {
-        let (flow, kernels) = self.kernels()?;
-        Ok(schedule::schedule(flow, kernels))
+pub use request::Request;
+
+#[test]
+fn modules_depend_on_each_other_in_one_direction() {
+    use std::path::Path;
+    fn sources(path: &Path) -> String {
+        match std::fs::read_dir(path) {
+            Ok(entries) => entries.map(|entry| sources(&entry.unwrap().path())).collect(),
+            Err(_) => std::fs::read_to_string(path).unwrap_or_default(),
+        }
     }
-
-    /// The primitives as text, with those that are materialised marked.
-    pub fn flow_text(self) -> Result<String> {
-        Ok(dump::flow(self, &self.kernels()?.0))
-    }
-
-    /// The passes as text, in their kernels and before they are scheduled.
-    pub fn passes_text(self) -> Result<String> {
-        let (flow, kernels) = self.kernels()?;
-        Ok(dump::passes(self, &flow, &kernels))
-    }
-
-    /// Whether a shared value fits in scratch is known only once the passes are in kernels. If one
-    /// turns out to be a huge temporary, planning starts again and recomputes values of that size.
-    fn kernels(self) -> Result<(flow::Flow, Vec<group::Kernel>)> {
-        let mut recomputed_from = i64::MAX;
-        loop {
-            let mut flow = flow::expand(self, recomputed_from)?;
-            let passes = fuse::fuse(&mut flow)?;
-            let kernels = group::group(&flow, passes);
-            match group::needless_temporary(&flow, &kernels) {
-                // Halving bounds the number of attempts.
-                Some(len) if len < recomputed_from => {
-                    recomputed_from = len.min(recomputed_from / 2)
-                }
-                _ => return Ok((flow, kernels)),
+    let declared = |line: &'static str| line.split_once("mod ")?.1.strip_suffix(';');
+    let modules: Vec<&str> = include_str!("lib.rs")
+        .lines()
+        .filter(|line| !line.starts_with(' '))
+        .filter_map(declared)
+        .collect();
+    for (number, module) in modules.iter().enumerate() {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(module);
+        let text = sources(&folder) + &sources(&folder.with_extension("rs"));
+        assert!(!text.is_empty(), "{module}");
+        for line in text.lines().filter(|line| !line.trim_start().starts_with("//")) {
+            for later in &modules[number + 1..] {
+                assert!(!line.contains(&format!("crate::{later}")), "`{module}` has {line}");
             }
         }
     }

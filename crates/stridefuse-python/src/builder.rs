@@ -1,5 +1,6 @@
 //! Graphs that a front end records op by op, and the programs of those that it has seen before.
 
+use crate::openmp::OpenMp;
 use crate::program::{Program, options};
 use crate::{exception, unknown};
 use pyo3::prelude::*;
@@ -181,7 +182,7 @@ pub struct Programs {
 #[pymethods]
 impl Programs {
     #[new]
-    fn new(backend: &str, threads: usize, openmp: Option<[usize; 2]>) -> PyResult<Self> {
+    fn new(backend: &str, threads: usize, openmp: Option<OpenMp>) -> PyResult<Self> {
         let options = options(backend, threads, openmp)?;
         Ok(Self { options, known: FxHashMap::default(), compiled: 0 })
     }

@@ -34,6 +34,8 @@ mod _native {
     #[pymodule_export]
     use crate::ndarray::view_in_numpy;
     #[pymodule_export]
+    use crate::openmp::OpenMp;
+    #[pymodule_export]
     use crate::program::{Explanation, Graph, Program};
     #[pymodule_export]
     use crate::replay::Replay;

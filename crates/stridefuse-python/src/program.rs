@@ -12,13 +12,12 @@ use stridefuse_ir::{Dim, Op};
 
 type Arrays<'py> = Vec<Bound<'py, PyAny>>;
 
-pub fn options(backend: &str, threads: usize, openmp: Option<[usize; 2]>) -> PyResult<Options> {
+pub fn options(backend: &str, threads: usize, openmp: Option<OpenMp>) -> PyResult<Options> {
     let backend = Backend::from_name(backend)
         .ok_or_else(|| unknown("auto, avx512, avx2, cranelift or interp", backend))?;
     let options = Options::new().backend(backend).threads(threads);
     Ok(match openmp {
-        // SAFETY: only `stridefuse.torch` passes them, and it has them from PyTorch's library.
-        Some(addresses) => options.pool(unsafe { OpenMp::at(addresses) }),
+        Some(pool) => options.pool(pool),
         None => options,
     })
 }
@@ -106,11 +105,12 @@ impl Program {
     }
 
     fn target_shapes(&self, inputs: Arrays, updated: Arrays) -> PyResult<Vec<Vec<usize>>> {
-        let (read, targets) = (self.native.inputs(), self.native.targets());
+        let read = self.native.inputs();
+        let targets = self.native.targets();
         let written = &targets[targets.partition_point(|port| !port.is_updated())..];
         let shapes = || {
-            let (inputs, updated) =
-                (for_ports(read, &inputs, Loan::of)?, for_ports(written, &updated, Loan::of)?);
+            let inputs = for_ports(read, &inputs, Loan::of)?;
+            let updated = for_ports(written, &updated, Loan::of)?;
             self.native.shapes_for(
                 &for_ports(read, &inputs, Loan::view)?,
                 &for_ports(written, &updated, Loan::view)?,

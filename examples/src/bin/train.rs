@@ -64,10 +64,10 @@ fn train(steps: i32) -> Result<Vec<f32>> {
         losses.push(forward.eval(&inputs)?[0].as_slice::<f32>()?[0]);
         inputs[4] = View::scalar(&0.1f32);
         inputs.push(View::scalar(&1.0f32));
-        for (gradient, own) in backward.eval(&inputs)?.iter().zip(&mut state) {
+        for (gradient, parameter) in backward.eval(&inputs)?.iter().zip(&mut state) {
             adamw.run(
                 &[View::scalar(&step), gradient.view()],
-                &mut own.each_mut().map(Tensor::view_mut),
+                &mut parameter.each_mut().map(Tensor::view_mut),
             )?;
         }
     }

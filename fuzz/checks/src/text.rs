@@ -2,10 +2,9 @@
 
 use stridefuse_ir::text::parse;
 use stridefuse_ir::{Bindings, Dim, Graph, Layout, Op, Result};
-use stridefuse_lanes::Abilities;
+use stridefuse_lanes::{Abilities, Machine};
 use stridefuse_plan::Request;
 use stridefuse_plan::ports::ports;
-use stridefuse_plan::tuning::Machine;
 
 /// Panics unless `text` is refused at a line and column, or else prints as the same graph and has
 /// sound plans.
@@ -55,7 +54,7 @@ fn plan(graph: &Graph, size: usize) -> Result<()> {
     let (shapes, ports) = (graph.resolve(&bindings)?, ports(graph));
     let layouts = ports.iter().map(|port| Layout::contiguous(&shapes[port.node.index()]));
     let layouts = layouts.collect::<Result<Vec<_>>>()?;
-    let machine = Machine::with_vectors(32, 16, size == 1);
+    let machine = Machine { vector_bytes: 32, has_masks: size == 1, ..Machine::default() };
     let request = Request {
         bindings: &bindings,
         graph,
@@ -66,11 +65,16 @@ fn plan(graph: &Graph, size: usize) -> Result<()> {
     };
     let plan = request.plan()?;
     let tensors: Vec<_> = ports.iter().map(|port| graph[port.node].dtype).zip(&layouts).collect();
-    plan.verify(&ports, &tensors).unwrap();
+    // Verifying a product takes time in proportion to its operands, so a call first finds the memory for them.
+    if plan.buffers.iter().all(|buffer| buffer.bytes() < 1 << 32)
+        || plan.nests().all(|nest| nest.body().is_some())
+    {
+        plan.verify(&ports, &tensors).unwrap();
+    }
     let able = size == 1;
     let abilities = Abilities { f16: able, bf16: able, all_integers: able, short_dots: able };
-    for nest in plan.nests().filter(|nest| nest.body.routine.is_none()) {
-        stridefuse_plan::lower(&nest.body, abilities).verify().unwrap();
+    for leaf in plan.nests().flat_map(|nest| nest.work.leaves()) {
+        leaf.lower(abilities).verify().unwrap();
     }
     Ok(())
 }

@@ -241,13 +241,10 @@ def attention(
         row, column = (ops.iota(context.trace, size) for size in scores.shape[-2:])
         scores = apply("select", apply("le", column, ops.unsqueeze(row, 1)), scores, -math.inf)
 
-    # A row that is masked throughout gives zeros.
-    peak = ops.reduce("peak", scores, [4], True)
-    is_masked = apply("eq", peak, -math.inf)
-    weights = apply("exp", apply("sub", scores, peak := apply("select", is_masked, 0, peak)))
-    total = apply("select", is_masked, 1, ops.reduce("sum", weights, [4], True))
-    result = apply("mul", ops.matmul(weights, ops.unsqueeze(values, 2)), apply("recip", total))
-    logsumexp = apply("add", apply("log", total), peak)
+    result = context.trace.op("attend", [scores, ops.unsqueeze(values, 2)])
+    logsumexp = ops.reduce("logsumexp", scores, [4], True)
+    # That of a row which is masked throughout is 0 in PyTorch.
+    logsumexp = apply("select", apply("eq", logsumexp, -math.inf), 0, logsumexp)
     return [
         ops.reshape(result, [batch, heads, rows, values.shape[3]]),
         ops.reshape(logsumexp, [batch, heads, rows]),

@@ -1,6 +1,5 @@
 """Programs run on PyTorch's own threads where they can, and else on as many of rayon's."""
 
-import ctypes
 from functools import cache
 
 import torch
@@ -8,15 +7,7 @@ import torch
 from .. import _native
 
 
-@cache
-def _openmp() -> tuple[int, ...] | None:
-    """The entry points of the OpenMP that PyTorch has loaded, if it has one with GCC's interface."""
-    library = ctypes.CDLL(torch._C.__file__)
-    functions = [getattr(library, name, None) for name in ("GOMP_parallel", "omp_get_max_threads")]
-    addresses = tuple(
-        ctypes.cast(function, ctypes.c_void_p).value or 0 for function in functions if function
-    )
-    return addresses if len(addresses) == 2 else None
+_openmp = cache(_native.OpenMp.of_pytorch)
 
 
 def programs() -> _native.Programs:

@@ -6,7 +6,7 @@
 use std::error::Error;
 use std::time::Instant;
 use stridefuse::{Backend, Explanation, Stage};
-use stridefuse_ir::op::{BinaryOp, Outcome};
+use stridefuse_ir::op::{BinaryOp, Composite, Outcome};
 use stridefuse_ir::{Bindings, Op, text};
 use stridefuse_tests::differential::Case;
 use stridefuse_tests::{Placed, compile_for};
@@ -32,11 +32,11 @@ fn weight(op: &Op) -> f64 {
     match (op, op.outcome()) {
         (Op::Binary(Pow), _) => 100.0,
         (Op::Binary(Div | Rem | FloorDiv | Mod), _) => 20.0,
-        (Op::Softmax(_), _)
+        (Op::Composite(Composite::Softmax(_)), _)
         | (_, Some(Outcome::Function | Outcome::Activation | Outcome::Rough)) => 30.0,
-        (Op::Norm(..), _) | (_, Some(Outcome::Rounded)) => 10.0,
+        (Op::Composite(Composite::Norm(..)), _) | (_, Some(Outcome::Rounded)) => 10.0,
         (Op::Cast(_) | Op::Reduce(..) | Op::Gather(_), _) => 3.0,
-        (Op::LeakyRelu(_), _) | (_, Some(_)) => 1.0,
+        (Op::Composite(Composite::LeakyRelu(_)), _) | (_, Some(_)) => 1.0,
         _ => 0.0,
     }
 }

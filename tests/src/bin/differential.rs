@@ -6,6 +6,10 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 use stridefuse_tests::differential::{Case, Worker, serve, shrink};
+use stridefuse_tests::guarded_workspaces::GuardedWorkspaces;
+
+#[global_allocator]
+static ALLOCATOR: GuardedWorkspaces = GuardedWorkspaces;
 
 const USAGE: &str = "\
 usage: differential START..END [COMMAND...]   run the cases with these seeds

@@ -121,7 +121,7 @@ fn a_graph_that_is_too_large_to_plan_is_refused() {
     in_a_process_after(WITHIN_4_GIB, || {
         let graph = Graph::new();
         let x = graph.input::<f32>("x", [100, 100]);
-        graph.output("y", (0..100_000).fold(x, |x, _| x.softmax(0)));
+        graph.output("y", (0..95_000).fold(x, |x, _| x / x.sum(0)));
         let error = graph.compile().unwrap().explain(&[]).unwrap_err();
         assert_eq!((error.kind(), error.found()), (ErrorKind::Limit, "a larger one"));
     });

@@ -6,6 +6,7 @@ mod arrays;
 mod by_name;
 mod caches;
 mod cliffs;
+mod composites;
 mod confined;
 mod errors;
 mod faults;

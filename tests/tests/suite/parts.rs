@@ -109,3 +109,19 @@ fn random_graphs_give_the_same_in_parts() {
     }
     assert!(cut > seeds / 10, "{cut}");
 }
+
+#[test]
+fn explain_shows_the_parts_that_a_call_would_run() {
+    let program = compile(&decoder(REMEMBERING[0]), Options::new());
+    let dims = |length| [("length", length), ("room", 40)];
+    let whole = program.explain(&dims(10)).unwrap().to_string();
+    assert!(!whole.contains("# Part"), "{whole}");
+
+    (10..13).for_each(|length| call(&program, &dims(length), Some(5)).0.unwrap());
+    let plans_before = program.stats().plans;
+    for length in [12, 13] {
+        let in_parts = program.explain(&dims(length)).unwrap().to_string();
+        assert!(in_parts.contains("# Part 1, which follows those sizes"), "{in_parts}");
+    }
+    assert_eq!(program.stats().plans, plans_before);
+}

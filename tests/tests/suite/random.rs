@@ -74,7 +74,7 @@ fn description(case: &Case) -> String {
             "gathered below",
         );
         let is_in_a_port = |line: &str| {
-            line.contains("= reduce")
+            ["= scatter", "= product", "= routine"].iter().any(|kind| line.contains(kind))
                 && line.split("# in ").nth(1).is_some_and(|rest| !rest.contains('#'))
         };
         note(flow.lines().any(is_in_a_port), "built in place");
@@ -141,8 +141,8 @@ fn the_quick_run_covers_every_op_layout_and_path() {
         "in dots of",
         "in strips of",
         "read in place",
-        "copied strip by strip",
-        "unpacked strip by strip",
+        "packed strip by strip",
+        "decoded strip by strip",
         "a strip",
         "2 of 2",
         "4 of 4",

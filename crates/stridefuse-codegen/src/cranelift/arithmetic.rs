@@ -22,7 +22,8 @@ impl Translator<'_> {
     /// For what CLIF has no vector instruction.
     fn by_lane(&mut self, op: Binary, width: Width, a: Value, b: Value) -> Value {
         self.build_vector(width, |this, lane| {
-            let (a, b) = (this.lane(width, a, lane), this.lane(width, b, lane));
+            let a = this.lane(width, a, lane);
+            let b = this.lane(width, b, lane);
             match op {
                 Binary::Shl => this.builder.ins().ishl(a, b),
                 Binary::Shr => this.builder.ins().ushr(a, b),
@@ -103,7 +104,8 @@ impl Arithmetic for Translator<'_> {
         // in between keeps the two apart, and takes no instruction.
         let is_at_risk = matches!(op, FEq | FNe | FLt | FLe) && self.is_x86();
         let b = if is_at_risk { self.cast(int_type(width), b) } else { b };
-        let (a, b) = (self.cast(ty, a), self.cast(ty, b));
+        let a = self.cast(ty, a);
+        let b = self.cast(ty, b);
         let ins = self.builder.ins();
         match op {
             FAdd => ins.fadd(a, b),
@@ -199,7 +201,8 @@ impl Arithmetic for Translator<'_> {
     }
 
     fn shuffle(&mut self, width: Width, from: [Value; 2], picks: &[Pick]) -> Value {
-        let (lanes, size) = (picks.len(), width.bytes());
+        let lanes = picks.len();
+        let size = width.bytes();
         let picks: Vec<usize> =
             (0..lanes).map(|lane| picks[lane].map_or(lane, usize::from)).collect();
         if self.is_x86() && !self.isa.has_x86_pshufb_lowering() {

@@ -12,17 +12,14 @@ use target_lexicon::Architecture;
 
 use super::translator::{Holder, Translator, float_type, int_type};
 use crate::vectorize::{
-    Arithmetic, Capabilities, Control, Distance, Label, Outer, RARE, Schedule, Test, Vectorizer,
-    control_flow,
+    Arithmetic, Control, Distance, Label, Outer, RARE, Schedule, Test, Vectorizer, control_flow,
 };
 
 /// The leaf as a function, and the names of its main blocks.
 pub(super) fn translate(leaf: &Leaf, isa: &dyn TargetIsa) -> (Function, Vec<(Block, Label)>) {
     let is_x86 = isa.triple().architecture == Architecture::X86_64;
-    let (registers, pointer_registers) = if is_x86 { (16, 9) } else { (32, 20) };
-    let capabilities =
-        Capabilities { registers, bytes: super::VECTOR_BYTES, masks: false, streams: false };
-    let schedule = Schedule::new(leaf, capabilities);
+    let pointer_registers = if is_x86 { 9 } else { 20 };
+    let schedule = Schedule::new(leaf, &super::machine(is_x86));
 
     let name = UserFuncName::testcase("leaf");
     let mut function = Function::with_name_signature(name, super::signature(isa));
@@ -79,15 +76,15 @@ fn enter<'a>(
     for fold in schedule.row_folds() {
         let width = leaf.width_of(fold.access);
         let is_float = matches!(fold.op, Binary::FAdd | Binary::FMul | Binary::FMax);
-        let own_type = if is_float { float_type(width) } else { int_type(width) };
-        let declare = |_| (builder.declare_var(own_type), own_type);
+        let held_as = if is_float { float_type(width) } else { int_type(width) };
+        let declare = |_| (builder.declare_var(held_as), held_as);
         accumulators.extend((0..schedule.accumulators_each()).map(declare));
     }
     if let Some(sums) = &leaf.sums {
         let width = leaf.width_of(sums.to);
-        let own_type = if sums.of_bytes { int_type(width) } else { float_type(width) };
+        let held_as = if sums.of_bytes { int_type(width) } else { float_type(width) };
         accumulators
-            .extend((0..schedule.accumulators).map(|_| (builder.declare_var(own_type), own_type)));
+            .extend((0..schedule.accumulators).map(|_| (builder.declare_var(held_as), held_as)));
     }
     let mut code = Translator {
         isa,

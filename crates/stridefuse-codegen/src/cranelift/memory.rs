@@ -58,7 +58,8 @@ impl Translator<'_> {
 
 impl Memory for Translator<'_> {
     fn load(&mut self, element: Element, at: Address<Value>, _: Option<Value>) -> Value {
-        let (base, width) = (self.base(element, at), element.width(self.narrowest));
+        let base = self.base(element, at);
+        let width = element.width(self.narrowest);
         let ins = self.builder.ins();
         match element {
             Element::B32 | Element::B64 => ins.load(float_type(width), DATA, base, at.bytes),
@@ -81,7 +82,8 @@ impl Memory for Translator<'_> {
     }
 
     fn load_splat(&mut self, element: Element, at: Address<Value>) -> Value {
-        let (mut scalar, width) = (self.load_scalar(element, at), element.width(self.narrowest));
+        let mut scalar = self.load_scalar(element, at);
+        let width = element.width(self.narrowest);
         if width < Width::W32 {
             scalar = self.builder.ins().ireduce(int_type(width).lane_type(), scalar);
         }
@@ -96,7 +98,8 @@ impl Memory for Translator<'_> {
 
     fn store(&mut self, element: Element, at: Address<Value>, from: &[Value], _: Option<Value>) {
         let base = self.base(element, at);
-        let (mut data, width) = (from[0], element.width(self.narrowest));
+        let mut data = from[0];
+        let width = element.width(self.narrowest);
         if element.size() < width.bytes() {
             let [low, high] =
                 [from[0], from[from.len() - 1]].map(|v| self.cast(int_type(width), v));

@@ -28,6 +28,15 @@ use crate::code::Image;
 /// Cranelift has no wider vectors on any target.
 pub(crate) const VECTOR_BYTES: usize = 16;
 
+/// The machine that Cranelift's code runs on, which is x86-64 or else aarch64.
+pub(crate) fn machine(is_x86: bool) -> stridefuse_lanes::Machine {
+    stridefuse_lanes::Machine {
+        vector_bytes: VECTOR_BYTES,
+        registers: if is_x86 { 16 } else { 32 },
+        ..Default::default()
+    }
+}
+
 /// The signature of [`crate::Entry`].
 pub(crate) fn signature(isa: &dyn TargetIsa) -> Signature {
     let mut signature = Signature::new(isa.default_call_conv());

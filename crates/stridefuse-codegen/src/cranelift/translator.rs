@@ -7,7 +7,7 @@ use cranelift_frontend::{FunctionBuilder, Variable};
 use rustc_hash::FxHashMap;
 use stridefuse_lanes::{Binary, Width};
 
-use crate::vectorize::{Arithmetic, Lane, Machine, Scalar};
+use crate::vectorize::{Arithmetic, Assembler, Lane, Scalar};
 
 /// Where a pointer lives. Thousands of variables would make register allocation slow.
 #[derive(Clone, Copy)]
@@ -120,7 +120,7 @@ impl Translator<'_> {
     }
 }
 
-impl Machine for Translator<'_> {
+impl Assembler for Translator<'_> {
     fn splat(&mut self, width: Width, scalar: Scalar) -> Value {
         let mut value = match scalar {
             Scalar::Pointer(access) => self.pointer(access),
@@ -159,8 +159,8 @@ impl Machine for Translator<'_> {
 
     fn set_accumulators(&mut self, values: &[Value]) {
         for (index, &value) in values.iter().enumerate() {
-            let (variable, own_type) = self.accumulators[index];
-            let value = self.cast(own_type, value);
+            let (variable, held_as) = self.accumulators[index];
+            let value = self.cast(held_as, value);
             self.builder.def_var(variable, value);
         }
     }

@@ -34,8 +34,8 @@ impl Call {
         for (index, &Access { element, class, spans_strip }) in leaf.accesses.iter().enumerate() {
             let sums = leaf.sums.as_ref().filter(|sums| [sums.from, sums.to].contains(&index));
             let parts = sums.map_or(class.parts(), |sums| sums.count);
-            let own = (leaf.strip.filter(|_| spans_strip).unwrap_or(1) * parts) as isize;
-            let reach = own + isize::from(has_offset[index]) * MAX_OFFSET as isize;
+            let run = (leaf.strip.filter(|_| spans_strip).unwrap_or(1) * parts) as isize;
+            let reach = run + isize::from(has_offset[index]) * MAX_OFFSET as isize;
             let apart = if spans_strip { reach } else { 1 };
             let stride = class.stride().unwrap_or_else(|| apart * [-5, -2, 1, 3][rng.usize(..4)]);
             let row_span = (n - 1) * stride.abs() + reach;

@@ -60,8 +60,9 @@ fn dot(a: u64, b: u64, c: u64) -> u64 {
 }
 
 fn fresh_sums(leaf: &Leaf) -> Vec<Vec<u64>> {
-    let own = |fold: &Fold| vec![fold.identity; FOLD_BYTES / leaf.width_of(fold.access).bytes()];
-    leaf.folds.iter().map(own).collect()
+    let accumulators =
+        |fold: &Fold| vec![fold.identity; FOLD_BYTES / leaf.width_of(fold.access).bytes()];
+    leaf.folds.iter().map(accumulators).collect()
 }
 
 /// Runs the body on element `k` of a row or a strip.
@@ -80,8 +81,8 @@ fn element(leaf: &Leaf, call: &mut Call, at: &[isize], k: usize, sums: &mut [Vec
     if let Some(Sums { to, of_bytes, ref updates, .. }) = leaf.sums {
         for update in updates {
             let bytes = &mut call.buffers[to][at[to] as usize + part_start(leaf, to, update.sum)..];
-            let (element, [a, b]) =
-                (leaf.accesses[to].element, update.factors.map(|v| values[v.index()]));
+            let element = leaf.accesses[to].element;
+            let [a, b] = update.factors.map(|v| values[v.index()]);
             let c = read(element, bytes);
             let sum = if of_bytes { dot(a, b, c) } else { fused(leaf.width_of(to), a, b, c) };
             write(element, bytes, sum);

@@ -63,8 +63,8 @@ fn two_vectors_become_bfloat16_in_one_instruction() {
 }
 
 #[test]
-fn a_far_fetch_goes_all_the_way_to_a_deep_first_cache() {
-    let deep = Emitter::X86(Isa::Avx512(Extensions { deep_first_cache: true, ..PLAIN }));
+fn a_far_fetch_goes_all_the_way_to_a_deep_l1() {
+    let deep = Emitter::X86(Isa::Avx512(Extensions { deep_l1: true, ..PLAIN }));
     let mut leaf = with_constant(Element::B32, Binary::FMul, 0);
     leaf.prefetches.push(Prefetch { access: 0, ahead: 512, is_far: true });
     for (emitter, stops) in [(AVX2, true), (AVX512, true), (deep, false)] {

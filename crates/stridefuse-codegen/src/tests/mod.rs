@@ -17,7 +17,7 @@ use crate::{Code, Emitter, Extensions, Isa};
 use call::Call;
 
 const AVX2: Emitter = Emitter::X86(Isa::Avx2);
-const PLAIN: Extensions = Extensions { bf16: false, vnni: false, deep_first_cache: false };
+const PLAIN: Extensions = Extensions { bf16: false, vnni: false, deep_l1: false };
 const AVX512: Emitter = Emitter::X86(Isa::Avx512(PLAIN));
 const AVX512_BF16: Emitter = Emitter::X86(Isa::Avx512(Extensions { bf16: true, ..PLAIN }));
 const AVX512_VNNI: Emitter = Emitter::X86(Isa::Avx512(Extensions { vnni: true, ..PLAIN }));
@@ -126,7 +126,8 @@ fn a_leaf_with_a_frame_of_many_pages_runs() {
 fn code_can_be_shared_between_threads() {
     let leaf = random::leaf(&mut Rng::with_seed(2), Emitter::Cranelift, 5, 2, 1);
     let code = std::thread::scope(|s| s.spawn(|| compiler(Emitter::Cranelift)(&leaf)).join());
-    let (leaf, code) = (&leaf, &code.unwrap());
+    let leaf = &leaf;
+    let code = &code.unwrap();
     std::thread::scope(|s| {
         (0..2).for_each(|seed| _ = s.spawn(move || check(seed, leaf, code, AS_HOST)))
     });

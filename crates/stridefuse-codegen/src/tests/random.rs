@@ -46,8 +46,10 @@ pub fn leaf(
     maker.leaf.strip = (maker.rng.u8(..4) == 0).then(|| maker.rng.usize(shortest..shortest + 66));
     let has_sums = !is_narrow && maker.leaf.strip.is_some() && maker.rng.bool();
     if has_sums {
-        maker.leaf.strip =
-            Some((emitter.vector_bytes() / maker.choose(&[2, 4, 8])).max(SHORTEST_STRIP));
+        maker.leaf.strip = Some(
+            (emitter.machine(crate::Target::Host).vector_bytes / maker.choose(&[2, 4, 8]))
+                .max(SHORTEST_STRIP),
+        );
     }
     for _ in 0..loads {
         maker.load();
@@ -84,7 +86,7 @@ pub fn holds_indices(leaf: &Leaf, access: usize) -> bool {
     transfers(leaf).filter_map(|(_, offset)| offset).any(|offset| {
         let source =
             if let Inst::Unary(Unary::Narrow, wide) = inst(offset) { wide } else { offset };
-        matches!(inst(source), Inst::Load { access: own, .. } if own == access)
+        matches!(inst(source), Inst::Load { access: loaded, .. } if loaded == access)
     })
 }
 
@@ -195,7 +197,8 @@ impl Maker<'_> {
     fn mask(&mut self, width: Width) -> Value {
         match self.rng.u8(..12) {
             0 | 1 => {
-                let (op, a) = (self.choose(&[And, AndNot, Or, Xor]), self.mask(width));
+                let op = self.choose(&[And, AndNot, Or, Xor]);
+                let a = self.mask(width);
                 let b = self.mask(width);
                 self.binary(op, a, b)
             }
@@ -210,7 +213,8 @@ impl Maker<'_> {
                 self.push(Inst::Unary(op, mask), width)
             }
             4 => {
-                let (noise, bit) = (self.exact(width), 1 << self.rng.u32(..width.bits()));
+                let noise = self.exact(width);
+                let bit = 1 << self.rng.u32(..width.bits());
                 let bit = self.with_constant(And, noise, bit);
                 self.with_constant(Eq, bit, 0)
             }
@@ -225,7 +229,8 @@ impl Maker<'_> {
     }
 
     fn conversion(&mut self, width: Width) -> Value {
-        let Abilities { f16, all_integers, .. } = self.emitter.abilities();
+        let Abilities { f16, all_integers, .. } =
+            self.emitter.machine(crate::Target::Host).abilities;
         let width = if all_integers { width } else { W32 };
         let a = self.exact(width);
         let inst = match self.rng.u8(..5) {
@@ -280,7 +285,8 @@ impl Maker<'_> {
             }
             8 => {
                 let op = self.choose(&[Shift::Left, Shift::Right, Shift::RightSigned]);
-                let (a, bits) = (self.exact(width), self.rng.u8(..width.bits() as u8));
+                let a = self.exact(width);
+                let bits = self.rng.u8(..width.bits() as u8);
                 self.push(Inst::Shift(op, a, bits), width)
             }
             9 => {
@@ -297,12 +303,15 @@ impl Maker<'_> {
             10 => self.conversion(width),
             11 => self.mask(width),
             12 => {
-                let (mask, a, b) = (self.mask(width), self.any(width), self.any(width));
+                let mask = self.mask(width);
+                let a = self.any(width);
+                let b = self.any(width);
                 self.push(Inst::Select(mask, a, b), width)
             }
             13 => {
                 // A chain, which may or may not fit 16 bits.
-                let (bits, start) = (self.rng.u8(4..=8), self.exact(W32));
+                let bits = self.rng.u8(4..=8);
+                let start = self.exact(W32);
                 (0..self.choose(&[1, 2, 9])).fold(start, |sum, _| {
                     let [a, b] = [(); 2].map(|()| self.exact(W32));
                     let a = self.with_constant(And, a, 0x0101_0101 * ((1 << bits) - 1));
@@ -329,7 +338,8 @@ impl Maker<'_> {
                 Inst::Shift(op, a, self.rng.u8(..width.bits() as u8))
             }
             1 => {
-                let (op, other) = (self.choose(&[Eq, SGt]), self.any(width));
+                let op = self.choose(&[Eq, SGt]);
+                let other = self.any(width);
                 Inst::Select(self.binary(op, a, other), a, b)
             }
             2 if width == W16 => Inst::Binary(Mul, a, b),
@@ -341,7 +351,7 @@ impl Maker<'_> {
 
     fn access(&mut self, is_store: bool) -> (usize, Access) {
         use {Class::*, Element::*};
-        let half = if self.emitter.abilities().f16 { F16 } else { U16 };
+        let half = if self.emitter.machine(crate::Target::Host).abilities.f16 { F16 } else { U16 };
         let element = match self.leaf.narrowest {
             W8 => self.choose(&[U8, I8]),
             W16 => self.choose(&[U8, I8, U16, I16]),
@@ -407,7 +417,8 @@ impl Maker<'_> {
     fn load(&mut self) {
         if self.rng.u8(..10) == 0 && self.leaf.narrowest == W32 {
             let class = self.choose(&[Class::Unit, Class::Splat, Class::Strided]);
-            let (counter, width) = (self.add_access(Element::U8, class), self.choose(&[W32, W64]));
+            let counter = self.add_access(Element::U8, class);
+            let width = self.choose(&[W32, W64]);
             let value = self.push(Inst::Address(counter), width);
             return self.unread.push(value);
         }
@@ -461,7 +472,10 @@ impl Maker<'_> {
             let unused = 8 * (width.bytes() - access.element.size()) as u8;
             let shift = match access.element {
                 _ if unused == 0 => return value,
-                Element::U16 if this.emitter.abilities().bf16 && this.rng.bool() => {
+                Element::U16
+                    if this.emitter.machine(crate::Target::Host).abilities.bf16
+                        && this.rng.bool() =>
+                {
                     return this.bf16(value);
                 }
                 Element::U8 | Element::U16 => Shift::Right,
@@ -489,8 +503,9 @@ impl Maker<'_> {
         }
         let (element, of_bytes) =
             self.choose(&[(Element::B32, false), (Element::B32, true), (Element::B64, false)]);
-        let (width, count, from) =
-            (element.width(W32), self.rng.usize(1..4), self.leaf.accesses.len());
+        let width = element.width(W32);
+        let count = self.rng.usize(1..4);
+        let from = self.leaf.accesses.len();
         self.leaf.accesses.extend([Access { element, class: Class::Splat, spans_strip: true }; 2]);
         let updates = (0..self.rng.usize(1..6)).rev().map(|left| {
             let factors = [false, left == 0].map(|is_last| {
@@ -506,8 +521,8 @@ impl Maker<'_> {
 
     fn fold(&mut self) {
         let element = self.choose(&[Element::B32, Element::B64]);
-        let (width, op) =
-            (element.width(W32), self.choose(&[FAdd, FAdd, FMax, Add, SMax, FMul, Mul]));
+        let width = element.width(W32);
+        let op = self.choose(&[FAdd, FAdd, FMax, Add, SMax, FMul, Mul]);
         let mut value = self.result(width, true);
         if matches!(op, FAdd | FMax) {
             // Without NaN and -0, `FMax` commutes.

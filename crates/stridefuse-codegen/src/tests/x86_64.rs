@@ -52,7 +52,8 @@ const WITH_MARKED_REGISTERS: Run = |code, pointers, steps, counts| {
     let entry: Entry = code.entry();
     let marks = ([1u64, 2, 3, 4, 5, 6], std::array::from_fn::<_, 10, _>(|i| [6 + i as u64; 2]));
     // SAFETY: any 16 bytes are a vector.
-    let (mut r, mut x) = (marks.0, unsafe { transmute::<[[u64; 2]; 10], [__m128i; 10]>(marks.1) });
+    let mut r = marks.0;
+    let mut x = unsafe { transmute::<[[u64; 2]; 10], [__m128i; 10]>(marks.1) };
     let (rbx, rbp): (u64, u64);
     // SAFETY: as for `AS_HOST`. The code follows the convention that is declared here, and has
     // the 32 bytes of stack that it grants.
@@ -101,7 +102,8 @@ fn a_windows_frame_of_many_pages_touches_each_in_turn() {
 fn check_the_pages_of_a_frame(isa: Isa) {
     let leaf = leaf_with_many_spills(Emitter::X86(isa));
     let image = emit(&leaf, isa, Convention::Windows).encode().unwrap();
-    let (mut frame, mut untouched) = (0, 0);
+    let mut frame = 0;
+    let mut untouched = 0;
     for instruction in Decoder::new(64, &image.bytes[image.entry..], DecoderOptions::NONE) {
         match (instruction.mnemonic(), instruction.op0_register()) {
             (Mnemonic::Sub, Register::RSP) => {

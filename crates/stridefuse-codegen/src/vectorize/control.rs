@@ -108,7 +108,8 @@ impl Writer<'_> {
     /// At least one element remains before, and after unless the row has ended.
     fn whole_vectors(&mut self) {
         let schedule = self.schedule;
-        let (widest, single) = (schedule.widest_step(), schedule.single_step());
+        let widest = schedule.widest_step();
+        let single = schedule.single_step();
         self.add(schedule.has_rare.then_some(Control::Label("dispatch")));
         if schedule.streams {
             let unaligned = |access| Control::Branch(Test::Unaligned(access), "after_streaming");
@@ -172,7 +173,8 @@ impl Writer<'_> {
     /// Does in full the vectors of a step that has exited, and goes back to the fast loops.
     fn rare(&mut self) {
         use Control::{Advance, Branch, Jump, Label};
-        let (widest, single) = (self.schedule.widest_step(), self.schedule.single_step());
+        let widest = self.schedule.widest_step();
+        let single = self.schedule.single_step();
         self.add([Label(RARE)]);
         let is_masked = self.schedule.tail == Tail::Masked;
         let coverage = if is_masked { Coverage::Masked } else { single.coverage };

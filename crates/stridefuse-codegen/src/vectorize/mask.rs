@@ -14,7 +14,7 @@
 use stridefuse_lanes::{Binary, Element, Unary, Width};
 
 use super::access::Packed;
-use super::{Machine, Scalar, Step, Vectorizer};
+use super::{Assembler, Scalar, Step, Vectorizer};
 
 /// The masks of one step, each of which is made once.
 pub(super) struct Masks<R> {
@@ -24,29 +24,29 @@ pub(super) struct Masks<R> {
 }
 
 impl<R: Copy> Masks<R> {
-    pub fn new<M: Machine<Reg = R>>(machine: &mut M, step: Step) -> Self {
-        let wide = machine.splat(Width::W64, Scalar::Remaining);
+    pub fn new<A: Assembler<Reg = R>>(assembler: &mut A, step: Step) -> Self {
+        let wide = assembler.splat(Width::W64, Scalar::Remaining);
         let narrow = if step.fast {
-            machine.splat(Width::W32, Scalar::Remaining)
+            assembler.splat(Width::W32, Scalar::Remaining)
         } else {
             // The full step also runs in the middle of a row, whose rest may not fit 32 bits.
-            let lanes = machine.constant(Width::W64, &[step.lanes as u64]);
-            let bounded = machine.binary(Binary::SMin, Width::W64, wide, lanes);
-            machine.narrow(Unary::Narrow, [bounded; 2])
+            let lanes = assembler.constant(Width::W64, &[step.lanes as u64]);
+            let bounded = assembler.binary(Binary::SMin, Width::W64, wide, lanes);
+            assembler.narrow(Unary::Narrow, [bounded; 2])
         };
         Self { remaining: [narrow, wide], made: Vec::new() }
     }
 }
 
-impl<M: Machine> Vectorizer<'_, M> {
+impl<A: Assembler> Vectorizer<'_, A> {
     /// The mask for a register of memory that starts `from` elements past the access's pointer.
     pub(super) fn memory_mask(
         &mut self,
-        machine: &mut M,
+        assembler: &mut A,
         Packed { stride, parts, .. }: Packed,
         width: Width,
         from: isize,
-    ) -> Option<M::Reg> {
+    ) -> Option<A::Reg> {
         let lanes = self.lanes_per_register(width);
         let masks = self.masks.as_mut()?;
         let gap = stride - parts as isize;
@@ -58,9 +58,9 @@ impl<M: Machine> Vectorizer<'_, M> {
         if let Some(made) = masks.made.iter().find(|made| (made.0, &made.1) == (width, &owners)) {
             return Some(made.2);
         }
-        let numbers = machine.constant(width, &owners);
+        let numbers = assembler.constant(width, &owners);
         let remaining = masks.remaining[usize::from(width == Width::W64)];
-        let mask = machine.binary(Binary::SGt, width, remaining, numbers);
+        let mask = assembler.binary(Binary::SGt, width, remaining, numbers);
         masks.made.push((width, owners, mask));
         Some(mask)
     }
@@ -68,24 +68,24 @@ impl<M: Machine> Vectorizer<'_, M> {
     /// The mask for the register of a value at this position in the step.
     pub(super) fn row_mask(
         &mut self,
-        machine: &mut M,
+        assembler: &mut A,
         width: Width,
         position: usize,
-    ) -> Option<M::Reg> {
+    ) -> Option<A::Reg> {
         let element = if width == Width::W32 { Element::B32 } else { Element::B64 };
         let from = position * self.lanes_per_register(width);
-        self.memory_mask(machine, Packed::plain(element), width, from as isize)
+        self.memory_mask(assembler, Packed::plain(element), width, from as isize)
     }
 
     /// `mask`, without the lanes that are past the end of the row.
     pub(super) fn within_row(
         &mut self,
-        machine: &mut M,
+        assembler: &mut A,
         width: Width,
         position: usize,
-        mask: M::Reg,
-    ) -> M::Reg {
-        let row = self.row_mask(machine, width, position);
-        row.map_or(mask, |row| machine.binary(Binary::And, width, mask, row))
+        mask: A::Reg,
+    ) -> A::Reg {
+        let row = self.row_mask(assembler, width, position);
+        row.map_or(mask, |row| assembler.binary(Binary::And, width, mask, row))
     }
 }

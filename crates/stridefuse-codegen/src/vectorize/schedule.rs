@@ -2,9 +2,7 @@
 
 use smallvec::SmallVec;
 use stridefuse_lanes::order::FOLD_BYTES;
-use stridefuse_lanes::{Access, Class, Fold, Inst, Leaf, Value, Width};
-
-use super::Capabilities;
+use stridefuse_lanes::{Access, Class, Fold, Inst, Leaf, Machine, Value, Width};
 
 /// Which lanes of a step hold elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -113,27 +111,42 @@ fn scattered_transfers(leaf: &Leaf, invariant: &[bool]) -> usize {
     if leaf.strip.is_some() { 0 } else { transfers(leaf).filter(is_scattered).count() }
 }
 
-/// The bytes of the widest step and of a single vector, and how a row ends.
-fn choose_widths(leaf: &Leaf, scatters: bool, machine: Capabilities) -> (usize, usize, Tail) {
+/// The bytes that steps use of each register, and how a row ends.
+struct Widths {
+    widest: usize,
+    single: usize,
+    tail: Tail,
+}
+
+/// How a step is made of vectors, or of strips.
+struct Unrolling {
+    /// The vectors that advance together.
+    interleave: usize,
+    /// The vectors, or the strips, in the widest step.
+    unroll: usize,
+}
+
+fn choose_widths(leaf: &Leaf, scatters: bool, machine: &Machine) -> Widths {
+    let full = machine.vector_bytes;
     if let Some(length) = leaf.strip {
-        let bytes = machine.bytes.min(1 << (length * leaf.narrowest.bytes()).ilog2());
-        return (bytes, bytes, Tail::None);
+        let bytes = machine.vector_bytes.min(1 << (length * leaf.narrowest.bytes()).ilog2());
+        return Widths { widest: bytes, single: bytes, tail: Tail::None };
     }
-    if machine.masks && !scatters {
-        return (machine.bytes, machine.bytes, Tail::Masked);
+    if machine.has_masks && !scatters {
+        return Widths { widest: full, single: full, tail: Tail::Masked };
     }
     // No mask holds back an access that goes lane by lane. Half the width leaves it fewer elements
     // to end on. A fold has one width throughout, which its accumulators fix.
-    let single = machine.bytes / if machine.masks { 2 } else { 1 };
+    let single = machine.vector_bytes / if machine.has_masks { 2 } else { 1 };
     match (leaf.folds.is_empty(), leaf.idempotent) {
-        (true, true) => (machine.bytes, single, Tail::Overlapping),
-        (true, false) => (machine.bytes, single, Tail::Elements),
-        (false, _) => (single, single, Tail::Elements),
+        (true, true) => Widths { widest: full, single, tail: Tail::Overlapping },
+        (true, false) => Widths { widest: full, single, tail: Tail::Elements },
+        (false, _) => Widths { widest: single, single, tail: Tail::Elements },
     }
 }
 
 impl<'a> Schedule<'a> {
-    pub fn new(leaf: &'a Leaf, machine: Capabilities) -> Self {
+    pub fn new(leaf: &'a Leaf, machine: &Machine) -> Self {
         /// For the temporaries within one instruction's expansion.
         const SCRATCH_REGISTERS: usize = 2;
 
@@ -147,7 +160,8 @@ impl<'a> Schedule<'a> {
             .collect();
         let has_rare = fast.iter().any(|v| matches!(leaf.insts[v.index()].0, Inst::Rare(..)));
         let scattered = scattered_transfers(leaf, &invariant);
-        let (bytes, single_bytes, tail) = choose_widths(leaf, scattered > 0, machine);
+        let Widths { widest: bytes, single: single_bytes, tail } =
+            choose_widths(leaf, scattered > 0, machine);
         // About so many for one vector. An access that goes lane by lane takes two for each lane, so
         // a body of 30 strided loads has a thousand before it is unrolled.
         let instructions = fast.len() + 2 * scattered * bytes / leaf.narrowest.bytes();
@@ -178,35 +192,37 @@ impl<'a> Schedule<'a> {
         let available = machine.registers.saturating_sub(schedule.accumulators);
         let interleave =
             choose_interleave(instructions, pressure, available).min(most_interleaved(leaf));
-        (schedule.interleave, schedule.unroll) = match leaf.strip {
+        let unrolling = match leaf.strip {
             Some(length) => schedule.unroll_strips(length, interleave),
             None => schedule.unroll_vectors(interleave, instructions),
         };
-        schedule.streams = machine.streams && leaf.streams && schedule.unroll > 1;
+        schedule.interleave = unrolling.interleave;
+        schedule.unroll = unrolling.unroll;
+        schedule.streams = machine.has_streaming_stores && leaf.streams && schedule.unroll > 1;
         let busy = schedule.interleave * pressure + SCRATCH_REGISTERS;
         Self { spare_registers: available.saturating_sub(busy), ..schedule }
     }
 
-    /// The vectors that advance together, and those in the widest step.
-    fn unroll_vectors(&self, interleave: usize, instructions: usize) -> (usize, usize) {
+    fn unroll_vectors(&self, interleave: usize, instructions: usize) -> Unrolling {
         /// A fold's loop is unrolled over all accumulators, so that none has to move, up to this.
         const MAX_FOLD_INSTRUCTIONS: usize = 100;
         let narrowest = self.leaf.folds.iter().map(|fold| self.leaf.width_of(fold.access)).min();
-        let Some(width) = narrowest else { return (interleave, interleave) };
+        let Some(width) = narrowest else { return Unrolling { interleave, unroll: interleave } };
         let round = self.accumulators_each() / registers_per_vector(width);
         // A side exit must come before every update, so it allows one group only.
         let is_short = !self.has_rare && instructions <= MAX_FOLD_INSTRUCTIONS;
-        (interleave, if is_short { round.max(interleave) } else { interleave })
+        Unrolling { interleave, unroll: if is_short { round.max(interleave) } else { interleave } }
     }
 
-    /// The vectors of a strip that advance together, and the strips in the widest step.
-    fn unroll_strips(&self, length: usize, interleave: usize) -> (usize, usize) {
-        let (leaf, vectors) = (self.leaf, length.div_ceil(self.single_step().lanes));
+    fn unroll_strips(&self, length: usize, interleave: usize) -> Unrolling {
+        let leaf = self.leaf;
+        let vectors = length.div_ceil(self.single_step().lanes);
         if let Some(sums) = &leaf.sums {
             /// Enough instructions in a step that moving the pointers does not count.
             const ENOUGH: usize = 96;
             let instructions = vectors * (self.fast.len() + sums.updates.len());
-            return (vectors, (ENOUGH / instructions.max(1)).next_power_of_two().min(8));
+            let unroll = (ENOUGH / instructions.max(1)).next_power_of_two().min(8);
+            return Unrolling { interleave: vectors, unroll };
         }
         // An update in place loads the whole strip first, as its last vector may overlap.
         let interleave = if leaf.idempotent { interleave.min(vectors) } else { vectors };
@@ -221,7 +237,8 @@ impl<'a> Schedule<'a> {
                 && strips * vectors * self.fast.len() <= MAX_UNROLLED_INSTRUCTIONS
         };
         let may_unroll = !leaf.folds.is_empty() && !self.has_rare && !counts;
-        (interleave, [8, 4, 2].into_iter().find(shares_a_tree).filter(|_| may_unroll).unwrap_or(1))
+        let unroll = [8, 4, 2].into_iter().find(shares_a_tree).filter(|_| may_unroll).unwrap_or(1);
+        Unrolling { interleave, unroll }
     }
 
     /// The folds whose accumulators last from one step to the next.

@@ -13,8 +13,8 @@
 use smallvec::SmallVec;
 use stridefuse_lanes::Width;
 
-use super::machine::Pick;
-use super::{Machine, Vectorizer};
+use super::assembler::Pick;
+use super::{Assembler, Vectorizer};
 
 /// A register and one of its lanes, or `None` where any value will do.
 pub(super) type Source<R> = Option<(R, u8)>;
@@ -39,27 +39,29 @@ fn least_factor(number: usize) -> usize {
     (2..number).find(|&factor| number.is_multiple_of(factor)).unwrap_or(number)
 }
 
-impl<M: Machine> Vectorizer<'_, M> {
+impl<A: Assembler> Vectorizer<'_, A> {
     /// The register that has these lanes, from any number of others. It is `None` if none is asked for.
     pub(super) fn collect(
         &mut self,
-        machine: &mut M,
+        assembler: &mut A,
         width: Width,
-        wanted: &[Source<M::Reg>],
-    ) -> Option<M::Reg> {
+        wanted: &[Source<A::Reg>],
+    ) -> Option<A::Reg> {
         if let Some(&known) = self.collected.get(wanted) {
             return Some(known);
         }
         let from = registers_of(wanted);
-        let (&first, &last, lanes) = (from.first()?, from.last()?, wanted.len());
+        let &first = from.first()?;
+        let &last = from.last()?;
+        let lanes = wanted.len();
         let result = if from.len() > 2 {
-            let fewer = self.merge_two(machine, width, wanted, [from[0], from[1]]);
-            self.collect(machine, width, &fewer)?
+            let fewer = self.merge_two(assembler, width, wanted, [from[0], from[1]]);
+            self.collect(assembler, width, &fewer)?
         } else {
             let pick = |(register, lane)| if register == first { lane } else { lanes as u8 + lane };
             let picks: Vec<Pick> = wanted.iter().map(|source| source.map(pick)).collect();
             let stays = (0..).zip(&picks).all(|(lane, pick)| pick.is_none_or(|pick| pick == lane));
-            if stays { first } else { machine.shuffle(width, [first, last], &picks) }
+            if stays { first } else { assembler.shuffle(width, [first, last], &picks) }
         };
         self.collected.insert(wanted.to_vec(), result);
         if !from.contains(&result) {
@@ -70,7 +72,7 @@ impl<M: Machine> Vectorizer<'_, M> {
     }
 
     /// Where this one of so many `lanes` was before any shuffle.
-    fn origin(&self, (register, lane): (M::Reg, u8), lanes: usize) -> Source<M::Reg> {
+    fn origin(&self, (register, lane): (A::Reg, u8), lanes: usize) -> Source<A::Reg> {
         let earlier = self.origins.get(&(register, lanes));
         earlier.and_then(|origins| origins[usize::from(lane)]).or(Some((register, lane)))
     }
@@ -79,10 +81,10 @@ impl<M: Machine> Vectorizer<'_, M> {
     /// then comes straight from the few registers that had its lanes, and the parts are never made.
     fn rearrange(
         &mut self,
-        machine: &mut M,
+        assembler: &mut A,
         width: Width,
-        parts: &[M::Reg],
-    ) -> Option<Vec<M::Reg>> {
+        parts: &[A::Reg],
+    ) -> Option<Vec<A::Reg>> {
         /// A register of memory, and its neighbours on both sides.
         const FEW: usize = 3;
         let lanes = self.lanes_per_register(width);
@@ -95,26 +97,26 @@ impl<M: Machine> Vectorizer<'_, M> {
         if memory.chunks(lanes).any(|wanted| registers_of(wanted).len() > FEW) {
             return None;
         }
-        memory.chunks(lanes).map(|wanted| self.collect(machine, width, wanted)).collect()
+        memory.chunks(lanes).map(|wanted| self.collect(assembler, width, wanted)).collect()
     }
 
     /// `wanted` again, once what it takes from two of its registers is in one.
     fn merge_two(
         &mut self,
-        machine: &mut M,
+        assembler: &mut A,
         width: Width,
-        wanted: &[Source<M::Reg>],
-        two: [M::Reg; 2],
-    ) -> Sources<M::Reg> {
+        wanted: &[Source<A::Reg>],
+        two: [A::Reg; 2],
+    ) -> Sources<A::Reg> {
         let theirs =
-            |source: &Source<M::Reg>| source.filter(|(register, _)| two.contains(register));
+            |source: &Source<A::Reg>| source.filter(|(register, _)| two.contains(register));
         let mut unmoved = vec![None; wanted.len()];
         let can_blend = wanted.iter().filter_map(theirs).all(|source| {
             unmoved[usize::from(source.1)].replace(source).is_none_or(|other| other == source)
         });
         let both = if can_blend { unmoved } else { wanted.iter().map(theirs).collect() };
-        let merged = self.collect(machine, width, &both).expect("both are wanted");
-        let after = |(place, source): (u8, &Source<M::Reg>)| match theirs(source) {
+        let merged = self.collect(assembler, width, &both).expect("both are wanted");
+        let after = |(place, source): (u8, &Source<A::Reg>)| match theirs(source) {
             Some((_, lane)) => Some((merged, if can_blend { lane } else { place })),
             None => *source,
         };
@@ -124,27 +126,28 @@ impl<M: Machine> Vectorizer<'_, M> {
     /// Element `part` of each group of `stride` in `memory`, which has a register's worth of groups.
     pub(super) fn take_part(
         &mut self,
-        machine: &mut M,
+        assembler: &mut A,
         width: Width,
-        mut memory: Sources<M::Reg>,
+        mut memory: Sources<A::Reg>,
         [mut part, mut stride]: [usize; 2],
         backwards: bool,
-    ) -> M::Reg {
+    ) -> A::Reg {
         let lanes = self.lanes_per_register(width);
         loop {
             let factor = least_factor(stride);
             let mut taken: Vec<_> =
                 memory.into_iter().skip(part % factor).step_by(factor).collect();
-            (part, stride) = (part / factor, stride / factor);
+            part /= factor;
+            stride /= factor;
             if stride == 1 {
                 if backwards {
                     taken.reverse();
                 }
-                return self.collect(machine, width, &taken).expect("each lane has the part");
+                return self.collect(assembler, width, &taken).expect("each lane has the part");
             }
             memory = Vec::with_capacity(taken.len());
             for wanted in taken.chunks(lanes) {
-                let register = self.collect(machine, width, wanted);
+                let register = self.collect(assembler, width, wanted);
                 memory.extend((0..lanes).map(|lane| register.map(|r| (r, lane as u8))));
             }
         }
@@ -153,21 +156,22 @@ impl<M: Machine> Vectorizer<'_, M> {
     /// The registers that have the first lane of each of the `parts`, then the second, and so on.
     pub(super) fn interleave(
         &mut self,
-        machine: &mut M,
+        assembler: &mut A,
         width: Width,
-        parts: &[M::Reg],
-    ) -> Vec<M::Reg> {
+        parts: &[A::Reg],
+    ) -> Vec<A::Reg> {
         if parts.len() == 1 {
             return parts.to_vec();
         }
-        if let Some(memory) = self.rearrange(machine, width, parts) {
+        if let Some(memory) = self.rearrange(assembler, width, parts) {
             return memory;
         }
-        let (lanes, factor) = (self.lanes_per_register(width), least_factor(parts.len()));
+        let lanes = self.lanes_per_register(width);
+        let factor = least_factor(parts.len());
         let mut strands = Vec::with_capacity(factor);
         for first in 0..factor {
-            let own: Vec<_> = parts.iter().copied().skip(first).step_by(factor).collect();
-            strands.push(self.interleave(machine, width, &own));
+            let strand: Vec<_> = parts.iter().copied().skip(first).step_by(factor).collect();
+            strands.push(self.interleave(assembler, width, &strand));
         }
         let mut memory = Vec::with_capacity(parts.len());
         for number in 0..parts.len() / factor {
@@ -181,22 +185,22 @@ impl<M: Machine> Vectorizer<'_, M> {
                     places()
                         .zip(&sources)
                         .for_each(|(place, source)| moved[place % lanes] = *source);
-                    let moved = self.collect(machine, width, &moved);
+                    let moved = self.collect(assembler, width, &moved);
                     sources = places().map(|at| moved.map(|r| (r, (at % lanes) as u8))).collect();
                 }
                 places().zip(sources).for_each(|(place, source)| woven[place] = source);
             }
             for wanted in woven.chunks(lanes) {
-                memory.extend(self.collect(machine, width, wanted));
+                memory.extend(self.collect(assembler, width, wanted));
             }
         }
         memory
     }
 
     /// The lanes from last to first.
-    pub(super) fn reverse(&mut self, machine: &mut M, width: Width, a: M::Reg) -> M::Reg {
+    pub(super) fn reverse(&mut self, assembler: &mut A, width: Width, a: A::Reg) -> A::Reg {
         let mut wanted = lanes_of(&[a], self.lanes_per_register(width));
         wanted.reverse();
-        self.collect(machine, width, &wanted).expect("a register has lanes")
+        self.collect(assembler, width, &wanted).expect("a register has lanes")
     }
 }

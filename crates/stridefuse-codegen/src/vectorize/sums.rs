@@ -3,38 +3,45 @@
 use stridefuse_lanes::{Fused, Inst, Sums, Value};
 
 use super::access::displaced;
-use super::{Address, Group, Machine, Step, Vectorizer};
+use super::{Address, Assembler, Group, Step, Vectorizer};
 
-impl<M: Machine> Vectorizer<'_, M> {
+impl<A: Assembler> Vectorizer<'_, A> {
     /// Where each register of the sums lies in `access`.
-    fn places_of_sums(&self, access: usize) -> impl Iterator<Item = Address<M::Reg>> + use<M> {
-        let (element, start) =
-            (self.schedule.leaf.accesses[access].element, self.start(access, None));
+    fn places_of_sums(&self, access: usize) -> impl Iterator<Item = Address<A::Reg>> + use<A> {
+        let element = self.schedule.leaf.accesses[access].element;
+        let start = self.start(access, None);
         let lanes = self.schedule.bytes / element.size();
         (0..self.schedule.accumulators)
             .map(move |i| displaced(start, element, (i * lanes) as isize))
     }
 
-    pub(super) fn load_sums(&self, machine: &mut M, sums: &Sums) {
+    pub(super) fn load_sums(&self, assembler: &mut A, sums: &Sums) {
         let element = self.schedule.leaf.accesses[sums.from].element;
-        let loaded = self.places_of_sums(sums.from).map(|at| machine.load(element, at, None));
+        let loaded = self.places_of_sums(sums.from).map(|at| assembler.load(element, at, None));
         let loaded: Vec<_> = loaded.collect();
-        machine.set_accumulators(&loaded);
+        assembler.set_accumulators(&loaded);
     }
 
-    pub(super) fn store_sums(&self, machine: &mut M, sums: &Sums) {
+    pub(super) fn store_sums(&self, assembler: &mut A, sums: &Sums) {
         let element = self.schedule.leaf.accesses[sums.to].element;
-        for (at, sum) in self.places_of_sums(sums.to).zip(machine.accumulators()) {
-            machine.store(element, at, &[sum], None);
+        for (at, sum) in self.places_of_sums(sums.to).zip(assembler.accumulators()) {
+            assembler.store(element, at, &[sum], None);
         }
     }
 
     /// Few registers are left beside the sums, so each update follows as soon as it can, and each
     /// load comes as late as it can.
-    pub(super) fn update_sums(&mut self, machine: &mut M, step: Step, sums: &Sums, length: usize) {
-        let (schedule, leaf) = (self.schedule, self.schedule.leaf);
-        let (group, width) =
-            (Group::Vectors { first: 0, count: length / self.lanes }, leaf.width_of(sums.to));
+    pub(super) fn update_sums(
+        &mut self,
+        assembler: &mut A,
+        step: Step,
+        sums: &Sums,
+        length: usize,
+    ) {
+        let schedule = self.schedule;
+        let leaf = self.schedule.leaf;
+        let group = Group::Vectors { first: 0, count: length / self.lanes };
+        let width = leaf.width_of(sums.to);
         let is_load =
             |v: &Value| matches!(leaf.insts[v.index()].0, Inst::Load { offset: None, .. });
         for strip in 0..step.vectors {
@@ -52,23 +59,24 @@ impl<M: Machine> Vectorizer<'_, M> {
                     if !std::mem::replace(&mut is_done[v.index()], true) {
                         let is_uniform = schedule.strip_invariant[v.index()];
                         self.compute(
-                            machine,
+                            assembler,
                             v,
                             if is_uniform { Group::Element } else { group },
                             false,
                         );
                     }
                 }
-                self.make_constants(machine, update.factors);
-                let (mut all, each) = (machine.accumulators(), group.registers(width).len());
+                self.make_constants(assembler, update.factors);
+                let mut all = assembler.accumulators();
+                let each = group.registers(width).len();
                 for (i, sum) in all[update.sum * each..][..each].iter_mut().enumerate() {
                     let [a, b] = update.factors.map(|factor| self.register(factor, i));
                     *sum = match sums.of_bytes {
-                        true => machine.dot(8, [a, b, *sum]),
-                        false => machine.fma(Fused::MulAdd, width, [a, b, *sum]),
+                        true => assembler.dot(8, [a, b, *sum]),
+                        false => assembler.fma(Fused::MulAdd, width, [a, b, *sum]),
                     };
                 }
-                machine.set_accumulators(&all);
+                assembler.set_accumulators(&all);
             }
         }
         self.strip = 0;

@@ -30,7 +30,8 @@ impl Scratch {
         out: &mut Program,
     ) -> Mem {
         let pointer = frame.pointers[at.access];
-        let (stride, scale) = (frame.step(at.access, 0), frame.element_bytes[at.access]);
+        let stride = frame.step(at.access, 0);
+        let scale = frame.element_bytes[at.access];
         let load_offset = |to: Register, out: &mut Program| {
             let Some((lane, place)) = at.offset.zip(offset) else { return };
             let code = match lane.width {
@@ -47,7 +48,8 @@ impl Scratch {
             }
             if self.index != at.offset {
                 load_offset(RAX, out);
-                (self.rax, self.index) = (None, at.offset);
+                self.rax = None;
+                self.index = at.offset;
             }
             return Mem { index: RAX, scale, ..Mem::at(base, at.bytes) };
         }
@@ -82,7 +84,8 @@ impl Scratch {
             out.push(Lea_r64_m, &[Arg::Reg(RAX), Arg::Mem(moved)]);
             self.rdx = None;
         }
-        (self.rax, self.index) = (Some(at), None);
+        self.rax = Some(at);
+        self.index = None;
         Mem::at(RAX, at.bytes)
     }
 }

@@ -65,7 +65,7 @@ impl<'a> Allocator<'a> {
             frame,
             isa,
             size,
-            vectors: pinned..isa.capabilities().registers,
+            vectors: pinned..isa.machine().registers,
             holders: [None; MASKS.end],
             locked: 0,
             free_slots: Vec::new(),
@@ -77,7 +77,8 @@ impl<'a> Allocator<'a> {
     }
 
     pub fn block(&mut self, &Block { ref ops, size }: &Block) {
-        (self.scratch, self.size) = (Scratch::default(), size);
+        self.scratch = Scratch::default();
+        self.size = size;
         // Going backwards, note for each read when its value is read next.
         let mut later: Vec<(Vreg, usize)> = Vec::with_capacity(2 * ops.len());
         let mut starts = Vec::with_capacity(ops.len());
@@ -92,7 +93,8 @@ impl<'a> Allocator<'a> {
         }
         for (now, (op, start)) in ops.iter().zip(starts.into_iter().rev()).enumerate() {
             let reads = &later[start..];
-            (self.now, self.locked) = (now, 0);
+            self.now = now;
+            self.locked = 0;
             for &(value, next) in reads {
                 self.next_use[value.index()] = next;
                 self.locked |= self.register(value).map_or(0, |register| 1 << register);
@@ -346,7 +348,8 @@ impl<'a> Allocator<'a> {
 
     fn resolve(&mut self, address: Address<Vreg>) -> Mem {
         let offset = address.offset.map(|lane| {
-            let (home, bytes) = (self.home(lane.register), lane.number * lane.width.bytes());
+            let home = self.home(lane.register);
+            let bytes = lane.number * lane.width.bytes();
             Mem { displacement: home.displacement + bytes as i32, ..home }
         });
         self.scratch.resolve(address, offset, self.frame, &mut self.out)

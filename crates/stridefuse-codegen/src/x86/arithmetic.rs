@@ -18,7 +18,8 @@ impl Recorder {
     }
 
     pub(super) fn commutative(&mut self, opcode: Opcode, a: Vreg, b: Vreg) -> Vreg {
-        let (result, size) = (self.fresh(Facts::default()), self.size);
+        let result = self.fresh(Facts::default());
+        let size = self.size;
         self.push(opcode, Def(result, size), &[Reg(a, size), Any(b, size)], true);
         result
     }
@@ -30,12 +31,12 @@ impl Recorder {
     /// A dot whose unsigned bytes are at most `top`. Pairs of products add up in 16 bits while their
     /// tops come to 128 at most, as `128 * 2 * -128` just fits. So eight dots of nibbles widen only once.
     fn short_dot(&mut self, top: u8, [a, b, c]: [Vreg; 3]) -> Vreg {
-        let own = self.ordered(PAIRS_OF_BYTES, a, b);
+        let new_pairs = self.ordered(PAIRS_OF_BYTES, a, b);
         let (pairs, addend, tops) = match self.origins.get(&c) {
             Some(&Origin::Dots { pairs, addend, tops }) if tops <= 128 - top => {
-                (self.binary(Binary::Add, Width::W16, pairs, own), addend, tops + top)
+                (self.binary(Binary::Add, Width::W16, pairs, new_pairs), addend, tops + top)
             }
-            _ => (own, c, top),
+            _ => (new_pairs, c, top),
         };
         let ones = self.constant(Width::W32, &[0x1_0001]);
         let mut sum = self.ordered(PAIRS_OF_WORDS, pairs, ones);
@@ -162,7 +163,8 @@ impl Arithmetic for Recorder {
     fn unary(&mut self, op: Unary, width: Width, a: Vreg) -> Vreg {
         const NO_INEXACT_FLAG: u8 = 8;
         const SUBNORMAL_CLASS: u8 = 1 << 5;
-        let (size, half) = (self.size, self.size.half());
+        let size = self.size;
+        let half = self.size.half();
         let mut round =
             |mode| self.op(pick(ROUND, width), size, &[Any(a, size), Imm(mode | NO_INEXACT_FLAG)]);
         let opcodes = match op {

@@ -94,7 +94,8 @@ impl Frame {
                 |&register| Arg::Reg(register),
             );
         }
-        let (vector_bytes, vectors_start) = (isa.size().bytes(), (8 * words).next_multiple_of(16));
+        let vector_bytes = isa.size().bytes();
+        let vectors_start = (8 * words).next_multiple_of(16);
         let slots_start =
             (vectors_start + 16 * convention.kept_vectors().len()).next_multiple_of(vector_bytes);
         let accesses = schedule.leaf.accesses.iter();

@@ -60,7 +60,7 @@ impl Recorder {
             return self.within_halves(from, bytes);
         }
         let whole_halves = units(&bytes, 16)
-            .map(|halves| self.two_halves(from, [0, 1].map(|own| halves[own].unwrap_or(own))));
+            .map(|halves| self.two_halves(from, [0, 1].map(|half| halves[half].unwrap_or(half))));
         whole_halves
             .or_else(|| self.through_one_register(from, bytes))
             .or_else(|| self.crossing_last(from, bytes))
@@ -78,17 +78,17 @@ impl Recorder {
                 (0..8).map(|word| if wanted(word) { word } else { word + 8 }).collect()
             } else {
                 let two_of = |first: usize| {
-                    let mut own =
+                    let mut wanted =
                         (first..first + 4).filter(|&word| wanted(word) || wanted(word + 4));
-                    let two = [(); 2].map(|()| own.next().unwrap_or(first));
-                    own.next().is_none().then_some(two)
+                    let two = [(); 2].map(|()| wanted.next().unwrap_or(first));
+                    wanted.next().is_none().then_some(two)
                 };
                 let lower = [two_of(0)?, two_of(8)?].concat();
                 lower.iter().copied().chain(lower.iter().map(|word| word + 4)).collect()
             };
             source = self.within_halves([a, b], from_fn(|at| Some(4 * held[at / 4] + at % 4)));
             for word in &mut words {
-                *word = word.and_then(|word| held.iter().position(|&own| own == word));
+                *word = word.and_then(|word| held.iter().position(|&each| each == word));
             }
         }
         let bytes = from_fn(|at| words[at / 4].map(|word| 4 * word + at % 4));
@@ -124,8 +124,8 @@ impl Recorder {
 
     /// Brings each half that is wanted to the side that wants it.
     fn crossing_first(&mut self, from: [Vreg; 2], bytes: Bytes) -> Vreg {
-        let [mut lower, mut upper] = [&bytes[..16], &bytes[16..]].map(|own| {
-            let is_wanted = |&half: &usize| own.iter().flatten().any(|byte| byte / 16 == half);
+        let [mut lower, mut upper] = [&bytes[..16], &bytes[16..]].map(|picks| {
+            let is_wanted = |&half: &usize| picks.iter().flatten().any(|byte| byte / 16 == half);
             (0..4).filter(is_wanted).collect::<Vec<_>>()
         });
         // Halves that are on their side already come first, as a register of two such costs nothing.
@@ -156,7 +156,8 @@ impl Recorder {
 
     /// The register of these two of the four halves.
     fn two_halves(&mut self, from: [Vreg; 2], [low, high]: [usize; 2]) -> Vreg {
-        let (a, b) = (from[low / 2], from[high / 2]);
+        let a = from[low / 2];
+        let b = from[high / 2];
         match (low % 2, high % 2) {
             (0, 1) if a == b => a,
             (0, 1) => self.shared(BLEND_LANES, a, b, Some(0xf0)),
@@ -173,7 +174,8 @@ impl Recorder {
             let bytes = bytes.map(|byte| byte.map(|byte| byte ^ flip));
             for (half, level) in (0..2).flat_map(|half| (0..4).map(move |level| (half, level))) {
                 let zipped = |place: usize| {
-                    let (size, unit) = (1 << level, (place % 16) >> level);
+                    let size = 1 << level;
+                    let unit = (place % 16) >> level;
                     32 * (unit % 2) + (place & 16) + 8 * half + unit / 2 * size + place % size
                 };
                 if matches(&bytes, zipped) {
@@ -222,11 +224,11 @@ impl Recorder {
         const CLEAR: u64 = 0x80;
         let mut all = None;
         for (number, &register) in from.iter().enumerate() {
-            let own = bytes.map(|byte| byte.filter(|byte| byte / 32 == number));
-            if own.iter().any(Option::is_some) {
+            let picks = bytes.map(|byte| byte.filter(|byte| byte / 32 == number));
+            if picks.iter().any(Option::is_some) {
                 let order = self.pooled(
                     Width::W8,
-                    &own.map(|byte| byte.map_or(CLEAR, |byte| byte as u64 % 16)),
+                    &picks.map(|byte| byte.map_or(CLEAR, |byte| byte as u64 % 16)),
                 );
                 let moved = self.shared(SHUFFLE_BYTES, register, order, None);
                 all =

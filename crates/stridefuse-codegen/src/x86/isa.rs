@@ -1,8 +1,7 @@
 //! What sets one x86 vector instruction set apart from another.
 
 use iced_x86::{Code, Register};
-
-use crate::vectorize::Capabilities;
+use stridefuse_lanes::{Abilities, Machine};
 
 /// What a CPU has beyond AVX-512 F, VL, BW and DQ. Each is detected by itself.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -11,9 +10,9 @@ pub struct Extensions {
     pub bf16: bool,
     /// AVX512_VNNI, which multiplies bytes and adds them up.
     pub vnni: bool,
-    /// A first cache that can wait for enough lines at a time to keep main memory busy, so that no
-    /// prefetch need stop at the second.
-    pub deep_first_cache: bool,
+    /// An L1 that can wait for enough lines at a time to keep main memory busy, so that no
+    /// prefetch need stop at L2.
+    pub deep_l1: bool,
 }
 
 /// An instruction set that the emitter writes.
@@ -31,14 +30,9 @@ impl Isa {
         Self::Avx512(Extensions {
             bf16: detected!("avx512bf16"),
             vnni: detected!("avx512vnni"),
-            // These two features mark Zen 5, where stopping at the second cache costs up to 8%.
-            deep_first_cache: detected!("avx512vp2intersect", "avx512bf16"),
+            // These two features mark Zen 5, where stopping at L2 costs up to 8%.
+            deep_l1: detected!("avx512vp2intersect", "avx512bf16"),
         })
-    }
-
-    /// Whether what is [far](stridefuse_lanes::Prefetch::is_far) is fetched only to the second cache.
-    pub fn stops_far_fetches(self) -> bool {
-        !matches!(self, Self::Avx512(Extensions { deep_first_cache: true, .. }))
     }
 
     /// Whether this machine can run it.
@@ -71,9 +65,26 @@ impl Isa {
         if self.is_evex() { Size::Zmm } else { Size::Ymm }
     }
 
-    pub(crate) fn capabilities(self) -> Capabilities {
-        let (registers, masks) = (if self.is_evex() { 32 } else { 16 }, self.is_evex());
-        Capabilities { registers, bytes: self.size().bytes(), masks, streams: true }
+    pub(crate) fn machine(self) -> Machine {
+        let both = Machine {
+            vector_bytes: self.size().bytes(),
+            has_streaming_stores: true,
+            abilities: Abilities { f16: true, short_dots: true, ..Abilities::default() },
+            ..Machine::default()
+        };
+        let Self::Avx512(extensions) = self else { return both };
+        Machine {
+            registers: 32,
+            has_masks: true,
+            far_prefetches_stop_at_l2: !extensions.deep_l1,
+            abilities: Abilities {
+                f16: true,
+                bf16: extensions.bf16,
+                all_integers: true,
+                short_dots: !extensions.vnni,
+            },
+            ..both
+        }
     }
 }
 

@@ -28,9 +28,10 @@ fn is_better_narrower(leaf: &Leaf) -> bool {
 }
 
 pub(crate) fn emit(leaf: &Leaf, isa: Isa, convention: Convention) -> Program {
-    let far_fetch = if isa.stops_far_fetches() { Prefetcht1_m8 } else { Prefetcht0_m8 };
+    let far_fetch =
+        if isa.machine().far_prefetches_stop_at_l2 { Prefetcht1_m8 } else { Prefetcht0_m8 };
     let isa = if is_better_narrower(leaf) { Isa::Avx2 } else { isa };
-    let schedule = Schedule::new(leaf, isa.capabilities());
+    let schedule = Schedule::new(leaf, &isa.machine());
     let flow = control_flow(&schedule);
 
     // All blocks are recorded first, as the hottest decides which values keep a register.
@@ -42,7 +43,8 @@ pub(crate) fn emit(leaf: &Leaf, isa: Isa, convention: Convention) -> Program {
             Control::StartRow => vectorizer.start_row(&mut recorder),
             Control::FinishRow => vectorizer.finish_row(&mut recorder),
             Control::Step(step) => {
-                (recorder.streams, bytes) = (step.streams, step.bytes);
+                recorder.streams = step.streams;
+                bytes = step.bytes;
                 vectorizer.step(&mut recorder, step);
             }
             _ => return None,

@@ -47,7 +47,8 @@ impl Recorder {
         if self.is_mask(mask) {
             return mask;
         }
-        let (opcode, lanes) = (pick(LANES_TO_MASK, width), Reg(mask, self.size));
+        let opcode = pick(LANES_TO_MASK, width);
+        let lanes = Reg(mask, self.size);
         let result = self.mask_op(opcode, width, &[lanes]);
         self.twins.insert(result, mask);
         result

@@ -35,7 +35,7 @@ pub(super) fn pin_lasting_values(schedule: &Schedule, hottest: &Block, recorder:
     }
     let mut ranked: Vec<_> = gains.into_iter().collect();
     ranked.sort_by_key(|&(value, gain)| (std::cmp::Reverse(gain), value));
-    let last = recorder.isa.capabilities().registers - NEVER_PINNED;
+    let last = recorder.isa.machine().registers - NEVER_PINNED;
     let registers = (schedule.accumulators..last).take(schedule.spare_registers);
     for ((value, _), register) in ranked.into_iter().zip(registers) {
         recorder.facts[value.index()].pinned = Some(register);

@@ -168,7 +168,9 @@ impl Program {
             bytes[..vector_bytes].iter().for_each(|&byte| encoder.write_u8(byte));
         }
         let entry = self.pool.len() * vector_bytes;
-        let (mut end, mut labels, mut jumps) = (entry, Vec::new(), Vec::new());
+        let mut end = entry;
+        let mut labels = Vec::new();
+        let mut jumps = Vec::new();
         for line in &self.lines {
             match *line {
                 Line::Instruction(ref instruction) => {

@@ -1,4 +1,4 @@
-//! The [`Machine`] that collects instructions on virtual registers.
+//! The [`Assembler`] that collects instructions on virtual registers.
 //!
 //! Instructions are chosen as they are asked for. Where one can stand for several, it looks back at
 //! the [`Origin`] of an operand, and what then goes unread is dropped at the end of the block.
@@ -12,7 +12,7 @@ use super::isa::{Isa, Opcode, Size};
 use super::opcodes::{BROADCAST, BROADCAST_WORD, FROM_WORD, Pair};
 use super::ops::{Block, Facts, Field, Fields, Home, Op, Vreg};
 use super::program::Constant;
-use crate::vectorize::{Address, Lane, Machine, Scalar, constant_bytes};
+use crate::vectorize::{Address, Assembler, Lane, Scalar, constant_bytes};
 
 /// How a value of the current block was made, where a later instruction can use that.
 #[derive(Clone, Copy)]
@@ -200,7 +200,7 @@ impl Recorder {
     }
 }
 
-impl Machine for Recorder {
+impl Assembler for Recorder {
     fn splat(&mut self, width: Width, scalar: Scalar) -> Vreg {
         if self.isa.is_evex() && matches!(scalar, Scalar::Remaining) {
             let remaining = Field::General(if width == Width::W32 { ECX } else { RCX });

@@ -19,15 +19,15 @@ impl Graph {
         let places: FxHashMap<_, _> = members.iter().copied().zip((0..).map(NodeId)).collect();
         let name = |id: NodeId| self[id].name.clone().unwrap_or_else(|| self[id].op.name().into());
         let copy = |&id: &NodeId| {
-            let own = self[id].clone();
+            let original = self[id].clone();
             let Some(extents) = given(id) else {
                 return Node {
-                    operands: own.operands.iter().map(|id| places[id]).collect(),
-                    ..own
+                    operands: original.operands.iter().map(|id| places[id]).collect(),
+                    ..original
                 };
             };
-            let op = Op::Input(own.dtype, extents.iter().copied().map(Dim::Fixed).collect());
-            Node { op, operands: Default::default(), name: Some(name(id)), ..own }
+            let op = Op::Input(original.dtype, extents.iter().copied().map(Dim::Fixed).collect());
+            Node { op, operands: Default::default(), name: Some(name(id)), ..original }
         };
         let nodes: Vec<_> = members.iter().map(copy).collect();
         let inputs =

@@ -179,7 +179,8 @@ impl Graph {
         let shape = infer::shape(op, &types, None)?;
         drop(types);
 
-        let (id, name) = (NodeId(self.nodes.len() as u32), name.map(Arc::<str>::from));
+        let id = NodeId(self.nodes.len() as u32);
+        let name = name.map(Arc::<str>::from);
         let operands = key.1.clone();
         match &name {
             Some(name) if is_input && self.interface.contains_key(name) => {
@@ -220,6 +221,15 @@ impl Graph {
             self.nodes[id.index()].name = Some(name.into());
         }
         Ok(())
+    }
+
+    /// Gives a valid `name` to each node from the position `first` on. Constants and views stay unnamed.
+    pub fn name_those_from(&mut self, first: usize, name: &str) {
+        let name = Arc::<str>::from(name);
+        let computes = |node: &&mut Node| !node.operands.is_empty() && !node.op.is_view();
+        for node in self.nodes[first..].iter_mut().filter(computes) {
+            node.name = Some(name.clone());
+        }
     }
 
     /// Makes `node` an output.

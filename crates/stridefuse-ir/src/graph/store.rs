@@ -69,8 +69,8 @@ impl Graph {
     /// that writes to its input.
     pub fn stored(&mut self, target: NodeId, origin: Origin) -> Result<NodeId> {
         let input = self.viewed(target);
-        let own = self.stores.iter().filter(|store| self.viewed(store.target) == input);
-        let stores: Vec<Store> = own.copied().collect();
+        let to_input = self.stores.iter().filter(|store| self.viewed(store.target) == input);
+        let stores: Vec<Store> = to_input.copied().collect();
         if stores.is_empty() || stores.iter().any(|store| store.target != target) {
             let found = if stores.is_empty() {
                 "no store to it yet"

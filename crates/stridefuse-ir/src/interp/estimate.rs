@@ -32,7 +32,8 @@ impl Precision {
                 axes: 1,
             };
         }
-        let (epsilon, tiny) = (f64::from(f32::EPSILON), f32::from_bits(1).into());
+        let epsilon = f64::from(f32::EPSILON);
+        let tiny = f32::from_bits(1).into();
         Self { unit: epsilon / 2.0, tiny, max: f32::MAX.into(), epsilon, axes: 1 }
     }
 

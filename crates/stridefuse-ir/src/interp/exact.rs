@@ -5,7 +5,7 @@
 //! and wrapped.
 
 use super::convert::{float, float_bits, integer, integer_bits, round};
-use crate::op::{BinaryOp as B, UnaryOp as U};
+use crate::op::{BinaryOp as B, Composite, UnaryOp as U};
 use crate::{DType, Op};
 use std::cmp::Ordering;
 
@@ -18,7 +18,7 @@ pub(super) fn element(op: &Op, dtype: DType, [a, b, c]: [u64; 3]) -> u64 {
         Op::Binary(op) => binary(op, dtype, a, b),
         Op::Select if a != 0 => b,
         Op::Select => c,
-        Op::Clamp => binary(B::Min, dtype, binary(B::Max, dtype, a, b), c),
+        Op::Composite(Composite::Clamp) => binary(B::Min, dtype, binary(B::Max, dtype, a, b), c),
         Op::Fma if dtype.is_integer() => binary(B::Add, dtype, binary(B::Mul, dtype, a, b), c),
         Op::Fma if dtype == DType::F64 => {
             let [a, b, c] = [a, b, c].map(f64::from_bits);
@@ -28,19 +28,23 @@ pub(super) fn element(op: &Op, dtype: DType, [a, b, c]: [u64; 3]) -> u64 {
             let [a, b, c] = [a, b, c].map(|bits| f32::from_bits(bits as u32));
             a.mul_add(b, c).to_bits().into()
         }
-        Op::LeakyRelu(_) if float(dtype, a) > 0.0 => a,
-        Op::LeakyRelu(slope) => binary(B::Mul, dtype, a, float_bits(dtype, slope.0)),
+        Op::Composite(Composite::LeakyRelu(_)) if float(dtype, a) > 0.0 => a,
+        Op::Composite(Composite::LeakyRelu(slope)) => {
+            binary(B::Mul, dtype, a, float_bits(dtype, slope.0))
+        }
         _ => unreachable!("`{}` is not elementwise", op.name()),
     }
 }
 
 pub(super) fn binary(op: B, dtype: DType, a: u64, b: u64) -> u64 {
     if dtype.is_float() {
-        let (a, b) = (float(dtype, a), float(dtype, b));
+        let a = float(dtype, a);
+        let b = float(dtype, b);
         compare(op, a.partial_cmp(&b))
             .unwrap_or_else(|| float_bits(dtype, float_binary(op, dtype, a, b)))
     } else {
-        let (a, b) = (integer(dtype, a), integer(dtype, b));
+        let a = integer(dtype, a);
+        let b = integer(dtype, b);
         compare(op, Some(a.cmp(&b)))
             .unwrap_or_else(|| integer_bits(dtype, integer_binary(op, a, b)))
     }

@@ -8,8 +8,10 @@ use crate::op::{BinaryOp, ScatterOp};
 
 /// The shape of the slices of `x` that `indices` name along `axis`, and each one's position in `x`.
 fn slices(x: &Array, indices: &Array, axis: usize) -> Result<(Vec<usize>, Vec<usize>)> {
-    let (before, after) = (&x.shape[..axis], &x.shape[axis + 1..]);
-    let (rows, run) = (indices.indices(x.shape[axis])?, after.iter().product());
+    let before = &x.shape[..axis];
+    let after = &x.shape[axis + 1..];
+    let rows = indices.indices(x.shape[axis])?;
+    let run = after.iter().product();
     let positions = tabulate(&[before.iter().product(), rows.len(), run], |index| {
         (index[0] * x.shape[axis] + rows[index[1]]) * run + index[2]
     })?;
@@ -20,9 +22,10 @@ fn slices(x: &Array, indices: &Array, axis: usize) -> Result<(Vec<usize>, Vec<us
 fn elements(x: &Array, indices: &Array, along: usize, shape: &[usize]) -> Result<Vec<usize>> {
     indices.indices(x.shape[along])?;
     tabulate(shape, |index| {
-        let own = |array: &Array, axis: usize| if array.shape[axis] == 1 { 0 } else { index[axis] };
-        let named = indices.pick(|axis| own(indices, axis)) as usize;
-        let coordinate = |axis: usize| if axis == along { named } else { own(x, axis) };
+        let index_in =
+            |array: &Array, axis: usize| if array.shape[axis] == 1 { 0 } else { index[axis] };
+        let named = indices.pick(|axis| index_in(indices, axis)) as usize;
+        let coordinate = |axis: usize| if axis == along { named } else { index_in(x, axis) };
         (0..shape.len()).fold(0, |position, axis| position * x.shape[axis] + coordinate(axis))
     })
 }

@@ -135,7 +135,8 @@ fn count_uses(graph: &Graph) -> Vec<usize> {
 fn coordinates(shape: &[usize], mut position: usize) -> String {
     let mut index = vec![0; shape.len()];
     for (coordinate, size) in index.iter_mut().zip(shape).rev() {
-        (*coordinate, position) = (position % size, position / size);
+        *coordinate = position % size;
+        position /= size;
     }
     List(&index).to_string()
 }

@@ -6,7 +6,7 @@ use super::estimate::Estimate;
 use super::precise::{TrueValue, true_value};
 use super::{exact, functions, indexing, norms, order, products, rope, rows, views};
 use crate::memory::collect;
-use crate::op::{BinaryOp, ReduceOp};
+use crate::op::{BinaryOp, Composite, ReduceOp};
 use crate::{Bindings, DType, Error, ErrorKind, Op, Result, positions};
 use std::cmp::Ordering;
 
@@ -25,9 +25,8 @@ pub(super) fn evaluate(
 ) -> Result<Outcome> {
     use Outcome::{Exact, Inexact};
     Ok(match (op, operands) {
-        (Op::Composite(_), _) => {
-            return Err(Error::new(ErrorKind::Graph, "an op that is spelt out", op.name()));
-        }
+        (Op::Composite(composite), _) if !composite.has_oracle() => return Err(no_rule(op)),
+        (Op::Internal(_), _) => return Err(no_rule(op)),
         (Op::Gather(axis), [table, indices]) => {
             Exact(indexing::gather(table, indices, axis.index(table.shape.len()))?)
         }
@@ -63,14 +62,24 @@ pub(super) fn evaluate(
             Exact(order::argsort(x, axis.index(shape.len()), *descending, shape)?)
         }
         (Op::TopK(axis, _), [x]) => Exact(order::argsort(x, axis.index(shape.len()), true, shape)?),
-        (Op::Softmax(axis), [x]) => Inexact(rows::softmax(x, axis.index(shape.len()))?),
-        (Op::Norm(_, eps), [x, weight, bias @ ..]) => {
+        (Op::Composite(Composite::Softmax(axis)), [x]) => {
+            Inexact(rows::softmax(x, axis.index(shape.len()))?)
+        }
+        (Op::Composite(Composite::Var(axes, _)), [x]) => {
+            let rows = rows::as_rows(x, &positions(axes, shape.len())?)?;
+            Inexact(rows::reduce(norms::variance, &rows, axes.len())?)
+        }
+        (Op::Composite(Composite::Norm(_, eps)), [x, weight, bias @ ..]) => {
             Inexact(norms::norm(x, weight, bias.first().map(|bias| &**bias), eps.0)?)
         }
         (Op::Rope(rotation), [x, cos, sin]) => Exact(rope::with_tables(rotation, x, cos, sin)?),
         (Op::RopeAt(rope), [x, positions]) => Inexact(rope::at_positions(rope, x, positions)?),
         _ => elementwise(op, operands, shape)?,
     })
+}
+
+fn no_rule(op: &Op) -> Error {
+    Error::new(ErrorKind::Graph, "an op that the interpreter has a rule for", op.name())
 }
 
 /// `x` has a row for each result, which came of so many `axes`.
@@ -87,7 +96,6 @@ fn reduce(op: ReduceOp, x: &Array, axes: usize) -> Result<Outcome> {
         ReduceOp::Prod if x.dtype.is_integer() => Exact(rows::fold(BinaryOp::Mul, x, 1)?),
         ReduceOp::Sum => Inexact(rows::reduce(rows::sum, x, axes)?),
         ReduceOp::Mean => Inexact(rows::reduce(rows::mean, x, axes)?),
-        ReduceOp::MeanSquaredDeviation => Inexact(rows::reduce(norms::variance, x, axes)?),
         ReduceOp::Prod => Inexact(rows::reduce(rows::product, x, axes)?),
     })
 }
@@ -98,7 +106,8 @@ fn elementwise(op: &Op, operands: &[&Array], shape: &[usize]) -> Result<Outcome>
     let elements = (0..spread[0].len())
         .map(|at| [0, 1, 2].map(|operand| spread.get(operand).map_or(0, |bits| bits[at])));
     let estimate = |function: &dyn Fn(f64, f64) -> f64, [a, b, _]: [u64; 3]| {
-        let (a, b) = (float(dtype, a), float(dtype, b));
+        let a = float(dtype, a);
+        let b = float(dtype, b);
         let precise = if dtype == DType::F64 { true_value(op, a, b) } else { None };
         Estimate::of_function(
             op,

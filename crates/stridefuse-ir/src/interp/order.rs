@@ -51,7 +51,9 @@ pub(super) fn argsort(
 pub(super) fn cumsum(x: &Array, axis: usize) -> Result<Vec<u64>> {
     let mut bits = collect(x.bits.iter().copied())?;
     for row in rows(&x.shape, axis) {
-        let (mut total, mut group, mut whole) = (-0.0, -0.0, 0);
+        let mut total = -0.0;
+        let mut group = -0.0;
+        let mut whole = 0;
         for (index, at) in row.enumerate() {
             if !x.dtype.is_float() {
                 whole = exact::binary(BinaryOp::Add, x.dtype, whole, bits[at]);
@@ -59,7 +61,8 @@ pub(super) fn cumsum(x: &Array, axis: usize) -> Result<Vec<u64>> {
                 continue;
             }
             if index % 4 == 0 {
-                (total, group) = (total + group, -0.0);
+                total += group;
+                group = -0.0;
             }
             group += float(x.dtype, bits[at]);
             bits[at] = float_bits(x.dtype, total + group);

@@ -9,7 +9,9 @@ use half::f16;
 use std::ops::Range;
 
 pub(super) fn matmul(a: &Array, b: &Array, shape: &[usize]) -> Result<Vec<u64>> {
-    let (a_rank, b_rank, inner) = (a.shape.len(), b.shape.len(), a.shape[a.shape.len() - 1]);
+    let a_rank = a.shape.len();
+    let b_rank = b.shape.len();
+    let inner = a.shape[a.shape.len() - 1];
     let batch = shape.len() - usize::from(a_rank > 1) - usize::from(b_rank > 1);
     let columns = if b_rank > 1 { b.shape[b_rank - 1] } else { 1 };
     tabulate(shape, |index| {
@@ -20,7 +22,8 @@ pub(super) fn matmul(a: &Array, b: &Array, shape: &[usize]) -> Result<Vec<u64>> 
         };
         let row = if a_rank > 1 { matrix(a) * a.shape[a_rank - 2] + index[batch] } else { 0 };
         let column = if b_rank > 1 { index[index.len() - 1] } else { 0 };
-        let (left, right) = (row * inner, matrix(b) * inner * columns + column);
+        let left = row * inner;
+        let right = matrix(b) * inner * columns + column;
         let x = |k: usize| a.bits[left + k];
         let y = |k: usize| b.bits[right + k * columns];
         let single = |bits| f32::from_bits(bits as u32);
@@ -119,7 +122,8 @@ pub(super) fn quantized_linear(
     shape: &[usize],
 ) -> Result<Vec<u64>> {
     const RUN: usize = 32;
-    let (inner, outputs) = (x.shape[x.shape.len() - 1], blocks.shape[0]);
+    let inner = x.shape[x.shape.len() - 1];
+    let outputs = blocks.shape[0];
     let weights = collect((0..outputs * inner).map(|at| {
         let block = &blocks.bits[at / format.elements() * format.bytes()..];
         weight(format, block, at % format.elements())
@@ -138,11 +142,13 @@ pub(super) fn quantized_linear(
     tabulate(&[rows, outputs], |index| {
         let add_group = |sum: f32, k: usize| {
             let at = index[0] * inner + k;
-            let (codes, own) = (&codes[at..][..group], &weights[index[1] * inner + k..][..group]);
-            let dot: i32 = codes.iter().zip(own).map(|(code, weight)| code * weight.code).sum();
-            let sum = (dot as f32).mul_add(own[0].scale * scales[at / RUN], sum);
+            let codes = &codes[at..][..group];
+            let of_group = &weights[index[1] * inner + k..][..group];
+            let dot: i32 =
+                codes.iter().zip(of_group).map(|(code, weight)| code * weight.code).sum();
+            let sum = (dot as f32).mul_add(of_group[0].scale * scales[at / RUN], sum);
             let total = codes.iter().sum::<i32>() as f32 * scales[at / RUN];
-            own[0].minimum.map_or(sum, |minimum| minimum.mul_add(-total, sum))
+            of_group[0].minimum.map_or(sum, |minimum| minimum.mul_add(-total, sum))
         };
         let sum = in_blocks(0..inner, &|block| block.step_by(group).fold(0.0, add_group));
         float_bits(DType::F32, sum.into())

@@ -38,7 +38,8 @@ pub fn run_refereed(
 ) -> Result<(Vec<Array>, Findings)> {
     let mut findings = Findings::default();
     let results = walk(graph, bindings, inputs, &mut |id, operands, shape, estimates| {
-        let (op, dtype) = (&graph[id].op, graph[id].dtype.carrier());
+        let op = &graph[id].op;
+        let dtype = graph[id].dtype.carrier();
         let carried = operands.iter().map(|x| x.carried()).collect::<Result<Vec<_>>>()?;
         let found = candidate(op, &carried.iter().collect::<Vec<_>>(), graph.ends_in_literal(id))?;
         if found.check(dtype).is_err() || found.shape[..] != *shape {

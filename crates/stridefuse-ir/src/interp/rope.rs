@@ -16,18 +16,22 @@ fn rotate(
     mut emit: impl FnMut(usize, [(f64, f64); 2]),
 ) -> Result<()> {
     let last = x.shape.len() - 1;
-    let (channels, pairs) = (x.shape[last], cos.shape[cos.shape.len() - 1]);
+    let channels = x.shape[last];
+    let pairs = cos.shape[cos.shape.len() - 1];
     let shape = [&x.shape[..last], &[pairs]].concat();
     let tables = [cos.spread(&shape)?, sin.spread(&shape)?];
     for (entry, (&cos, &sin)) in tables[0].iter().zip(&*tables[1]).enumerate() {
-        let (origin, pair) = (entry / pairs * channels + rotation.start, entry % pairs);
+        let origin = entry / pairs * channels + rotation.start;
+        let pair = entry % pairs;
         let (first, second) = match rotation.pairing {
             Pairing::Half => (origin + pair, origin + pair + pairs),
             Pairing::Interleaved => (origin + 2 * pair, origin + 2 * pair + 1),
         };
-        let (cos, sin) = (float(x.dtype, cos), float(x.dtype, sin));
+        let cos = float(x.dtype, cos);
+        let sin = float(x.dtype, sin);
         let sin = if rotation.inverse { -sin } else { sin };
-        let (a, b) = (x.float(first), x.float(second));
+        let a = x.float(first);
+        let b = x.float(second);
         emit(first, [(a, cos), (b, -sin)]);
         emit(second, [(a, sin), (b, cos)]);
     }
@@ -78,7 +82,8 @@ fn table(
     dtype: DType,
     function: fn(f64) -> f64,
 ) -> Result<Array> {
-    let (frequencies, streams) = (rope.pair_frequencies(dim), rope.pair_streams());
+    let frequencies = rope.pair_frequencies(dim);
+    let streams = rope.pair_streams();
     let mut shape = Extents::from_slice(&positions.shape[rope.sections.is_some().into()..]);
     let per_stream = shape.iter().product();
     shape.push(dim / 2);

@@ -18,7 +18,8 @@ pub(super) fn rows(
     shape: &[usize],
     axis: usize,
 ) -> impl ExactSizeIterator<Item = impl ExactSizeIterator<Item = usize> + Clone> {
-    let (length, inner) = (shape[axis], shape[axis + 1..].iter().product::<usize>());
+    let length = shape[axis];
+    let inner = shape[axis + 1..].iter().product::<usize>();
     (0..shape[..axis].iter().product::<usize>() * inner)
         .map(move |row| (0..length).map(move |k| (row / inner * length + k) * inner + row % inner))
 }
@@ -46,8 +47,8 @@ pub(super) fn reduce(
     x: &Array,
     axes: usize,
 ) -> Result<Vec<Estimate>> {
-    let (mut terms, precision) =
-        (reserve(x.shape[1])?, Precision { axes, ..Precision::of(x.dtype) });
+    let mut terms = reserve(x.shape[1])?;
+    let precision = Precision { axes, ..Precision::of(x.dtype) };
     collect(rows(&x.shape, 1).map(|row| {
         terms.clear();
         terms.extend(row.map(|at| x.float(at)));
@@ -58,8 +59,8 @@ pub(super) fn reduce(
 pub(super) fn product(factors: &[f64], precision: Precision) -> Estimate {
     // The exponent is kept apart, so that the oracle's own product stays in range.
     let (fraction, exponent) = factors.iter().fold((1.0, 0i64), |(all, exponents), &factor| {
-        let (own, own_exponent) = libm::frexp(factor);
-        let (fraction, exponent) = libm::frexp(all * own);
+        let (mantissa, own_exponent) = libm::frexp(factor);
+        let (fraction, exponent) = libm::frexp(all * mantissa);
         (fraction, exponents + i64::from(exponent + own_exponent))
     });
     let value = libm::scalbn(fraction, exponent.clamp(-5000, 5000) as i32);

@@ -15,7 +15,8 @@ fn fields(dtype: DType) -> (u32, u32) {
 /// What the bits below the sign would stand for if no exponent were special.
 fn magnitude(dtype: DType, code: u32) -> f64 {
     let (exponent_bits, fraction_bits) = fields(dtype);
-    let (exponent, fraction) = (code >> fraction_bits, code % (1 << fraction_bits));
+    let exponent = code >> fraction_bits;
+    let fraction = code % (1 << fraction_bits);
     let whole = fraction + (exponent.min(1) << fraction_bits);
     let bias = (1 << (exponent_bits - 1)) - 1;
     libm::scalbn(whole.into(), exponent.max(1) as i32 - bias - fraction_bits as i32)
@@ -29,7 +30,8 @@ fn beyond(dtype: DType) -> u32 {
 
 /// The bits of the `f32` that has this value, or this NaN's payload.
 pub(super) fn to_f32(dtype: DType, stored: u32) -> u32 {
-    let (sign_at, fraction_bits) = (8 * dtype.size() as u32 - 1, fields(dtype).1);
+    let sign_at = 8 * dtype.size() as u32 - 1;
+    let fraction_bits = fields(dtype).1;
     let code = stored % (1 << sign_at);
     let magnitude = match code < beyond(dtype) {
         true => (magnitude(dtype, code) as f32).to_bits(),
@@ -40,7 +42,8 @@ pub(super) fn to_f32(dtype: DType, stored: u32) -> u32 {
 
 /// The nearest code, or of two the even one. A NaN keeps its sign and the top of its payload.
 pub(super) fn from_f32(dtype: DType, bits: u32) -> u32 {
-    let (size, fraction_bits) = (f64::from(f32::from_bits(bits).abs()), fields(dtype).1);
+    let size = f64::from(f32::from_bits(bits).abs());
+    let fraction_bits = fields(dtype).1;
     let code = if size.is_nan() {
         let payload = (bits % (1 << 23)) >> (23 - fraction_bits);
         beyond(dtype) | if payload == 0 { 1 << (fraction_bits - 1) } else { payload }

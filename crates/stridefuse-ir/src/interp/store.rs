@@ -51,7 +51,8 @@ fn target_positions(
 /// The part of `target` that the store writes.
 fn region(store: &Store, target: Array, values: &Values) -> Result<Array> {
     let Some((axis, index)) = store.index() else { return Ok(target) };
-    let (along, index) = (axis.index(target.shape.len()), &values[index]);
+    let along = axis.index(target.shape.len());
+    let index = &values[index];
     let size = target.shape[along];
     let part = |length, moved: &dyn Fn(usize) -> usize| {
         let mut shape = target.shape.clone();
@@ -62,8 +63,8 @@ fn region(store: &Store, target: Array, values: &Values) -> Result<Array> {
         Ok(Array { dtype: target.dtype, shape, bits })
     };
     if let Place::Offset(..) = store.place {
-        let (offset, length) =
-            (integer(index.dtype, index.bits[0]), values[store.value].shape[along]);
+        let offset = integer(index.dtype, index.bits[0]);
+        let length = values[store.value].shape[along];
         if !(0..=(size - length) as i128).contains(&offset) {
             let expected = format!("an offset at which {length} of {size} indices fit");
             return Err(Error::new(ErrorKind::Index, expected, offset));

@@ -57,13 +57,15 @@ pub(super) fn like(
         Like::Broadcast => collect(x.spread(shape)?.iter().copied()),
         Like::Repeats => {
             // Each element of the model lists the elements of `x` that it was spread to.
-            let (model, count) = (models[0], models[0].bits.len());
+            let model = models[0];
+            let count = models[0].bits.len();
             let places = Array {
                 bits: collect((0..count).map(|at| at as u64))?,
                 shape: model.shape.clone(),
                 ..*model
             };
-            let (mut bits, mut seen) = (tabulate(shape, |_| 0)?, tabulate(&[count], |_| 0)?);
+            let mut bits = tabulate(shape, |_| 0)?;
+            let mut seen = tabulate(&[count], |_| 0)?;
             for (&place, &value) in places.spread(&x.shape)?.iter().zip(&x.bits) {
                 bits[seen[place as usize] * count + place as usize] = value;
                 seen[place as usize] += 1;
@@ -108,7 +110,8 @@ pub(super) fn concat(parts: &[&Array], axis: usize, shape: &[usize]) -> Result<V
 }
 
 pub(super) fn pad(pad: &Pad, operands: &[&Array], shape: &[usize]) -> Result<Vec<u64>> {
-    let (x, along) = (operands[0], pad.axis.index(shape.len()));
+    let x = operands[0];
+    let along = pad.axis.index(shape.len());
     let length = x.shape[along] as isize;
     tabulate(shape, |index| {
         let at = index[along] as isize - pad.before as isize;

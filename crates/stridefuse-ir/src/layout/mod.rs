@@ -118,7 +118,8 @@ impl Layout {
     /// The lowest and the highest position. The limit on elements keeps them within an `i128`.
     #[inline]
     fn reach(&self) -> (i128, i128) {
-        let (mut first, mut last) = (self.offset as i128, self.offset as i128);
+        let mut first = self.offset as i128;
+        let mut last = self.offset as i128;
         for (&size, &stride) in self.shape.iter().zip(&self.strides) {
             let reach = size.saturating_sub(1) as i128 * stride as i128;
             *(if reach < 0 { &mut first } else { &mut last }) += reach;

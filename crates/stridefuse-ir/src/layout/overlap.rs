@@ -40,10 +40,12 @@ impl Layout {
         let mut axes = [Stride::default(); limits::RANK];
         let axes = &mut axes[..self.moving_axes().count()];
         for (axis, (_, size, stride)) in axes.iter_mut().zip(self.moving_axes()) {
-            (axis.stride, axis.most) = (stride.unsigned_abs() as i64, size as i64 - 1);
+            axis.stride = stride.unsigned_abs() as i64;
+            axis.most = size as i64 - 1;
         }
         axes.sort_unstable_by_key(|axis| axis.stride);
-        let (mut reach, mut budget) = (0, SEARCH_STEPS);
+        let mut reach = 0;
+        let mut budget = SEARCH_STEPS;
         for outer in 0..axes.len() {
             axes[outer].inner_reach = reach;
             let Stride { stride, most, .. } = axes[outer];

@@ -7,13 +7,13 @@ mod tables;
 mod views;
 
 pub use blocks::{BitFields, BlockFormat, BlockLayout, Scaling};
-pub use composite::Composite;
+pub use composite::{Composite, Function, Internal, NormOp};
 pub use outcome::{Outcome, Tolerance};
-pub use tables::{BinaryOp, NormOp, ReduceOp, ScatterOp, UnaryOp};
+pub use tables::{BinaryOp, ReduceOp, ScatterOp, UnaryOp};
 pub use views::{End, Like, Pad, Padding, Slice, Windows};
 
 use crate::rope::{Rope, Rotation};
-use crate::{Axes, Axis, DType, Dim, Real, Shape};
+use crate::{Axes, Axis, DType, Dim, Shape};
 use std::sync::Arc;
 
 /// A set of dtypes that an op takes.
@@ -63,10 +63,6 @@ pub enum Op {
     Select,
     /// `fma(a, b, c)`: `a * b + c`, rounded once.
     Fma,
-    /// `clamp(x, low, high)`: `min(max(x, low), high)`.
-    Clamp,
-    /// `x` where it is above 0, otherwise `x * slope` with the slope rounded to the carrier.
-    LeakyRelu(Real),
     /// Converts the carried value, and rounds it to the dtype.
     Cast(DType),
     /// The same elements in logical order. One dimension may be [`Dim::Unknown`].
@@ -117,10 +113,8 @@ pub enum Op {
     QuantizedLinear(BlockFormat),
     /// See [`Composite`].
     Composite(Composite),
-    /// Softmax along an axis.
-    Softmax(Axis),
-    /// `op(x, parameters..)`, with this epsilon.
-    Norm(NormOp, Real),
+    /// See [`Internal`].
+    Internal(Internal),
     /// `rope(x, cos, sin)`. Each product and each sum is rounded.
     Rope(Rotation),
     /// `rope_at(x, positions)`: `rope` with tables computed in `f64` and rounded to the carrier.
@@ -137,8 +131,6 @@ impl Op {
             Self::Binary(op) => op.name(),
             Self::Select => "select",
             Self::Fma => "fma",
-            Self::Clamp => "clamp",
-            Self::LeakyRelu(_) => "leaky_relu",
             Self::Cast(_) => "cast",
             Self::Reshape(_) => "reshape",
             Self::Permute(_) => "permute",
@@ -168,8 +160,7 @@ impl Op {
             Self::QuantizedLinear(_) => "quantized_linear",
             Self::Composite(op) => op.name(),
             Self::Reduce(op, _) => op.name(),
-            Self::Softmax(_) => "softmax",
-            Self::Norm(op, _) => op.name(),
+            Self::Internal(op) => op.name(),
             Self::Rope(_) => "rope",
             Self::RopeAt(_) => "rope_at",
         }
@@ -183,10 +174,8 @@ impl Op {
             Self::Input(..) | Self::Constant(..) | Self::Iota(..) => 0,
             Self::Binary(_) | Self::Gather(_) | Self::TakeAlong(_) | Self::RopeAt(_) => 2,
             Self::Pad(Pad { mode: Padding::Constant, .. }) => 2,
-            Self::Scatter(..)
-            | Self::Composite(Composite::Updated(_) | Composite::UpdatedRows(_)) => 3,
-            Self::Select | Self::Fma | Self::Clamp | Self::Rope(_) => 3,
-            Self::Norm(op, _) => 1 + op.parameters().len(),
+            Self::Scatter(..) | Self::Select | Self::Fma | Self::Rope(_) => 3,
+            Self::Composite(op) => op.arity(),
             _ => 1,
         })
     }
@@ -212,8 +201,13 @@ impl Op {
 
     /// Whether each element of the result is a function of that element of each operand.
     pub fn is_elementwise(&self) -> bool {
-        use Op::*;
-        matches!(self, Unary(_) | Binary(_) | Select | Fma | Clamp | LeakyRelu(_) | Cast(_))
+        use Composite::{Clamp, Function, LeakyRelu};
+        match self {
+            Self::Unary(_) | Self::Binary(_) | Self::Select | Self::Fma | Self::Cast(_) => true,
+            Self::Composite(op) => matches!(op, Function(_) | Clamp | LeakyRelu(_)),
+            Self::Internal(op) => matches!(op, Internal::Carried(_)),
+            _ => false,
+        }
     }
 
     /// Whether the result is the operand's elements in their order, under another shape.
@@ -255,17 +249,12 @@ impl Op {
             | Self::Fma
             | Self::Matmul
             | Self::Iota(..) => Domain::Numbers,
-            Self::LeakyRelu(_)
-            | Self::Reduce(ReduceOp::Mean | ReduceOp::MeanSquaredDeviation | ReduceOp::Peak, _)
-            | Self::Softmax(_)
-            | Self::Norm(..)
+            Self::Reduce(ReduceOp::Mean | ReduceOp::Peak, _)
             | Self::Rope(_)
             | Self::RopeAt(_)
-            | Self::QuantizedLinear(_)
-            | Self::Composite(
-                Composite::Var(..) | Composite::LogSumExp(_) | Composite::LogSoftmax(_),
-            ) => Domain::Floats,
-            Self::Clamp | Self::Reduce(..) | Self::Argsort(..) | Self::TopK(..) => Domain::Any,
+            | Self::QuantizedLinear(_) => Domain::Floats,
+            Self::Reduce(..) | Self::Argsort(..) | Self::TopK(..) => Domain::Any,
+            Self::Composite(op) => op.domain(),
             _ => Domain::Stored,
         }
     }
@@ -282,5 +271,6 @@ impl Op {
     /// Whether the op tests its operands and gives `bool`.
     pub fn is_predicate(&self) -> bool {
         self.outcome() == Some(Outcome::Test)
+            || *self == Self::Composite(Composite::Function(Function::SignBit))
     }
 }

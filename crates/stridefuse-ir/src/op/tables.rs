@@ -184,26 +184,6 @@ binary_ops!(op_enum! {
 });
 
 named_enum! {
-    /// A norm over the last axis, which the planner composes of other ops.
-    pub enum NormOp {
-        /// `x / sqrt(mean(x²) + eps) * weight`.
-        Rms = "rms_norm",
-        /// The same of `x - mean(x)`, plus a bias.
-        Layer = "layer_norm",
-    }
-}
-
-impl NormOp {
-    /// What its operands after the first are called. Each broadcasts to the first.
-    pub const fn parameters(self) -> &'static [&'static str] {
-        match self {
-            Self::Rms => &["a weight"],
-            Self::Layer => &["a weight", "a bias"],
-        }
-    }
-}
-
-named_enum! {
     /// A reduction. The result has the operand's dtype, unless it is an index.
     pub enum ReduceOp {
         /// The sum. Integers wrap.
@@ -218,8 +198,6 @@ named_enum! {
         Prod = "prod",
         /// `amax` of floats, but -inf where there are none.
         Peak = "peak",
-        /// The variance with no correction, which is what `var` is made of.
-        MeanSquaredDeviation = "mean_squared_deviation",
         /// The index along one axis of the first NaN, or else of the first of the greatest elements.
         Argmax = "argmax",
         /// The same for the least.

@@ -80,12 +80,14 @@ impl Slice {
         stop: Option<isize>,
         step: isize,
     ) -> (usize, usize) {
-        let (size, step) = (size as i128, step as i128);
+        let size = size as i128;
+        let step = step as i128;
         let (low, high) = if step > 0 { (0, size) } else { (-1, size - 1) };
         let place =
             |index: isize| (index as i128 + if index < 0 { size } else { 0 }).clamp(low, high);
         let (first, last) = if step > 0 { (low, high) } else { (high, low) };
-        let (start, stop) = (start.map_or(first, place), stop.map_or(last, place));
+        let start = start.map_or(first, place);
+        let stop = stop.map_or(last, place);
         let distance = ((stop - start) * step.signum()).max(0) as usize;
         match distance.div_ceil(step.unsigned_abs() as usize) {
             0 => (0, 0),

@@ -149,7 +149,8 @@ impl<'a> Cursor<'a> {
         let Some(inside) = self.peek().strip_prefix('"') else {
             return Err(self.unexpected("a name").with_help("any text in double quotes is one"));
         };
-        let (mut name, mut characters) = (String::new(), inside.chars());
+        let mut name = String::new();
+        let mut characters = inside.chars();
         while let Some(next) = characters.next() {
             name.push(match next {
                 '"' => {
@@ -212,7 +213,8 @@ impl<'a> Cursor<'a> {
 
     /// A sum of products of numbers and names.
     pub fn dim(&mut self) -> Result<Dim> {
-        let (mut sum, mut product) = (Dim::Fixed(0), Dim::Fixed(1));
+        let mut sum = Dim::Fixed(0);
+        let mut product = Dim::Fixed(1);
         loop {
             let start = *self;
             let factor = match self.try_size() {
@@ -228,7 +230,9 @@ impl<'a> Cursor<'a> {
             }
             // As a token, a plus would take in what follows it.
             if let Some(rest) = self.rest.strip_prefix('+') {
-                (self.rest, sum, product) = (rest.trim_start(), so_far, Dim::Fixed(1));
+                self.rest = rest.trim_start();
+                sum = so_far;
+                product = Dim::Fixed(1);
             } else if !self.eat("*") {
                 return Ok(so_far);
             }

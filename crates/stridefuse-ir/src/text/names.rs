@@ -24,7 +24,8 @@ impl Number {
     /// `None` unless `op` is a constant, and for a NaN with a payload.
     pub fn of(op: &Op) -> Option<Self> {
         let &Op::Constant(dtype, bits) = op else { return None };
-        let (single, double) = (f32::from_bits(bits as u32), f64::from_bits(bits));
+        let single = f32::from_bits(bits as u32);
+        let double = f64::from_bits(bits);
         let literal = match dtype.carrier() {
             DType::F32 if single.is_nan() && single.abs().to_bits() != NAN_F32 => return None,
             DType::F64 if double.is_nan() && double.abs().to_bits() != NAN_F64 => return None,

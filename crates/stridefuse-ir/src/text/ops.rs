@@ -4,8 +4,8 @@ use super::arguments::Arguments;
 use super::cursor::Cursor;
 use super::default;
 use crate::op::{
-    BinaryOp, BlockFormat, Composite, Like, NormOp, Pad, Padding, ReduceOp, ScatterOp, Slice,
-    UnaryOp, Windows,
+    BinaryOp, BlockFormat, Composite, Function, Like, NormOp, Pad, Padding, ReduceOp, ScatterOp,
+    Slice, UnaryOp, Windows,
 };
 use crate::rope::{Angles, Frequencies, Pairing, Rope, Rotation, SectionOrder};
 use crate::{Argument, Axes, Axis, DType, Dim, Error, Literal, Op, Real, Result};
@@ -18,8 +18,10 @@ const OTHERS: &[(&str, Reader)] = &[
     ("constant", constant),
     ("select", |_| Ok(Op::Select)),
     ("fma", |_| Ok(Op::Fma)),
-    ("clamp", |_| Ok(Op::Clamp)),
-    ("leaky_relu", |given| real(given, "slope", default::SLOPE).map(Op::LeakyRelu)),
+    ("clamp", |_| Ok(Op::Composite(Composite::Clamp))),
+    ("leaky_relu", |given| {
+        real(given, "slope", default::SLOPE).map(Composite::LeakyRelu).map(Op::Composite)
+    }),
     ("cast", |given| given.required("to", Cursor::dtype).map(Op::Cast)),
     ("reshape", reshape),
     ("permute", |given| given.required("axes", |axes| axes.list(Cursor::axis)).map(Op::Permute)),
@@ -57,7 +59,8 @@ const OTHERS: &[(&str, Reader)] = &[
     ("matmul", |_| Ok(Op::Matmul)),
     ("quantized_linear", |given| format(given).map(Op::QuantizedLinear)),
     ("dequantize", |given| format(given).map(Composite::Dequantize).map(Op::Composite)),
-    ("softmax", |given| axis(given).map(Op::Softmax)),
+    ("softmax", |given| axis(given).map(Composite::Softmax).map(Op::Composite)),
+    ("attend", |_| Ok(Op::Composite(Composite::Attend))),
     ("rope", |given| rotation(given).map(Op::Rope)),
     ("rope_at", rope_at),
 ];
@@ -75,7 +78,9 @@ pub(super) fn read(name: Cursor, given: &mut Arguments) -> Result<Op> {
         let usual = if op == ScatterOp::IndexAdd { default::FIRST_AXIS } else { default::AXIS };
         Ok(Op::Scatter(op, axis_or(given, usual)?))
     } else if let Some(op) = NormOp::from_name(word) {
-        Ok(Op::Norm(op, real(given, "eps", default::EPS)?))
+        Ok(Op::Composite(Composite::Norm(op, real(given, "eps", default::EPS)?)))
+    } else if let Some(function) = Function::from_name(word) {
+        Ok(Op::Composite(Composite::Function(function)))
     } else {
         let (_, reader) =
             OTHERS.iter().find(|(other, _)| *other == word).ok_or_else(|| unknown(name))?;
@@ -99,6 +104,7 @@ fn unknown(name: Cursor) -> Error {
         .chain(BinaryOp::ALL.iter().map(|op| op.name()))
         .chain(ReduceOp::ALL.iter().map(|op| op.name()))
         .chain(NormOp::ALL.iter().map(|op| op.name()))
+        .chain(Function::ALL.iter().map(|op| op.name()))
         .chain(ScatterOp::ALL.iter().map(|op| op.name()))
         .chain(OTHERS.iter().map(|(name, _)| *name));
     crate::suggest(error, &word, known)
@@ -137,7 +143,8 @@ fn format(given: &mut Arguments) -> Result<BlockFormat> {
 /// The constant is a second operand, which a literal may also give as `value`.
 fn pad(given: &mut Arguments) -> Result<Op> {
     let axis = axis_or(given, default::SECOND_AXIS)?;
-    let (before, after) = (count(given, "before", 0)?, count(given, "after", 0)?);
+    let before = count(given, "before", 0)?;
+    let after = count(given, "after", 0)?;
     let mode =
         given.optional("mode", |word| word.choice(Padding::ALL))?.unwrap_or(Padding::Constant);
     let literal =

@@ -3,7 +3,7 @@
 use super::default;
 use super::names::{Number, Spelling, spellings};
 use crate::graph::Place;
-use crate::op::{Composite, Like, Padding, ScatterOp};
+use crate::op::{Composite, Internal, Like, Padding, ScatterOp};
 use crate::quoting::Name;
 use crate::rope::{Angles, Frequencies, Rope, Rotation, SectionOrder};
 use crate::{Axis, Graph, List, NodeId, Op, Real};
@@ -80,7 +80,8 @@ impl Call {
     fn attributes(&mut self, op: &Op) {
         match op {
             Op::Input(..) | Op::Unary(_) | Op::Binary(_) => {}
-            Op::Select | Op::Fma | Op::Clamp | Op::Matmul => {}
+            Op::Select | Op::Fma | Op::Matmul => {}
+            Op::Composite(Composite::Function(_) | Composite::Clamp | Composite::Attend) => {}
             Op::QuantizedLinear(format) | Op::Composite(Composite::Dequantize(format)) => {
                 self.set("format", format)
             }
@@ -91,8 +92,12 @@ impl Call {
                 }
                 self.set("dtype", dtype);
             }
-            Op::LeakyRelu(slope) => self.set_unless("slope", *slope, default::SLOPE),
-            Op::Cast(dtype) | Op::Bitcast(dtype) => self.set("to", dtype),
+            Op::Composite(Composite::LeakyRelu(slope)) => {
+                self.set_unless("slope", *slope, default::SLOPE)
+            }
+            Op::Cast(dtype) | Op::Bitcast(dtype) | Op::Internal(Internal::Carried(dtype)) => {
+                self.set("to", dtype)
+            }
             Op::Reshape(shape) | Op::Broadcast(shape) | Op::Composite(Composite::Random(shape)) => {
                 self.set("shape", crate::shape::spelt(shape));
             }
@@ -112,7 +117,9 @@ impl Call {
             Op::Gather(axis) | Op::Scatter(ScatterOp::IndexAdd, axis) => {
                 self.set_unless("axis", axis.0, default::FIRST_AXIS.0)
             }
-            Op::Reduce(_, axes) | Op::Composite(Composite::LogSumExp(axes)) => self.reduced(axes),
+            Op::Reduce(_, axes)
+            | Op::Composite(Composite::LogSumExp(axes))
+            | Op::Internal(Internal::Greatest(axes) | Internal::First(axes)) => self.reduced(axes),
             Op::Composite(Composite::Var(axes, correction)) => {
                 self.reduced(axes);
                 self.set_unless("correction", *correction, Real(0.0));
@@ -138,9 +145,9 @@ impl Call {
             | Op::TakeAlong(axis)
             | Op::Scatter(_, axis)
             | Op::Cumsum(axis)
-            | Op::Softmax(axis)
             | Op::Composite(
-                Composite::LogSoftmax(axis)
+                Composite::Softmax(axis)
+                | Composite::LogSoftmax(axis)
                 | Composite::Updated(axis)
                 | Composite::UpdatedRows(axis),
             ) => self.reduced(&[*axis]),
@@ -148,7 +155,7 @@ impl Call {
                 self.set("length", length);
                 self.set_unless("dtype", *dtype, default::IOTA_DTYPE);
             }
-            Op::Norm(_, eps) => self.set_unless("eps", *eps, default::EPS),
+            Op::Composite(Composite::Norm(_, eps)) => self.set_unless("eps", *eps, default::EPS),
             Op::Rope(rotation) => self.rotation(rotation),
             Op::RopeAt(rope) => self.rope_at(rope),
         }

@@ -84,7 +84,8 @@ impl<'a> Parser<'a> {
     }
 
     fn definition(&mut self, name: &str, cursor: &mut Cursor<'a>) -> Result<NodeId> {
-        let (mut head, origin) = (*cursor, cursor.origin());
+        let mut head = *cursor;
+        let origin = cursor.origin();
         if cursor.peek().starts_with('"') {
             return self.value(cursor);
         }
@@ -113,7 +114,8 @@ impl<'a> Parser<'a> {
 
     fn outputs(&mut self, cursor: &mut Cursor<'a>) -> Result<()> {
         loop {
-            let (mut start, origin) = (*cursor, cursor.origin());
+            let mut start = *cursor;
+            let origin = cursor.origin();
             let node = self.value(cursor)?;
             self.graph.add_output(&start.name()?, node).map_err(|error| error.at(origin))?;
             if !cursor.eat(",") {

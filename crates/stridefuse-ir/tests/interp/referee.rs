@@ -2,8 +2,8 @@
 
 use crate::array;
 use stridefuse_ir::interp::{Array, Findings, run_refereed};
-use stridefuse_ir::op::NormOp;
 use stridefuse_ir::op::ReduceOp;
+use stridefuse_ir::op::{Composite, NormOp};
 use stridefuse_ir::text::parse;
 use stridefuse_ir::{Bindings, DType, ErrorKind, Op, Result};
 
@@ -46,11 +46,11 @@ fn usual(op: &Op, x: &[f32]) -> Vec<f32> {
     match op {
         Op::Reduce(ReduceOp::Sum, _) => vec![sum(x)],
         Op::Reduce(..) => vec![mean(x)],
-        Op::Norm(NormOp::Rms, _) => normalise(0.0, -0.0),
-        Op::Norm(NormOp::Layer, _) => {
+        Op::Composite(Composite::Norm(NormOp::Rms, _)) => normalise(0.0, -0.0),
+        Op::Composite(Composite::Norm(NormOp::Layer, _)) => {
             normalise(x.iter().copied().map(f64::from).sum::<f64>() / x.len() as f64, 0.5)
         }
-        Op::Softmax(_) => {
+        Op::Composite(Composite::Softmax(_)) => {
             let max = x.iter().copied().fold(f32::NEG_INFINITY, f32::max);
             let powers = map(x, &|x| libm::expf(x - max));
             let total = sum(&powers);

@@ -63,11 +63,13 @@ pub fn silu<'b>(x: Float<'b>) -> Float<'b> {
 /// `x (1 + tanh(√(2/π) (x + 0.044715 x³))) / 2`, which is `x` times a sigmoid. Within 2e-5 relative
 /// or 1e-42 in `f32`, and 4 ULP in `f64`.
 pub fn gelu_tanh<'b>(x: Float<'b>) -> Float<'b> {
-    let (linear, cubic) = (x.coefficients().gelu_linear, x.coefficients().gelu_cubic);
+    let linear = x.coefficients().gelu_linear;
+    let cubic = x.coefficients().gelu_cubic;
     if x.width() == Width::W32 {
         // At -11 the exponent rounds to -162, where `power` is zero.
         let x = x.at_least(-11.0);
-        let (bounded, lift) = (x.at_most(6.0), Logistic::lift(x));
+        let bounded = x.at_most(6.0);
+        let lift = Logistic::lift(x);
         let in_base_two = |parts: &[f64]| (parts[0] + parts[1]) * LOG2_E;
         let slope = (bounded * bounded).mul_add(in_base_two(cubic), in_base_two(linear));
         let n = Integer::nearest_product(bounded, slope, x.bias() + lift);

@@ -44,7 +44,8 @@ impl<'b> Angle<'b> {
     }
 
     fn unless_huge(self, x: Float<'b>) -> Self {
-        let (is_huge, huge) = (is_huge(x), Self::huge(x));
+        let is_huge = is_huge(x);
+        let huge = Self::huge(x);
         Self {
             quadrant: is_huge.rarely(huge.quadrant, self.quadrant),
             r: is_huge.rarely(huge.r, self.r),
@@ -70,18 +71,22 @@ impl<'b> Angle<'b> {
         let modulo_four = |value: Float<'b>| nearest(value * 0.25).neg_mul_add(4.0, value);
         let first = modulo_four(products[0]);
         let mut n = nearest(first);
-        let (mut fraction, mut low) = (first - n, products[7] + products[8]);
+        let mut fraction = first - n;
+        let mut low = products[7] + products[8];
         for (position, &product) in products[..7].iter().enumerate().skip(1) {
             let mut term = product;
             if position <= 2 {
                 let whole = nearest(term);
-                (n, term) = (n + modulo_four(whole), term - whole);
+                n = n + modulo_four(whole);
+                term = term - whole;
             }
             let (sum, lost) = fraction.exact_sum(term);
-            (fraction, low) = (sum, low + lost);
+            fraction = sum;
+            low = low + lost;
             if position <= 4 {
                 let whole = nearest(fraction);
-                (n, fraction) = (n + whole, fraction - whole);
+                n = n + whole;
+                fraction = fraction - whole;
             }
         }
 

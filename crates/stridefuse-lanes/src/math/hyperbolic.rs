@@ -51,7 +51,8 @@ impl<'b> Halves<'b> {
 /// The hyperbolic sine.
 pub fn sinh<'b>(x: Float<'b>) -> Float<'b> {
     let halves = Halves::new(x);
-    let (sum, difference) = (halves.rising + halves.falling, halves.rising - halves.falling);
+    let sum = halves.rising + halves.falling;
+    let difference = halves.rising - halves.falling;
     let leading = sum.mul_add(halves.reduced.head, difference);
     let rest = difference.mul_add(halves.even, sum * halves.odd);
     halves.unless_large(leading + rest).or_sign_of(x)
@@ -139,7 +140,8 @@ pub fn acosh<'b>(x: Float<'b>) -> Float<'b> {
 
 /// The inverse hyperbolic tangent.
 pub fn atanh<'b>(x: Float<'b>) -> Float<'b> {
-    let (a, one) = (x.abs(), x.like(1.0));
+    let a = x.abs();
+    let one = x.like(1.0);
     // Half the logarithm of (1 + a) / (1 - a), corrected for that quotient's three roundings.
     let (above, above_low) = one.exact_sum_with_small(a);
     let below = 1.0 - a;

@@ -52,7 +52,8 @@ pub fn atan<'b>(x: Float<'b>) -> Float<'b> {
 
 /// The angle of the point `(x, y)`, from -π to π.
 pub fn atan2<'b>(y: Float<'b>, x: Float<'b>) -> Float<'b> {
-    let (rise, run) = (y.abs(), x.abs());
+    let rise = y.abs();
+    let run = x.abs();
     let is_steep = rise.gt(run);
     let ratio = is_steep.select(run, rise) / is_steep.select(rise, run);
     // Two zeros count as flat, and two infinities as a diagonal.

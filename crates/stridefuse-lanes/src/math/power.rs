@@ -85,10 +85,12 @@ pub fn small_power<'b>(x: Float<'b>, y: Float<'b>) -> Option<Float<'b>> {
 /// product and the reciprocal lose, so the sum of the two has one rounding.
 fn times_power<'b>(first: Option<Float<'b>>, x: Float<'b>, count: i32) -> Float<'b> {
     let factor = if count < 0 { 1.0 / x } else { x };
-    let (mut high, mut low) = (first.unwrap_or(factor), x.like(0.0));
+    let mut high = first.unwrap_or(factor);
+    let mut low = x.like(0.0);
     for _ in u32::from(first.is_none())..count.unsigned_abs() {
         let (product, lost) = high.exact_product(factor);
-        (high, low) = (product, low.mul_add(factor, lost));
+        high = product;
+        low = low.mul_add(factor, lost);
     }
     if count < 0 {
         let shortfall = factor.neg_mul_add(x, 1.0);

@@ -5,7 +5,8 @@ use crate::{Float, Lane, Unary};
 
 /// `x - y trunc(x / y)` with no rounding, and with the sign of `x`.
 pub fn fmod<'b>(x: Float<'b>, y: Float<'b>) -> Float<'b> {
-    let (a, b) = (x.abs(), y.abs());
+    let a = x.abs();
+    let b = y.abs();
     let quotient = a / b;
     // The rounded quotient may be one too high.
     let usual = not_negative(quotient.unary(Unary::Trunc).neg_mul_add(b, a), b);

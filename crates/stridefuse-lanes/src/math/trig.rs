@@ -14,11 +14,13 @@ impl<'b> Angle<'b> {
     }
 
     fn sin_and_cos(self) -> (Float<'b>, Float<'b>) {
-        let (r, square) = (self.r, self.r * self.r);
+        let r = self.r;
+        let square = self.r * self.r;
         let sin = r.odd_series(r.coefficients().sin);
         let cos = square.mul_add(square.polynomial(r.coefficients().cos), 1.0);
         let second_bit = |n: Int<'b>| (n << (r.width().bits() - 2)).as_float();
-        let (n, is_even) = (self.quadrant.bits(), self.is_even());
+        let n = self.quadrant.bits();
+        let is_even = self.is_even();
         (
             is_even.select(sin, cos).times_sign_of(second_bit(n)),
             is_even.select(cos, sin).times_sign_of(second_bit(n + 1)),

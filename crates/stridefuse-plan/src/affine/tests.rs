@@ -17,9 +17,11 @@ fn removing_obstacles_ends_in_pieces_that_give_every_position_once() {
         let shape: Vec<usize> = (0..rng.usize(1..4)).map(|_| rng.usize(1..7)).collect();
         let strides: Vec<isize> = shape.iter().map(|_| rng.isize(-9..10)).collect();
         let layout = Layout::new(&shape, &strides, 200).unwrap();
-        let (map, expected) = (Map::from(&layout), Vec::from_iter(layout.positions()));
+        let map = Map::from(&layout);
+        let expected = Vec::from_iter(layout.positions());
         // Some of the view's elements, forwards or backwards.
-        let (step, len) = (rng.i64(1..4), layout.len() as i64);
+        let step = rng.i64(1..4);
+        let len = layout.len() as i64;
         let first = rng.i64(0..len);
         let (step, count) = if rng.bool() {
             (step, (len - 1 - first) / step + 1)
@@ -27,7 +29,8 @@ fn removing_obstacles_ends_in_pieces_that_give_every_position_once() {
             (-step, first / step + 1)
         };
 
-        let (mut pending, mut seen) = (vec![Space::whole([count, 1, 1])], Vec::new());
+        let mut pending = vec![Space::whole(Around::flat(count as usize))];
+        let mut seen = Vec::new();
         while let Some(space) = pending.pop() {
             let mut index =
                 Affine { offset: first, strides: PerLoop::from_elem(0, space.extents.len()) };

@@ -32,7 +32,8 @@ impl Expander<'_> {
             let rows = self.concat(&Vec::from_iter(&parts), 1);
             bits = self.reshape(&rows, shape)?;
         } else if from.size() < to.size() {
-            let (ratio, mut joined) = (to.size() / from.size(), None);
+            let ratio = to.size() / from.size();
+            let mut joined = None;
             for part in 0..ratio {
                 let each =
                     bits.with(bits.layout.slice(-1, Some(part as isize), None, ratio as isize)?);

@@ -21,7 +21,8 @@ impl Expander<'_> {
             dtype,
             len: len as i64,
             node: self.node,
-            materialised: None,
+            reason: None,
+            prim: None,
         });
         self.flow.buffers.len() - 1
     }
@@ -47,15 +48,16 @@ impl Expander<'_> {
             .map(|prim| prim.cost);
         let cost = match kind {
             Kind::Calc(calc) => {
-                let [first, last] =
-                    [0, operands.len() - 1].map(|at| &self.flow.prims[operands[at].prim]);
+                let first = &self.flow.prims[operands[0].prim];
+                let last = &self.flow.prims[operands[operands.len() - 1].prim];
                 calc.cost(first.dtype, matches!(last.kind, Kind::Constant(_))) + costs.sum::<u32>()
             }
             Kind::Copy | Kind::Concat { .. } => costs.max().unwrap_or(0),
             _ => 0,
         };
         self.flow.spend(1 + operands.len(), shape.len());
-        let (len, cost) = (layout.len() as i64, cost.min(COST_CEILING));
+        let len = layout.len() as i64;
+        let cost = cost.min(COST_CEILING);
         self.flow.prims.push(Prim {
             kind,
             operands,
@@ -66,6 +68,19 @@ impl Expander<'_> {
             buffer: None,
         });
         Shaped { prim: self.flow.prims.len() - 1, layout }
+    }
+
+    /// A primitive that [has loops of its own](Kind::has_own_loops).
+    pub fn push_materialised(
+        &mut self,
+        kind: Kind,
+        dtype: DType,
+        shape: &[usize],
+        operands: impl IntoIterator<Item = Edge>,
+    ) -> Shaped {
+        let result = self.push(kind, dtype, shape, operands);
+        self.flow.materialise(result.prim, Reason::Reduction);
+        result
     }
 
     pub fn load(&mut self, buffer: BufferId, layout: Layout) -> Shaped {
@@ -142,7 +157,8 @@ impl Expander<'_> {
     fn spread(&mut self, x: Shaped) -> Result<Shaped> {
         let mut axes = (0..x.layout.rank()).rev().filter(|&axis| x.shape()[axis] > 1);
         let (Some(last), Some(next)) = (axes.next(), axes.next()) else { return Ok(x) };
-        let (length, len) = (x.shape()[last], x.distinct().saturating_mul(x.shape()[last]));
+        let length = x.shape()[last];
+        let len = x.distinct().saturating_mul(x.shape()[last]);
         let pays = x.step(last) == 0
             && x.step(next) > 0
             && length < SPREAD_BELOW

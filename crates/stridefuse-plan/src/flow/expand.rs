@@ -1,18 +1,19 @@
 //! Spells each op of the graph in primitives.
 
 use super::Flow;
+use super::products::RoundedRows;
 use super::shaped::Shaped;
 use crate::Request;
-use crate::body::Calc;
+use crate::body::{Calc, Join};
 use crate::plan::Home;
 use crate::ports::{Direction, Port};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::ops::Range;
-use stridefuse_ir::op::{BinaryOp, BlockFormat, NormOp, UnaryOp};
+use stridefuse_ir::op::{BinaryOp, BlockFormat, Internal, UnaryOp};
 use stridefuse_ir::rope::Rope;
 use stridefuse_ir::{
-    Bindings, DType, Error, ErrorKind, Extents, Graph, Layout, NodeId, Op, Result,
+    Axis, Bindings, DType, Error, ErrorKind, Extents, Graph, Layout, NodeId, Op, Result, positions,
 };
 
 pub(super) struct Expander<'a> {
@@ -29,7 +30,7 @@ pub(super) struct Expander<'a> {
     /// The tables of `rope_at` so far, by positions, carrier and settings.
     pub angle_tables: FxHashMap<(NodeId, DType, Rope), Shaped>,
     /// The codes and the side words of each input of `quantized_linear` so far.
-    pub rounded_rows: FxHashMap<(NodeId, BlockFormat), [Shaped; 2]>,
+    pub rounded_rows: FxHashMap<(NodeId, BlockFormat), RoundedRows>,
 }
 
 /// The flow of a call. See [`Flow::recomputed_from`].
@@ -144,7 +145,9 @@ impl Expander<'_> {
             // Nothing ever asks for an element of it.
             _ if shape.contains(&0) => self.filled(dtype, 0, shape),
             Op::Constant(_, bits) => Ok(self.constant(dtype, *bits)),
-            Op::Unary(UnaryOp::StopGradient) => Ok(all[0].clone()),
+            Op::Unary(UnaryOp::StopGradient) | Op::Internal(Internal::Carried(_)) => {
+                Ok(all[0].clone())
+            }
             Op::Unary(op) => self.calc(Calc::Unary(*op), dtype, &all),
             Op::Binary(BinaryOp::Pow) if dtype.is_float() && self.graph.ends_in_literal(node) => {
                 self.calc(Calc::LiteralPower, dtype, &all)
@@ -152,8 +155,6 @@ impl Expander<'_> {
             Op::Binary(op) => self.calc(Calc::Binary(*op), dtype, &all),
             Op::Select => self.calc(Calc::Select, dtype, &all),
             Op::Fma => self.calc(Calc::Fma, dtype, &all),
-            Op::Clamp => self.clamp(all[0], all[1], all[2]),
-            Op::LeakyRelu(slope) => self.leaky_relu(all[0], slope.0),
             Op::Cast(to) => self.cast(all[0], *to),
             Op::Bitcast(to) => {
                 self.bitcast(all[0], self.graph[self.graph[node].operands[0]].dtype, *to, shape)
@@ -174,21 +175,23 @@ impl Expander<'_> {
                 let indices = self.iota(DType::I64, shape[axis.index(shape.len())])?;
                 self.reshape(&indices, shape)
             }
-            Op::Reduce(op, axes) => {
-                self.reduce(*op, all[0], &stridefuse_ir::positions(axes, shape.len())?)
-            }
+            Op::Reduce(op, axes) => self.reduce(*op, all[0], &positions(axes, shape.len())?),
             Op::Matmul => self.matmul(all[0], all[1], shape),
             Op::QuantizedLinear(format) => {
-                self.quantized_linear(node, [all[0], all[1]], *format, shape)
+                self.quantized_linear(node, all[0], all[1], *format, shape)
             }
             Op::Cumsum(axis) => self.cumsum(all[0], axis.index(shape.len())),
             Op::Argsort(axis, descending) => {
                 self.order(all[0], axis.index(shape.len()), *descending, shape)
             }
             Op::TopK(axis, _) => self.order(all[0], axis.index(shape.len()), true, shape),
-            Op::Softmax(axis) => self.softmax(all[0], axis.index(shape.len())),
-            Op::Norm(NormOp::Rms, eps) => self.rms_norm(all[0], all[1], eps.0),
-            Op::Norm(NormOp::Layer, eps) => self.layer_norm(all[0], all[1], all[2], eps.0),
+            Op::Internal(Internal::Greatest(axes)) => {
+                self.join_axes(Join::Max, all[0].clone(), &positions(axes, shape.len())?)
+            }
+            Op::Internal(Internal::First(axes)) => {
+                let narrow = |x: Shaped, axis: &Axis| x.narrow(axis.index(shape.len()), 0, 1);
+                Ok(axes.iter().fold(all[0].clone(), narrow))
+            }
             Op::Rope(rotation) => self.rope(all[0], all[1], all[2], *rotation),
             Op::RopeAt(rope) => self.rope_at(all[0], all[1], rope),
         }

@@ -13,7 +13,8 @@ pub struct FixedLengths(u128);
 
 impl FixedLengths {
     pub fn of(graph: &Graph) -> Self {
-        let (mut lengths, mut has_names) = (0, false);
+        let mut lengths = 0;
+        let mut has_names = false;
         for (_, node) in graph.nodes() {
             has_names |= node.shape.iter().any(|dim| dim.fixed().is_none());
             for last in 0..node.shape.len() {

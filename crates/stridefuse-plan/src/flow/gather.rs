@@ -17,10 +17,11 @@ impl Expander<'_> {
     pub fn checked(&mut self, indices: &Shaped, limit: Limit) -> Result<Shaped> {
         /// How far back an index's range is followed.
         const DEPTH: usize = 6;
-        let (dtype, highest) = (self.dtype(indices), limit.end() as i128 - 1);
+        let dtype = self.dtype(indices);
+        let highest = limit.end() as i128 - 1;
         let must_differ = matches!(limit, Limit::Rows { .. });
         if indices.layout.is_empty()
-            || !must_differ && self.bounds(indices.prim, DEPTH).is_within(Bounds(0, highest))
+            || !must_differ && self.bounds(indices.prim, DEPTH).is_within(Bounds::new(0, highest))
         {
             return Ok(indices.clone());
         }
@@ -30,8 +31,8 @@ impl Expander<'_> {
         }
         let bytes = indices.distinct().saturating_mul(dtype.size()) as i64;
         if must_differ || highest < 0 || !self.flow.outgrows_the_tensors(bytes) {
-            let own = self.copy(indices)?;
-            return Ok(self.check(own, limit, false));
+            let copied = self.copy(indices)?;
+            return Ok(self.check(copied, limit, false));
         }
         // They are too many to keep, so only the extremes are checked. The clamp then changes no
         // index, but shows the verifier that those computed anew are in range too.
@@ -41,14 +42,15 @@ impl Expander<'_> {
                 axes.try_fold(indices.without_repeats(), |x, axis| self.reduce(op, &x, &[axis]))?;
             self.check(extreme, limit, true);
         }
-        let [low, high] =
-            [0, highest.min(Bounds::of(dtype).1) as u64].map(|end| self.constant(dtype, end));
-        self.clamp(indices, &low, &high)
+        let low = self.constant(dtype, 0);
+        let high = self.constant(dtype, highest.min(Bounds::of(dtype).high) as u64);
+        let raised = self.binary(BinaryOp::Max, indices, &low)?;
+        self.binary(BinaryOp::Min, &raised, &high)
     }
 
     fn check(&mut self, indices: Shaped, limit: Limit, is_extreme: bool) -> Shaped {
-        let (buffer, layout) =
-            (self.flow.materialise(indices.prim, Reason::Indices), indices.layout.clone());
+        let buffer = self.flow.materialise(indices.prim, Reason::Indices);
+        let layout = indices.layout.clone();
         self.flow.checks.push(Check { buffer, layout, limit, is_extreme, node: self.node });
         indices
     }
@@ -59,7 +61,7 @@ impl Expander<'_> {
         let operands = || prim.operands.iter().map(|edge| self.bounds(edge.prim, depth - 1));
         match prim.kind {
             Kind::Constant(bits) => Bounds::of_constant(bits, prim.dtype),
-            Kind::Counter(_) => Bounds(0, (prim.len - 1).into()),
+            Kind::Counter(_) => Bounds::new(0, (prim.len - 1).into()),
             _ if depth == 0 || !prim.operands.last().is_some_and(|edge| is_integer(edge.prim)) => {
                 Bounds::of(prim.dtype)
             }
@@ -92,7 +94,9 @@ impl Expander<'_> {
         shape: &[usize],
     ) -> Result<Shaped> {
         let whole = self.values[table.index()].clone();
-        let (dtype, rows, count) = (self.dtype(&whole), whole.shape()[axis], indices.distinct());
+        let dtype = self.dtype(&whole);
+        let rows = whole.shape()[axis];
+        let count = indices.distinct();
         let indices = self.checked(indices, Limit::Gather { rows })?;
         if whole.layout.is_empty() || indices.layout.is_empty() {
             return self.filled(dtype, 0, shape);
@@ -104,7 +108,8 @@ impl Expander<'_> {
         let computes = count <= rows / FEW_OF_MANY || is_huge;
         let picked = Picker::values(self, computes).pick_along(table, axis, window)?;
 
-        let (before, after) = (&whole.shape()[..axis], &whole.shape()[axis + 1..]);
+        let before = &whole.shape()[..axis];
+        let after = &whole.shape()[axis + 1..];
         self.reshape(&picked, &[before, distinct.shape(), after].concat())?.broadcast(shape)
     }
 
@@ -148,7 +153,8 @@ struct Taker<'a> {
 
 impl Taker<'_> {
     fn take(&mut self, expander: &mut Expander, id: NodeId) -> Result<Shaped> {
-        let (whole, node) = (expander.values[id.index()].clone(), &expander.graph[id]);
+        let whole = expander.values[id.index()].clone();
+        let node = &expander.graph[id];
         let Some(axis) = whole.layout.rank().checked_sub(self.from_end) else { return Ok(whole) };
         let first = whole.narrow(axis, 0, 1);
         if whole.step(axis) == 0 {
@@ -164,7 +170,8 @@ impl Taker<'_> {
             expander.apply(id, &node.op, &operands, self.shape)?
         } else {
             let buffer = expander.flow.materialise(whole.prim, Reason::Gathered);
-            let (stride, len) = (whole.layout.strides()[axis], expander.flow.buffers[buffer].len);
+            let stride = whole.layout.strides()[axis];
+            let len = expander.flow.buffers[buffer].len;
             let offsets = expander.offsets(&self.indices, stride, len)?;
             let edges =
                 [first.broadcast(self.shape)?.edge(), offsets.broadcast(self.shape)?.edge()];

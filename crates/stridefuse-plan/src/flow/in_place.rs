@@ -3,7 +3,7 @@
 //! Such a result is always materialised, and large, so a temporary would double
 //! the traffic. `store(table, index_add(table, ..))` then touches only the rows that it adds to.
 
-use super::{Edge, Flow, Kind, Part, PrimId, Root, Write};
+use super::{Edge, Flow, Kind, PrimId, Root};
 use crate::plan::{BufferId, Home};
 use crate::ports::{Direction, Port};
 
@@ -11,8 +11,8 @@ impl Flow {
     /// Drops each of the `roots` whose value can be built in its target.
     pub(super) fn build_in_place<T>(&mut self, roots: &mut Vec<(T, Root)>, ports: &[Port]) {
         // Passes run in the order of their primitives, and nothing is written before the last check.
-        let checked = self.checks.iter().map(|check| self.buffers[check.buffer].materialised);
-        let last_checked = checked.flatten().map(|(prim, _)| prim).max();
+        let last_checked =
+            self.checks.iter().filter_map(|check| self.buffers[check.buffer].prim).max();
         let mut uses = vec![0usize; ports.len()];
         let edges = self.prims.iter().flat_map(|prim| &prim.operands);
         for edge in edges.chain(roots.iter().flat_map(|(_, root)| root.edges())) {
@@ -36,12 +36,13 @@ impl Flow {
                 }
                 let prim = &mut self.prims[id];
                 prim.operands.remove(0);
-                if let Kind::Reduce { parts } = &mut prim.kind {
-                    parts.remove(0);
+                if let Kind::Scatter { copy, .. } = &mut prim.kind {
+                    *copy = None;
                 }
             }
             let temporary = self.prims[id].buffer.replace(root.buffer).expect("it is materialised");
-            self.buffers[root.buffer].materialised = self.buffers[temporary].materialised.take();
+            self.buffers[root.buffer].reason = self.buffers[temporary].reason.take();
+            self.buffers[root.buffer].prim = self.buffers[temporary].prim.take();
             false
         });
     }
@@ -49,11 +50,12 @@ impl Flow {
     /// The result of that kind which `root` copies, element for element, from its temporary.
     fn written_whole(&self, root: &Root) -> Option<PrimId> {
         let id = self.whole(&root.value)?;
-        let (prim, target) = (&self.prims[id], &self.buffers[root.buffer]);
-        let Kind::Reduce { parts } = &prim.kind else { return None };
-        let is_large = |part: &Part| part.is_indexed || matches!(part.write, Write::Routine(_));
-        (parts.iter().any(is_large)
-            && prim.buffer.is_some_and(|own| self.buffers[own].home == Home::Temporaries)
+        let prim = &self.prims[id];
+        let target = &self.buffers[root.buffer];
+        let is_large =
+            matches!(prim.kind, Kind::Scatter { .. } | Kind::Routine(..) | Kind::Product(..));
+        (is_large
+            && prim.buffer.is_some_and(|buffer| self.buffers[buffer].home == Home::Temporaries)
             && (target.dtype, target.len) == (prim.dtype, prim.len)
             && root.offset.is_none()
             && root.target.is_identity(prim.len))
@@ -65,7 +67,7 @@ impl Flow {
         let prim = &self.prims[id];
         // A copy on the way could have other users.
         let start = &prim.operands[0];
-        matches!(&prim.kind, Kind::Reduce { parts } if parts.iter().any(|part| part.is_indexed))
+        matches!(prim.kind, Kind::Scatter { copy: Some(_), .. })
             && self.buffer_of(start.prim) == Some(buffer)
             && start.map.is_identity(prim.len)
     }

@@ -18,7 +18,8 @@ impl Expander<'_> {
             Like::Reshape => self.reshape(x, shape),
             Like::Broadcast => Ok(x.with(x.layout.broadcast(shape)?)),
             Like::Repeats => {
-                let (rank, model) = (x.layout.rank() as isize, models[0].shape());
+                let rank = x.layout.rank() as isize;
+                let model = models[0].shape();
                 let own_size = |axis: isize| model.iter().rev().nth((rank - 1 - axis) as usize);
                 let mut order: SmallVec<[isize; 6]> = (0..rank).collect();
                 order.sort_by_key(|&axis| own_size(axis).is_some_and(|&size| size != 1));
@@ -34,7 +35,8 @@ impl Expander<'_> {
     }
 
     fn unslice(&mut self, slice: &Slice, x: &Shaped, shape: &[usize]) -> Result<Shaped> {
-        let (dtype, axis) = (self.dtype(x), slice.axis.index(shape.len()));
+        let dtype = self.dtype(x);
+        let axis = slice.axis.index(shape.len());
         let (mut first, length) = slice.resolve(shape[axis], self.bindings)?;
         let step = if length > 1 { slice.step.unsigned_abs() } else { 1 };
         let with = |sizes: &[usize]| -> Extents {
@@ -42,13 +44,12 @@ impl Expander<'_> {
         };
         let mut body = x.clone();
         if length > 1 && slice.step < 0 {
-            (body, first) = (x.with(x.layout.flip(slice.axis.0)?), first - (length - 1) * step);
+            body = x.with(x.layout.flip(slice.axis.0)?);
+            first -= (length - 1) * step;
         }
         if step > 1 {
-            let (column, gaps) = (
-                self.reshape(&body, &with(&[length, 1]))?,
-                self.filled(dtype, 0, &with(&[length, step - 1]))?,
-            );
+            let column = self.reshape(&body, &with(&[length, 1]))?;
+            let gaps = self.filled(dtype, 0, &with(&[length, step - 1]))?;
             let spaced = self.concat(&[&column, &gaps], axis + 1);
             body = self.reshape(&spaced, &with(&[length * step]))?.narrow(
                 axis,

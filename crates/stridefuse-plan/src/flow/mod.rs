@@ -1,18 +1,15 @@
 //! The graph of one call in few primitives, with every size a number.
 //!
 //! Views are not nodes here. They are maps on the edges, and those over an input start from the
-//! caller's strides. RoPE, softmax and the norms are spelled out in the primitives, so they fuse
-//! exactly as a user's own version would.
+//! caller's strides. RoPE is spelt out in the primitives, so it fuses exactly as a user's own version would.
 
 mod bits;
 mod build;
-mod composites;
 mod expand;
 mod fixed;
 mod gather;
 mod in_place;
 mod like;
-mod norms;
 mod order;
 mod pad;
 mod pick;
@@ -28,12 +25,15 @@ mod store;
 pub use expand::expand;
 pub use fixed::FixedLengths;
 
-use crate::affine::Map;
-use crate::body::{Calc, Join, Routine};
+use crate::affine::{Around, Map};
+use crate::body::{Calc, Join};
 use crate::plan::{Buffer, BufferId, Check, Home, Reason};
-use crate::tuning::{HUGE_BYTES, Machine};
+use crate::product::Factors;
+use crate::routine::Routine;
+use crate::tuning::HUGE_BYTES;
 use smallvec::SmallVec;
-use stridefuse_ir::{DType, Error, ErrorKind, NodeId, Result, limits};
+use stridefuse_ir::{DType, Error, ErrorKind, Layout, NodeId, Result, limits};
+use stridefuse_lanes::Machine;
 
 /// A position in [`Flow::prims`]. Operands come before their users.
 pub type PrimId = usize;
@@ -46,7 +46,7 @@ pub struct Edge {
 }
 
 /// What a primitive's element `i` is.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Kind {
     /// The element at position `i` of a buffer.
     Load(BufferId),
@@ -63,23 +63,55 @@ pub enum Kind {
     },
     /// Element `i` of operand 0, which is in memory, moved by as many elements as operand 1 says.
     Gather,
-    /// A reduction, a scan, an ordering, a scatter or a product, always materialised. The `parts` run in turn, each on the next of the operands.
-    Reduce {
-        parts: Vec<Part>,
+    /// A reduction. Its steps run in turn, each on the next few operands.
+    Reduce(Vec<ReduceStep>),
+    /// A copy of operand 0, into which operand 1 is then written, moved by as many elements as operand 2
+    /// says. A scatter that is built in place has no copy, and only the last two operands.
+    Scatter {
+        copy: Option<Destination>,
+        update: Destination,
+        write: Write,
     },
+    /// What a routine makes of each row of the operand.
+    Routine(Routine, Destination),
+    /// A matrix product. Its operands are `x`, the weights and any side words, each broadcast to
+    /// `[rows, inner, columns]`.
+    Product(Factors, Destination),
+}
+
+impl Kind {
+    /// Whether it has loops of its own, and so is always materialised.
+    pub fn has_own_loops(&self) -> bool {
+        matches!(
+            self,
+            Self::Reduce(_) | Self::Scatter { .. } | Self::Routine(..) | Self::Product(..)
+        )
+    }
+}
+
+/// The loops of a primitive that has its own, and where each iteration writes.
+#[derive(Clone, Debug)]
+pub struct Destination {
+    /// The shape of the operands. The middle axis keeps its order, and is never split or cut.
+    pub extents: Around,
+    /// From an element of that shape to one of the result.
+    pub target: Map,
+}
+
+impl Destination {
+    /// With these `strides` in the result, along the three axes of `extents`.
+    fn new(extents: Around, strides: [usize; 3]) -> Result<Self> {
+        let layout = Layout::new(&extents.shape(), &strides.map(|stride| stride as isize), 0)?;
+        Ok(Self { extents, target: Map::from(&layout) })
+    }
 }
 
 /// How some operands of a reduction reach the result.
-#[derive(Debug)]
-pub struct Part {
+#[derive(Clone, Debug)]
+pub struct ReduceStep {
     /// How many they are. Each element of the result takes them in their order.
     pub operands: usize,
-    /// Whether one more operand follows them, which has the elements to add to each position.
-    pub is_indexed: bool,
-    /// Their shape. The middle axis is reduced.
-    pub extents: [i64; 3],
-    /// Where each of its elements goes.
-    pub target: Map,
+    pub destination: Destination,
     pub write: Write,
 }
 
@@ -91,8 +123,6 @@ pub enum Write {
     Accumulate(Join),
     /// Reduces it over the vector loop.
     Fold(Join),
-    /// Hands each row of it to a routine.
-    Routine(Routine),
 }
 
 #[derive(Debug)]
@@ -168,7 +198,7 @@ impl Flow {
         }
     }
 
-    /// Counts the work on `items` that each have a number for each of `axes`.
+    /// Counts the work on `items` that each have a number for each of `axes`. Up to 6 need no allocation.
     pub fn spend(&mut self, items: usize, axes: usize) {
         self.steps += items * (1 + axes / 6);
     }
@@ -209,7 +239,8 @@ impl Flow {
                 dtype: prim.dtype,
                 len: prim.len,
                 node: prim.node,
-                materialised: Some((id, reason)),
+                reason: Some(reason),
+                prim: Some(id),
             });
             self.buffers.len() - 1
         })

@@ -2,10 +2,11 @@
 
 use super::expand::Expander;
 use super::reductions::accumulator;
-use super::shaped::{Shaped, around};
-use super::{Part, Write};
-use crate::body::Routine;
+use super::shaped::Shaped;
+use super::{Destination, Kind};
+use crate::affine::Around;
 use crate::plan::Reason;
+use crate::routine::Routine;
 use crate::tuning::{LONGEST_UNROLLED_AXIS, SPARE_CANDIDATES};
 use stridefuse_ir::op::{BinaryOp, UnaryOp};
 use stridefuse_ir::{DType, Extents, Result};
@@ -13,7 +14,8 @@ use stridefuse_lanes::order::SCAN_GROUP;
 
 impl Expander<'_> {
     pub(super) fn cumsum(&mut self, x: &Shaped, axis: usize) -> Result<Shaped> {
-        let (dtype, extents @ [_, length, after]) = (self.dtype(x), around(x.shape(), axis));
+        let dtype = self.dtype(x);
+        let extents @ Around { length, after, .. } = Around::new(x.shape(), axis);
         if length == 1 {
             return Ok(x.clone());
         }
@@ -23,14 +25,14 @@ impl Expander<'_> {
             return self.short_cumsum(x, axis);
         }
         let wide = self.cast(x, accumulator(dtype))?;
-        let mut rows = self.reshape(&wide, &extents)?;
+        let mut rows = self.reshape(&wide, &extents.shape())?;
         let buffer = self.flow.buffer_of(rows.prim);
         if buffer.is_none_or(|buffer| self.flow.buffers[buffer].dtype != accumulator(dtype)) {
             rows = self.in_memory(&rows);
         }
-        let part =
-            Part::new(1, extents, [length * after, after, 1], Write::Routine(Routine::Scan))?;
-        let sums = self.in_parts(accumulator(dtype), x.shape(), vec![part], [rows.edge()]);
+        let scan =
+            Kind::Routine(Routine::Scan, Destination::new(extents, [length * after, after, 1])?);
+        let sums = self.push_materialised(scan, accumulator(dtype), x.shape(), [rows.edge()]);
         self.cast(&sums, dtype)
     }
 
@@ -38,9 +40,11 @@ impl Expander<'_> {
     fn short_cumsum(&mut self, x: &Shaped, axis: usize) -> Result<Shaped> {
         let dtype = self.dtype(x);
         let wide = self.cast(x, if dtype.is_float() { DType::F64 } else { accumulator(dtype) })?;
-        let (mut sums, length) = (Vec::<Shaped>::new(), x.shape()[axis]);
+        let mut sums = Vec::<Shaped>::new();
+        let length = x.shape()[axis];
         for start in (0..length).step_by(SCAN_GROUP) {
-            let (total, mut group) = (sums.last().cloned(), None);
+            let total = sums.last().cloned();
+            let mut group = None;
             for at in start..length.min(start + SCAN_GROUP) {
                 let so_far = self.added(group, wide.narrow(axis, at, 1))?;
                 sums.push(self.added(total.clone(), so_far.clone())?);
@@ -63,8 +67,9 @@ impl Expander<'_> {
         descending: bool,
         shape: &[usize],
     ) -> Result<Shaped> {
-        let (length, count, rows) =
-            (x.shape()[axis], shape[axis], x.layout.len() / x.shape()[axis]);
+        let length = x.shape()[axis];
+        let count = shape[axis];
+        let rows = x.layout.len() / x.shape()[axis];
         if length == 1 {
             return self.filled(DType::I64, 0, shape);
         }
@@ -79,9 +84,10 @@ impl Expander<'_> {
         let width = length.min(2 * count + SPARE_CANDIDATES) * (self.dtype(&keys).size() / 4);
         let last: Extents = (0..shape.len()).filter(|&other| other != axis).chain([axis]).collect();
         let keys = self.in_memory(&keys.permute(&last)?);
-        let routine = Write::Routine(Routine::Order { count, width });
-        let part = Part::new(1, [rows, length, 1], [width, 0, 1], routine)?;
-        let indices = self.in_parts(DType::I64, &[rows, width], vec![part], [keys.edge()]);
+        let destination =
+            Destination::new(Around { before: rows, length, after: 1 }, [width, 0, 1])?;
+        let order = Kind::Routine(Routine::Order { count, width }, destination);
+        let indices = self.push_materialised(order, DType::I64, &[rows, width], [keys.edge()]);
         let ordered: Extents = last.iter().map(|&axis| shape[axis]).collect();
         self.reshape(&indices.narrow(1, 0, count), &ordered)?.unpermute(&last)
     }

@@ -1,7 +1,8 @@
 //! Padding, as a concat of views.
 
 use super::expand::Expander;
-use super::shaped::{Shaped, around};
+use super::shaped::Shaped;
+use crate::affine::Around;
 use stridefuse_ir::op::{Pad, Padding};
 use stridefuse_ir::{Extents, Result};
 
@@ -15,15 +16,16 @@ impl Expander<'_> {
         shape: &[usize],
     ) -> Result<Shaped> {
         let axis = pad.axis.index(shape.len());
-        let (length, mut ends) = (x.shape()[axis], Vec::new());
+        let length = x.shape()[axis];
+        let mut ends = Vec::new();
         for (count, is_after) in [(pad.before, false), (pad.after, true)] {
-            let mut own = Extents::from_slice(shape);
-            own[axis] = count;
+            let mut end_shape = Extents::from_slice(shape);
+            end_shape[axis] = count;
             ends.push(match (value, pad.mode) {
-                (Some(value), _) => value.broadcast(&own)?,
-                (None, mode) if mode == Padding::Edge || length == 1 => {
-                    x.narrow(axis, if is_after { length - 1 } else { 0 }, 1).broadcast(&own)?
-                }
+                (Some(value), _) => value.broadcast(&end_shape)?,
+                (None, mode) if mode == Padding::Edge || length == 1 => x
+                    .narrow(axis, if is_after { length - 1 } else { 0 }, 1)
+                    .broadcast(&end_shape)?,
                 (None, Padding::Reflect) => {
                     // Outwards from the end of `1 2 3` come `2 1`, then `2 3`, and so on in turn.
                     let back = x.with(x.layout.flip(axis as isize)?);
@@ -35,9 +37,9 @@ impl Expander<'_> {
                         (true, false) => turns[1].clone(),
                         (false, _) => self.concat(&[&turns[0], &turns[1]], axis),
                     };
-                    self.repeated(&period, axis, is_after, &own)?
+                    self.repeated(&period, axis, is_after, &end_shape)?
                 }
-                (None, _) => self.repeated(x, axis, is_after, &own)?,
+                (None, _) => self.repeated(x, axis, is_after, &end_shape)?,
             });
         }
         Ok(self.concat(&[&ends[0], x, &ends[1]], axis))
@@ -51,8 +53,10 @@ impl Expander<'_> {
         from_start: bool,
         shape: &[usize],
     ) -> Result<Shaped> {
-        let ([before, length, after], count) = (around(period.shape(), axis), shape[axis]);
-        let (times, mut whole) = (count.div_ceil(length), period.clone());
+        let Around { before, length, after } = Around::new(period.shape(), axis);
+        let count = shape[axis];
+        let times = count.div_ceil(length);
+        let mut whole = period.clone();
         if times > 1 {
             let once = self.reshape(period, &[before, 1, length, after])?;
             let mut longer = Extents::from_slice(shape);

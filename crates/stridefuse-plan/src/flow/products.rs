@@ -3,19 +3,29 @@
 
 use super::expand::Expander;
 use super::shaped::Shaped;
-use super::{Kind, Part, PrimId, Write};
-use crate::body::{Calc, Join, Routine};
+use super::{Destination, Kind, PrimId};
+use crate::affine::Around;
+use crate::body::{Calc, Join};
 use crate::plan::Reason;
-use crate::product::{Factors, RUN, group, zero_code};
-use crate::tuning::{FEW_PRODUCT_COLUMNS, FEW_PRODUCT_ROWS, SHORTEST_BYTE_PRODUCT};
+use crate::product::blocks::{RUN, group, zero_code};
+use crate::product::{FEW_COLUMNS, FEW_ROWS, Factors, Operand, SHORTEST_BYTE_PRODUCT};
 use std::ops::Range;
 use stridefuse_ir::op::{BinaryOp, BlockFormat, ReduceOp, UnaryOp};
 use stridefuse_ir::{DType, Extents, NodeId, Result};
 use stridefuse_lanes::order::{PRODUCT_BLOCK, PRODUCT_LANES};
 
+/// `x` as a product with quantized weights takes it.
+#[derive(Clone)]
+pub(super) struct RoundedRows {
+    /// Signed bytes.
+    codes: Shaped,
+    /// See [`Operand::Side`].
+    side: Shaped,
+}
+
 impl Shaped {
     /// The last two axes trade places.
-    fn turned(&self) -> Result<Self> {
+    fn transposed(&self) -> Result<Self> {
         let rank = self.layout.rank();
         self.permute(&Extents::from_iter((0..rank - 2).chain([rank - 1, rank - 2])))
     }
@@ -31,33 +41,38 @@ impl Shaped {
 
 impl Expander<'_> {
     pub(super) fn matmul(&mut self, a: &Shaped, b: &Shaped, shape: &[usize]) -> Result<Shaped> {
-        let (is_left_vector, is_right_vector) = (a.layout.rank() == 1, b.layout.rank() == 1);
+        let is_left_vector = a.layout.rank() == 1;
+        let is_right_vector = b.layout.rank() == 1;
         let batch =
             &shape[..shape.len() - usize::from(!is_left_vector) - usize::from(!is_right_vector)];
         // Both become `[batch.., rows or columns, inner]`, with no batch axis of size 1.
-        let b = if is_right_vector { b.clone() } else { b.turned()? };
+        let b = if is_right_vector { b.clone() } else { b.transposed()? };
         let mut matrices = |x: &Shaped| {
-            let own = [x.shape().iter().rev().nth(1).copied().unwrap_or(1), x.inner()];
+            let matrix = [x.shape().iter().rev().nth(1).copied().unwrap_or(1), x.inner()];
             let sizes: Extents =
-                batch.iter().copied().filter(|&size| size > 1).chain(own).collect();
-            self.reshape(&x.broadcast(&[batch, &own].concat())?, &sizes)
+                batch.iter().copied().filter(|&size| size > 1).chain(matrix).collect();
+            self.reshape(&x.broadcast(&[batch, &matrix].concat())?, &sizes)
         };
-        let (a, b) = (matrices(a)?, matrices(&b)?);
-        let (rank, dtype) = (a.layout.rank(), self.dtype(&a));
+        let a = matrices(a)?;
+        let b = matrices(&b)?;
+        let rank = a.layout.rank();
+        let dtype = self.dtype(&a);
         let product = if a.inner() <= PRODUCT_LANES
             || dtype.is_integer() && a.inner() < SHORTEST_BYTE_PRODUCT
         {
             self.sum_of_products(&a, &b)?
         } else {
+            // A batch axis that the other operand is broadcast along only makes more rows or columns.
             let count = |x: &Shaped, other: &Shaped| -> usize {
-                let own = (0..rank - 1).filter(|&axis| axis == rank - 2 || other.step(axis) == 0);
-                own.map(|axis| x.shape()[axis]).product()
+                let axes = (0..rank - 1).filter(|&axis| axis == rank - 2 || other.step(axis) == 0);
+                axes.map(|axis| x.shape()[axis]).product()
             };
-            let (rows, columns) = (count(&a, &b), count(&b, &a));
+            let rows = count(&a, &b);
+            let columns = count(&b, &a);
             // The vectors run along the columns, and only that side is read in its own dtype.
             let is_narrow = self.flow.buffer_of(a.prim).is_some() && !self.is_carried(&a);
-            if rows > columns && (columns < FEW_PRODUCT_COLUMNS || is_narrow) {
-                self.rows_by_columns(&b, &a, columns)?.turned()?
+            if rows > columns && (columns < FEW_COLUMNS || is_narrow) {
+                self.rows_by_columns(&b, &a, columns)?.transposed()?
             } else {
                 self.rows_by_columns(&a, &b, rows)?
             }
@@ -75,7 +90,8 @@ impl Expander<'_> {
             let x = self.reshape(x, &shape)?;
             if x.layout.is_empty() { self.filled(dtype, 0, &shape) } else { self.cast(&x, dtype) }
         };
-        let (a, b) = (spread(a, rank - 1)?, spread(b, rank - 2)?);
+        let a = spread(a, rank - 1)?;
+        let b = spread(b, rank - 2)?;
         let products = self.binary(BinaryOp::Mul, &a, &b)?;
         let sums = self.join_axis(Join::Sum, &products, rank)?;
         self.reshape(&sums, &products.shape()[..rank])
@@ -86,7 +102,7 @@ impl Expander<'_> {
         if self.dtype(x).is_integer() {
             return self.product_of_bytes(x, weights);
         }
-        let is_usable = self.is_carried(x) && (x.is_dense_inside() || rows > FEW_PRODUCT_ROWS);
+        let is_usable = self.is_carried(x) && (x.is_dense_inside() || rows > FEW_ROWS);
         let x = if is_usable { x.clone() } else { self.dense(x)? };
         let weights = self.in_own_order(weights)?;
         self.product(Factors::Floats, self.dtype(&x), &[x, weights])
@@ -95,10 +111,12 @@ impl Expander<'_> {
     /// The machine multiplies unsigned bytes by signed ones. Where both are of one kind, `x` becomes
     /// the other by adding or taking 128, and a row of zeros that does the same tells what that changed.
     fn product_of_bytes(&mut self, x: &Shaped, weights: &Shaped) -> Result<Shaped> {
-        let (is_alike, signed_weights) =
-            (self.dtype(x) == self.dtype(weights), self.dtype(weights) == DType::I8);
-        let (mut x, weights) = (self.words(x)?, self.words(weights)?);
-        let (factors, weights) = (Factors::Bytes { signed_weights }, self.in_own_order(&weights)?);
+        let is_alike = self.dtype(x) == self.dtype(weights);
+        let signed_weights = self.dtype(weights) == DType::I8;
+        let mut x = self.words(x)?;
+        let weights = self.words(weights)?;
+        let factors = Factors::Bytes { signed_weights };
+        let weights = self.in_own_order(&weights)?;
         let offset = self.constant(DType::U32, 0x8080_8080);
         if is_alike {
             x = self.binary(BinaryOp::Xor, &x, &offset)?;
@@ -118,13 +136,14 @@ impl Expander<'_> {
 
     /// The bytes along the last axis, four to a word, with zeros after the last.
     fn words(&mut self, x: &Shaped) -> Result<Shaped> {
-        let (axis, dtype, mut shape) =
-            (x.layout.rank() - 1, self.dtype(x), Extents::from_slice(x.shape()));
-        let own = self.with_whole_rows(x)?;
-        let mut padding = Extents::from_slice(own.shape());
+        let axis = x.layout.rank() - 1;
+        let dtype = self.dtype(x);
+        let mut shape = Extents::from_slice(x.shape());
+        let rows = self.with_whole_rows(x)?;
+        let mut padding = Extents::from_slice(rows.shape());
         padding[axis] = x.inner().next_multiple_of(4) - x.inner();
         let padding = self.filled(dtype, 0, &padding)?;
-        let padded = self.concat(&[&own, &padding], axis);
+        let padded = self.concat(&[&rows, &padding], axis);
         shape[axis] = x.inner().div_ceil(4);
         self.bitcast(&padded, dtype, DType::U32, &[])?.broadcast(&shape)
     }
@@ -132,21 +151,24 @@ impl Expander<'_> {
     pub(super) fn quantized_linear(
         &mut self,
         node: NodeId,
-        [x, blocks]: [&Shaped; 2],
+        x: &Shaped,
+        blocks: &Shaped,
         format: BlockFormat,
         shape: &[usize],
     ) -> Result<Shaped> {
         if x.layout.is_empty() {
             return self.filled(DType::F32, 0, shape);
         }
-        let (rows, count) = (x.layout.len() / x.inner(), x.inner() / format.elements());
+        let rows = x.layout.len() / x.inner();
+        let count = x.inner() / format.elements();
         // Query, key and value share the rounding of their input.
         let key = (self.graph[node].operands[0], format);
-        let [codes, side] = match self.rounded_rows.get(&key) {
+        let rounded = match self.rounded_rows.get(&key) {
             Some(known) => known.clone(),
             None => self.rounded(x, format)?,
         };
-        self.rounded_rows.insert(key, [codes.clone(), side.clone()]);
+        self.rounded_rows.insert(key, rounded.clone());
+        let RoundedRows { codes, side } = rounded;
         let is_usable = self.flow.buffer_of(blocks.prim).is_some() && blocks.is_dense_inside();
         let blocks = if is_usable { blocks.clone() } else { self.dense(blocks)? };
         let mut firsts = |x: &Shaped, rows: usize| {
@@ -160,13 +182,14 @@ impl Expander<'_> {
         self.reshape(&product, shape)
     }
 
-    /// The codes of `x`, and the [`side_words`](crate::product::side_words) of each run.
-    fn rounded(&mut self, x: &Shaped, format: BlockFormat) -> Result<[Shaped; 2]> {
-        let (runs, groups) = (x.layout.len() / RUN, RUN / group(format));
+    /// The codes of `x`, and the [`side_words`](crate::product::blocks::side_words) of each run.
+    fn rounded(&mut self, x: &Shaped, format: BlockFormat) -> Result<RoundedRows> {
+        let runs = x.layout.len() / RUN;
+        let groups = RUN / group(format);
         let x = self.reshape(x, &[runs, RUN])?;
         let sizes = self.unary(UnaryOp::Abs, &x)?;
-        let (top, highest) =
-            (self.reduce(ReduceOp::Amax, &sizes, &[1])?, self.number(DType::F32, 127.0)?);
+        let top = self.reduce(ReduceOp::Amax, &sizes, &[1])?;
+        let highest = self.number(DType::F32, 127.0)?;
         let scale = self.binary(BinaryOp::Div, &top, &highest)?;
         let steps = self.binary(BinaryOp::Div, &x, &scale)?;
         let steps = self.unary(UnaryOp::Round, &steps)?;
@@ -194,37 +217,35 @@ impl Expander<'_> {
         let scale = self.calc(Calc::ToBits(DType::F32), DType::I32, &[&scale])?;
         let side = self.concat(&[&scale, &added], 1);
         self.flow.materialise(side.prim, Reason::Multiplied);
-        Ok([codes, side])
+        Ok(RoundedRows { codes, side })
     }
 
     /// The product of `[batch.., rows, inner]` and `[batch.., columns, inner]`, which are the first two
     /// `operands`. A third has the shape of the first.
     fn product(&mut self, factors: Factors, dtype: DType, operands: &[Shaped]) -> Result<Shaped> {
         // A step of the inner axis is one element, or one block of quantized weights.
-        let block = PRODUCT_BLOCK / factors.steps()[0];
+        let block = PRODUCT_BLOCK / factors.run(Operand::X);
         if dtype.is_float() && operands[0].inner() > block {
             return self.long_product(factors, dtype, operands, block);
         }
-        let (rank, inner) = (operands[0].layout.rank(), operands[0].inner());
+        let rank = operands[0].layout.rank();
+        let inner = operands[0].inner();
         let mut shape = Extents::from_slice(operands[0].shape());
         shape[rank - 1] = operands[1].shape()[rank - 2];
-        let (mut all, columns) = (shape.clone(), shape[rank - 1]);
+        let columns = shape[rank - 1];
+        // Every operand is broadcast to `[batch.., rows, inner, columns]`.
+        let mut all = shape.clone();
         all.insert(rank - 1, inner);
         let mut edges = Vec::new();
-        for (number, x) in operands.iter().enumerate() {
-            let x = if number == 1 { x.turned()? } else { x.clone() };
-            let mut own = Extents::from_slice(x.shape());
-            own.insert(if number == 1 { rank - 2 } else { rank }, 1);
-            edges.push(self.reshape(&x, &own)?.broadcast(&all)?.edge());
+        for (matrix, &operand) in operands.iter().zip(&factors.operands()[1..]) {
+            let is_weights = operand == Operand::Weights;
+            let matrix = if is_weights { matrix.transposed()? } else { matrix.clone() };
+            let mut widened = Extents::from_slice(matrix.shape());
+            widened.insert(if is_weights { rank - 2 } else { rank }, 1);
+            edges.push(self.reshape(&matrix, &widened)?.broadcast(&all)?.edge());
         }
-        let extents = [shape[..rank - 1].iter().product(), inner, columns];
-        let part = Part::new(
-            operands.len(),
-            extents,
-            [columns, 0, 1],
-            Write::Routine(Routine::Multiply(factors)),
-        )?;
-        Ok(self.in_parts(dtype, &shape, vec![part], edges))
+        let destination = Destination::new(Around::new(&all, rank - 1), [columns, 0, 1])?;
+        Ok(self.push_materialised(Kind::Product(factors, destination), dtype, &shape, edges))
     }
 
     /// The whole blocks of the inner axis are one batch of products, and what is left is one more.
@@ -295,12 +316,12 @@ impl Expander<'_> {
 
     /// `x` in memory that holds its carrier, and is contiguous along the last axis.
     fn dense(&mut self, x: &Shaped) -> Result<Shaped> {
-        let mut own = self.with_whole_rows(x)?;
-        if !(self.is_all_of_a_value(&own) && own.is_dense_inside()) {
-            own = self.flattened(&own);
+        let mut stored = self.with_whole_rows(x)?;
+        if !(self.is_all_of_a_value(&stored) && stored.is_dense_inside()) {
+            stored = self.flattened(&stored);
         }
-        self.flow.materialise(own.prim, Reason::Multiplied);
-        own.broadcast(x.shape())
+        self.flow.materialise(stored.prim, Reason::Multiplied);
+        stored.broadcast(x.shape())
     }
 
     /// `x` in memory, in whichever order it has. Copies that only reshape are looked through, so that
@@ -315,8 +336,8 @@ impl Expander<'_> {
         if last.is_some_and(|id| self.flow.buffer_of(id).is_some()) {
             return Ok(x.clone());
         }
-        let own = if self.is_all_of_a_value(x) { x.clone() } else { self.copy(x)? };
-        self.flow.materialise(own.prim, Reason::Multiplied);
-        Ok(own)
+        let stored = if self.is_all_of_a_value(x) { x.clone() } else { self.copy(x)? };
+        self.flow.materialise(stored.prim, Reason::Multiplied);
+        Ok(stored)
     }
 }

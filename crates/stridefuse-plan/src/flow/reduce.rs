@@ -1,24 +1,24 @@
 //! Joins the elements along one axis.
 //!
-//! The [order of a sum](stridefuse_lanes::order) depends on its length alone. Three forms give that one order:
+//! The [order of a sum](stridefuse_lanes::order) depends on its length alone. Three methods give that one order:
 //! a [`Fold`](stridefuse_lanes::Fold) along the axis, accumulators in memory when other axes are faster,
 //! and a tree of slices when the axis is short.
 
 use super::expand::Expander;
 use super::shaped::Shaped;
-use super::{Edge, Kind, Part, PrimId, Write};
-use crate::affine::lcm;
+use super::{Destination, Kind, PrimId, ReduceStep, Write};
+use crate::affine::{Around, lcm};
 use crate::body::{Calc, Join};
 use crate::plan::Reason;
 use crate::tuning::{
     CHEAP_ROUND, FEW_COLUMNS, HUGE_BYTES, LARGEST_GROUP, LONGEST_MAXIMUM, LONGEST_UNROLLED_AXIS,
     ROUNDS_AT_ONCE, SHORTEST_VECTOR_LOOP, WIDEST_TREE,
 };
-use stridefuse_ir::{DType, Extents, Layout, Result, limits};
+use stridefuse_ir::{DType, Extents, Result, limits};
 use stridefuse_lanes::order::{BLOCK, FOLD_BYTES, LONGEST_RUN};
 
 /// How the middle axis of `[before, length, columns]` is joined.
-enum Form {
+enum Method {
     /// As a tree of slices, in the loops of whatever uses the result.
     Tree,
     /// In vector registers, along the axis. There is one column.
@@ -38,23 +38,11 @@ fn columns(x: &Shaped, axis: usize) -> Extents {
     if count >= SHORTEST_VECTOR_LOOP || rows_touch { faster } else { Extents::new() }
 }
 
-impl Part {
-    /// So many `operands` of these `extents`, which reach the result with these `strides`.
-    pub(super) fn new(
-        operands: usize,
-        extents: [usize; 3],
-        strides: [usize; 3],
-        write: Write,
-    ) -> Result<Self> {
-        let target = (&Layout::new(&extents, &strides.map(|stride| stride as isize), 0)?).into();
-        Ok(Self {
-            operands,
-            is_indexed: false,
-            extents: extents.map(|extent| extent as i64),
-            target,
-            write,
-        })
-    }
+/// Operands of one shape, and how they reach the result of a reduction.
+struct Contribution {
+    operands: Vec<Shaped>,
+    extents: Around,
+    write: Write,
 }
 
 impl Expander<'_> {
@@ -63,7 +51,8 @@ impl Expander<'_> {
     /// For axis 1 of `[8, 96, 56, 56]` this works on `[8, 96, 3136]`. If the same memory is viewed as
     /// `[8, 56, 56, 96]`, axis 3 gives that again, since the order of the axes is that of memory.
     pub(super) fn join_axis(&mut self, join: Join, x: &Shaped, axis: usize) -> Result<Shaped> {
-        let (dtype, length) = (self.dtype(x), x.shape()[axis]);
+        let dtype = self.dtype(x);
+        let length = x.shape()[axis];
         let mut kept = Extents::from_slice(x.shape());
         kept[axis] = 1;
         if x.layout.is_empty() {
@@ -96,7 +85,7 @@ impl Expander<'_> {
     /// in tiles that are whole numbers of both. Rows of 1,000 and blocks of 512 meet every 64,000
     /// elements, so what is left after the last meeting is a piece of its own.
     fn join_blocks(&mut self, join: Join, x: &Shaped) -> Result<Shaped> {
-        let [before, length, after] = [0, 1, 2].map(|axis| x.shape()[axis]);
+        let Around { before, length, after } = Around::new(x.shape(), 1);
         let meeting = if (before, after) == (1, 1) { self.meeting(x.prim) } else { BLOCK };
         // The sums of an earlier round of blocks have a seam, which only their last blocks need mind.
         let regular = match &self.flow.prims[x.prim].kind {
@@ -113,8 +102,8 @@ impl Expander<'_> {
         let ends = [0, regular, length / BLOCK * BLOCK, length];
         let mut pieces = Vec::new();
         for range in ends.windows(2).filter(|range| range[0] < range[1]) {
-            let (mut piece, block) =
-                (x.narrow(1, range[0], range[1] - range[0]), BLOCK.min(range[1] - range[0]));
+            let mut piece = x.narrow(1, range[0], range[1] - range[0]);
+            let block = BLOCK.min(range[1] - range[0]);
             if meeting > BLOCK || has_seams {
                 piece = self.flattened(&piece);
             }
@@ -130,7 +119,9 @@ impl Expander<'_> {
     fn meeting(&self, id: PrimId) -> usize {
         /// How many primitives are looked at.
         const MOST: usize = 64;
-        let (mut meeting, mut waiting, len) = (BLOCK as i64, vec![id], self.flow.prims[id].len);
+        let mut meeting = BLOCK as i64;
+        let mut waiting = vec![id];
+        let len = self.flow.prims[id].len;
         for _ in 0..MOST {
             let Some(prim) = waiting.pop().map(|id| &self.flow.prims[id]) else { break };
             if prim.len == len && prim.buffer.is_none() {
@@ -154,8 +145,10 @@ impl Expander<'_> {
             && self.flow.outgrows_the_tensors(bytes(self.meeting(x.prim).min(length)))
     }
 
-    fn form(&self, join: Join, x: &Shaped, is_part: bool) -> Form {
-        let (dtype, length, columns) = (self.dtype(x), x.shape()[1], x.shape()[2]);
+    fn method(&self, join: Join, x: &Shaped, is_part: bool) -> Method {
+        let dtype = self.dtype(x);
+        let length = x.shape()[1];
+        let columns = x.shape()[2];
         // Only a sum or a product of floats has an order to keep. Other joins take several accumulators just to
         // fill the vectors.
         let ordered = FOLD_BYTES / dtype.size();
@@ -167,30 +160,32 @@ impl Expander<'_> {
         let is_short = length <= LONGEST_UNROLLED_AXIS
             || length <= longest_tree && self.flow.fixed.contains(length as i64);
         if is_short && !is_general {
-            Form::Tree
+            Method::Tree
         } else if columns == 1 {
-            Form::Fold
+            Method::Fold
         } else {
             // Accumulators that get no second element would only add zeros.
             let useful = if is_general { ordered } else { length.next_power_of_two() / 2 };
-            Form::Columns { accumulators: if needs_all { ordered.min(useful) } else { 1 } }
+            Method::Columns { accumulators: if needs_all { ordered.min(useful) } else { 1 } }
         }
     }
 
     /// Joins the middle axis without blocks. It may be a part of a longer one, or the sums of its blocks.
     fn join_run(&mut self, join: Join, x: &Shaped, is_part: bool) -> Result<Shaped> {
-        let (dtype, [before, length]) = (self.dtype(x), [0, 1].map(|axis| x.shape()[axis]));
-        match self.form(join, x, is_part) {
-            Form::Tree => {
-                let (tree, identity) =
-                    (self.join_tree(join, x, 1)?, self.constant(dtype, join.identity(dtype)));
+        let dtype = self.dtype(x);
+        let extents = Around::new(x.shape(), 1);
+        match self.method(join, x, is_part) {
+            Method::Tree => {
+                let tree = self.join_tree(join, x, 1)?;
+                let identity = self.constant(dtype, join.identity(dtype));
                 self.calc(Calc::Join(join), dtype, &[&tree, &identity])
             }
-            Form::Fold => {
-                let part = (vec![x.clone()], [before, length, 1], Write::Fold(join));
-                self.reduction(dtype, [before, 1, 1], vec![part])
+            Method::Fold => {
+                let row =
+                    Contribution { operands: vec![x.clone()], extents, write: Write::Fold(join) };
+                self.reduction(dtype, [extents.before, 1, 1], vec![row])
             }
-            Form::Columns { accumulators } => {
+            Method::Columns { accumulators } => {
                 let mut rows = self.accumulate(join, x, accumulators)?;
                 if accumulators > WIDEST_TREE {
                     rows = self.join_tree(join, &rows, accumulators / WIDEST_TREE)?;
@@ -204,16 +199,21 @@ impl Expander<'_> {
     /// Adds row `k` of the middle axis to row `k % accumulators` of the result. A *round* is one row
     /// for each accumulator, and a few rounds are added before the sums go back to memory.
     fn accumulate(&mut self, join: Join, x: &Shaped, accumulators: usize) -> Result<Shaped> {
-        let (dtype, [before, length, columns]) =
-            (self.dtype(x), [0, 1, 2].map(|axis| x.shape()[axis]));
-        let (result, round) = ([before, accumulators, columns], accumulators * columns);
+        let dtype = self.dtype(x);
+        let Around { before, length, after: columns } = Around::new(x.shape(), 1);
+        let result = [before, accumulators, columns];
+        let round = accumulators * columns;
         let identity = self.filled(dtype, join.identity(dtype), &result)?;
         if (accumulators..=ROUNDS_AT_ONCE * accumulators).contains(&length)
             && self.flow.fixed.contains(length as i64)
         {
             return self.accumulate_at_once(join, x, &identity);
         }
-        let mut parts = vec![(vec![identity], [before, 1, round], Write::Replace)];
+        let mut contributions = vec![Contribution {
+            operands: vec![identity],
+            extents: Around { before, length: 1, after: round },
+            write: Write::Replace,
+        }];
         let most = if self.flow.prims[x.prim].cost <= CHEAP_ROUND { ROUNDS_AT_ONCE } else { 1 };
         let mut done = 0;
         for at_once in [most, 1] {
@@ -222,28 +222,38 @@ impl Expander<'_> {
                 let rows = x.narrow(1, done, times * at_once * accumulators);
                 let rounds =
                     self.reshape(&rows, &[before, times, at_once, accumulators, columns])?;
-                let each = (0..at_once).map(|number| rounds.narrow(2, number, 1)).collect();
-                parts.push((each, [before, times, round], Write::Accumulate(join)));
+                contributions.push(Contribution {
+                    operands: (0..at_once).map(|number| rounds.narrow(2, number, 1)).collect(),
+                    extents: Around { before, length: times, after: round },
+                    write: Write::Accumulate(join),
+                });
                 done += rows.shape()[1];
             }
         }
         if done < length {
-            let last = vec![x.narrow(1, done, length - done)];
-            parts.push((last, [before, 1, (length - done) * columns], Write::Accumulate(join)));
+            contributions.push(Contribution {
+                operands: vec![x.narrow(1, done, length - done)],
+                extents: Around { before, length: 1, after: (length - done) * columns },
+                write: Write::Accumulate(join),
+            });
         }
-        self.reduction(dtype, result, parts)
+        self.reduction(dtype, result, contributions)
     }
 
     /// The same with no sum in memory before it is whole. The first accumulators may get one row more.
     fn accumulate_at_once(&mut self, join: Join, x: &Shaped, identity: &Shaped) -> Result<Shaped> {
-        let (length, accumulators, mut pieces) = (x.shape()[1], identity.shape()[1], Vec::new());
-        for own in [0..length % accumulators, length % accumulators..accumulators] {
-            let mut sum = identity.narrow(1, own.start, own.len());
-            for first in (own.start..length).step_by(accumulators).filter(|_| !own.is_empty()) {
+        let length = x.shape()[1];
+        let accumulators = identity.shape()[1];
+        let mut pieces = Vec::new();
+        for some_sums in [0..length % accumulators, length % accumulators..accumulators] {
+            let mut sum = identity.narrow(1, some_sums.start, some_sums.len());
+            for first in
+                (some_sums.start..length).step_by(accumulators).filter(|_| !some_sums.is_empty())
+            {
                 sum = self.calc(
                     Calc::Join(join),
                     self.dtype(x),
-                    &[&x.narrow(1, first, own.len()), &sum],
+                    &[&x.narrow(1, first, some_sums.len()), &sum],
                 )?;
             }
             pieces.push(sum);
@@ -253,33 +263,20 @@ impl Expander<'_> {
         Ok(sums)
     }
 
-    /// The primitive of this `shape` that these operands are written to, with their extents and manner.
+    /// The primitive of this `shape` that the `contributions` are written to, in turn.
     fn reduction(
         &mut self,
         dtype: DType,
         shape: [usize; 3],
-        sources: Vec<(Vec<Shaped>, [usize; 3], Write)>,
+        contributions: Vec<Contribution>,
     ) -> Result<Shaped> {
-        let mut parts = Vec::new();
-        for (operands, extents, write) in &sources {
-            let strides = [shape[1] * shape[2], 0, 1];
-            parts.push(Part::new(operands.len(), *extents, strides, *write)?);
+        let mut steps = Vec::new();
+        for &Contribution { ref operands, extents, write } in &contributions {
+            let destination = Destination::new(extents, [shape[1] * shape[2], 0, 1])?;
+            steps.push(ReduceStep { operands: operands.len(), destination, write });
         }
-        let edges = sources.iter().flat_map(|(operands, ..)| operands).map(Shaped::edge);
-        Ok(self.in_parts(dtype, &shape, parts, edges))
-    }
-
-    /// The primitive of this `shape` that the `parts` write.
-    pub(super) fn in_parts(
-        &mut self,
-        dtype: DType,
-        shape: &[usize],
-        parts: Vec<Part>,
-        edges: impl IntoIterator<Item = Edge>,
-    ) -> Shaped {
-        let result = self.push(Kind::Reduce { parts }, dtype, shape, edges);
-        self.flow.materialise(result.prim, Reason::Reduction);
-        result
+        let edges = contributions.iter().flat_map(|each| &each.operands).map(Shaped::edge);
+        Ok(self.push_materialised(Kind::Reduce(steps), dtype, &shape, edges))
     }
 
     /// Joins the upper half of the middle axis to the lower half until `left` rows are left.

@@ -35,7 +35,6 @@ impl Expander<'_> {
                 let count = self.cast(&count, dtype)?;
                 self.binary(BinaryOp::Div, &sum, &count)
             }
-            ReduceOp::MeanSquaredDeviation => self.variance(x, axes),
             ReduceOp::Peak if x.layout.is_empty() => self.join_axes(Join::Max, x.clone(), axes),
             ReduceOp::Amax | ReduceOp::Peak => {
                 let ranks = self.calc(Calc::Rank, lane_integer(dtype), &[x])?;
@@ -70,19 +69,23 @@ impl Expander<'_> {
     ) -> Result<Shaped> {
         while let Some((&last, earlier)) = axes.split_last() {
             let mut merged = Extents::from_slice(x.shape());
-            let (is_ordered, mut first) = (join != Join::Max && self.dtype(&x).is_float(), last);
+            let is_ordered = join != Join::Max && self.dtype(&x).is_float();
+            let mut first = last;
             axes = earlier;
             while let Some((&next, earlier)) = axes.split_last()
                 && next + 1 == first
                 && merged[last] < SHORTEST_OWN_AXIS
             {
                 let mut more = merged.clone();
-                (more[last], more[next]) = (merged[last] * merged[next], 1);
+                more[last] = merged[last] * merged[next];
+                more[next] = 1;
                 // Where any order will do, axes merge only if that needs no copy.
                 if !is_ordered && x.layout.reshape(&more)?.is_none() {
                     break;
                 }
-                (axes, first, merged) = (earlier, next, more);
+                axes = earlier;
+                first = next;
+                merged = more;
             }
             let rows = if first < last { self.reshape(&x, &merged)? } else { x };
             x = if join == Join::Sum
@@ -111,13 +114,15 @@ impl Expander<'_> {
     /// A key of 32 bits and its index fit one `i64`, whose maximum takes one pass: key 5 at index 2 is
     /// `0x5_ffff_fffd`, which beats the same key at 3. Wider keys take a second pass for the index.
     fn argmax(&mut self, x: &Shaped, axis: usize) -> Result<Shaped> {
-        let (keys, length) = (self.keys(x)?, x.shape()[axis]);
+        let keys = self.keys(x)?;
+        let length = x.shape()[axis];
         let indices = self.iota(DType::I64, length)?;
         let mut along = Extents::from_elem(1, x.layout.rank());
         along[axis] = length;
         let indices = self.reshape(&indices, &along)?;
         if self.dtype(&keys) == DType::I32 && u32::try_from(length).is_ok() {
-            let [shift, low] = [32, u32::MAX.into()].map(|bits| self.constant(DType::I64, bits));
+            let shift = self.constant(DType::I64, 32);
+            let low = self.constant(DType::I64, u32::MAX.into());
             let wide = self.cast(&keys, DType::I64)?;
             let high = self.binary(BinaryOp::Shl, &wide, &shift)?;
             let falling = self.binary(BinaryOp::Xor, &indices, &low)?;

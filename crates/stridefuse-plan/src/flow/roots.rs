@@ -48,10 +48,11 @@ impl Expander<'_> {
         }
         // Each copy is a place to materialise, should a store overwrite what the root reads.
         let mut edge = |x: &Shaped| -> Result<Edge> {
-            let own = if self.graph.stores().is_empty() { x.clone() } else { self.copy(x)? };
-            Ok(own.broadcast(target.shape())?.edge())
+            let copied = if self.graph.stores().is_empty() { x.clone() } else { self.copy(x)? };
+            Ok(copied.broadcast(target.shape())?.edge())
         };
-        let (value, offset) = (edge(value)?, offset.as_ref().map(edge).transpose()?);
+        let value = edge(value)?;
+        let offset = offset.as_ref().map(edge).transpose()?;
         let shape = target.shape().iter().copied().filter(|&size| size != 1).collect();
         Ok(Some((shape, Root { value, buffer, target: target.into(), offset })))
     }
@@ -60,7 +61,8 @@ impl Expander<'_> {
 /// Only the first store to a buffer may join an earlier group, as the later store must win.
 fn group_by_shape(roots: Vec<(Extents, Root)>, ports: &[Port]) -> Vec<RootGroup> {
     let mut groups: Vec<RootGroup> = Vec::new();
-    let (mut with_room, mut written) = (FxHashMap::default(), FxHashSet::default());
+    let mut with_room = FxHashMap::default();
+    let mut written = FxHashSet::default();
     for (shape, root) in roots {
         let updates = ports[root.buffer].direction == Direction::Update;
         let may_join = !updates || written.insert(root.buffer);

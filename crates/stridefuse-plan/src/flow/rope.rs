@@ -26,32 +26,37 @@ impl Expander<'_> {
         if pairs == 0 {
             return Ok(x.clone());
         }
-        let (start, end) = (rotation.start, rotation.start + 2 * pairs);
+        let start = rotation.start;
+        let end = rotation.start + 2 * pairs;
         let turned = x.narrow(last, start, 2 * pairs);
         let interleaved = rotation.pairing == Pairing::Interleaved;
-        let (a, b) = if interleaved {
-            (
-                x.with(turned.layout.slice(-1, None, None, 2)?),
-                x.with(turned.layout.slice(-1, Some(1), None, 2)?),
-            )
-        } else {
-            (turned.narrow(last, 0, pairs), turned.narrow(last, pairs, pairs))
+        // The first or the second channel of each pair.
+        let channel = |number: usize| -> Result<Shaped> {
+            Ok(match interleaved {
+                true => x.with(turned.layout.slice(-1, Some(number as isize), None, 2)?),
+                false => turned.narrow(last, number * pairs, pairs),
+            })
         };
+        let a = channel(0)?;
+        let b = channel(1)?;
 
-        let (toward_a, toward_b) = if rotation.inverse { (Add, Sub) } else { (Sub, Add) };
-        let (a_cos, b_sin) = (self.binary(Mul, &a, cos)?, self.binary(Mul, &b, sin)?);
+        let toward_a = if rotation.inverse { Add } else { Sub };
+        let toward_b = if rotation.inverse { Sub } else { Add };
+        let a_cos = self.binary(Mul, &a, cos)?;
+        let b_sin = self.binary(Mul, &b, sin)?;
         let a_turned = self.binary(toward_a, &a_cos, &b_sin)?;
-        let (b_cos, a_sin) = (self.binary(Mul, &b, cos)?, self.binary(Mul, &a, sin)?);
+        let b_cos = self.binary(Mul, &b, cos)?;
+        let a_sin = self.binary(Mul, &a, sin)?;
         let b_turned = self.binary(toward_b, &b_cos, &a_sin)?;
 
-        let (before, after) =
-            (x.narrow(last, 0, start), x.narrow(last, end, x.shape()[last] - end));
+        let before = x.narrow(last, 0, start);
+        let after = x.narrow(last, end, x.shape()[last] - end);
         if !interleaved {
             return Ok(self.concat(&[&before, &a_turned, &b_turned, &after], last));
         }
         let column = extended(a.shape(), 1);
-        let (a_turned, b_turned) =
-            (self.reshape(&a_turned, &column)?, self.reshape(&b_turned, &column)?);
+        let a_turned = self.reshape(&a_turned, &column)?;
+        let b_turned = self.reshape(&b_turned, &column)?;
         let zipped = self.concat(&[&a_turned, &b_turned], last + 1);
         let zipped = self.reshape(&zipped, turned.shape())?;
         Ok(self.concat(&[&before, &zipped, &after], last))
@@ -69,13 +74,15 @@ impl Expander<'_> {
             return Ok(x.clone());
         }
         // Queries and keys at the same positions share one table.
-        let (dtype, positions_node) = (self.dtype(x), self.graph[self.node].operands[1]);
+        let dtype = self.dtype(x);
+        let positions_node = self.graph[self.node].operands[1];
         let settings = Rope { dim: Some(dim), rotation: rope.rotation.start(0), ..rope.clone() };
         let key = (positions_node, dtype, settings);
         let known = self.angle_tables.get(&key).cloned();
         let both = known.map_or_else(|| self.angle_table(positions, rope, dim, dtype), Ok)?;
         let last = both.layout.rank() - 1;
-        let (cos, sin) = (both.narrow(last, 0, dim / 2), both.narrow(last, dim / 2, dim / 2));
+        let cos = both.narrow(last, 0, dim / 2);
+        let sin = both.narrow(last, dim / 2, dim / 2);
         self.angle_tables.insert(key, both);
         self.rope(x, &cos, &sin, rope.rotation)
     }
@@ -93,8 +100,8 @@ impl Expander<'_> {
         let frequencies = self.table(DType::F64, &frequencies, &[dim / 2]);
         let positions = self.pair_positions(positions, rope)?;
         let precision = if rope.angles == Angles::F32 { DType::F32 } else { DType::F64 };
-        let (positions, frequencies) =
-            (self.cast(&positions, precision)?, self.cast(&frequencies, precision)?);
+        let positions = self.cast(&positions, precision)?;
+        let frequencies = self.cast(&frequencies, precision)?;
         let angles = self.binary(Mul, &positions, &frequencies)?;
         let angles = self.cast(&angles, DType::F64)?;
 
@@ -107,7 +114,8 @@ impl Expander<'_> {
             self.cast(&values, dtype)
         };
         // As halves of one value, the two are computed in one loop and share their range reduction.
-        let (cos, sin) = (table(Cos)?, table(Sin)?);
+        let cos = table(Cos)?;
+        let sin = table(Sin)?;
         let last = cos.layout.rank() - 1;
         Ok(self.concat(&[&cos, &sin], last))
     }
@@ -123,10 +131,11 @@ impl Expander<'_> {
         let column = extended(&positions.shape()[1..], 1);
         let mut chosen = self.reshape(&positions.narrow(0, 0, 1), &column)?;
         for stream in 1..positions.shape()[0] {
-            let own = self.reshape(&positions.narrow(0, stream, 1), &column)?;
+            let of_stream = self.reshape(&positions.narrow(0, stream, 1), &column)?;
             let stream = self.constant(DType::I64, stream as u64);
             let follows = self.calc(Calc::Binary(Eq), DType::Bool, &[&streams, &stream])?;
-            chosen = self.calc(Calc::Select, self.dtype(&own), &[&follows, &own, &chosen])?;
+            chosen =
+                self.calc(Calc::Select, self.dtype(&chosen), &[&follows, &of_stream, &chosen])?;
         }
         Ok(chosen)
     }

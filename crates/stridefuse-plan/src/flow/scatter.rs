@@ -6,8 +6,9 @@
 
 use super::expand::Expander;
 use super::reductions::accumulator;
-use super::shaped::{Shaped, around};
-use super::{Part, Write};
+use super::shaped::Shaped;
+use super::{Destination, Kind, Write};
+use crate::affine::Around;
 use crate::body::Join;
 use crate::plan::Limit;
 use stridefuse_ir::Result;
@@ -21,7 +22,7 @@ impl Expander<'_> {
         axis: usize,
     ) -> Result<Shaped> {
         let [x, indices, values] = operands else { unreachable!("a scatter has three operands") };
-        let [before, rows, after] = around(x.shape(), axis);
+        let Around { before, length: rows, after } = Around::new(x.shape(), axis);
         let indices = self.checked(indices, Limit::Gather { rows })?;
         if x.layout.is_empty() || indices.layout.is_empty() {
             return Ok(x.clone());
@@ -30,29 +31,30 @@ impl Expander<'_> {
         let named =
             if op == ScatterOp::IndexAdd { indices.shape() } else { &indices.shape()[axis..=axis] };
         let region = [&x.shape()[..axis], named, &x.shape()[axis + 1..]].concat();
-        let extents = [before, named.iter().product(), after];
+        let extents = Around { before, length: named.iter().product(), after };
         offsets = match op {
-            ScatterOp::IndexAdd => self.reshape(&offsets, &[extents[1], 1])?.broadcast(&extents)?,
+            ScatterOp::IndexAdd => {
+                self.reshape(&offsets, &[extents.length, 1])?.broadcast(&extents.shape())?
+            }
             ScatterOp::Add | ScatterOp::Replace => offsets.broadcast(&region)?,
         };
-        let (dtype, write) = match op {
-            ScatterOp::Replace => (self.dtype(x), Write::Replace),
-            ScatterOp::IndexAdd | ScatterOp::Add => {
-                (accumulator(self.dtype(x)), Write::Accumulate(Join::Sum))
-            }
-        };
-        let (start, values) = (self.cast(x, dtype)?, self.cast(values, dtype)?.broadcast(&region)?);
+        let is_sum = op != ScatterOp::Replace;
+        let dtype = if is_sum { accumulator(self.dtype(x)) } else { self.dtype(x) };
+        let start = self.cast(x, dtype)?;
+        let values = self.cast(values, dtype)?.broadcast(&region)?;
         // Maps of more axes than the loops have could split the loop over the indices.
         let edges = [
             start.edge(),
-            self.reshape(&values, &extents)?.edge(),
-            self.reshape(&offsets, &extents)?.edge(),
+            self.reshape(&values, &extents.shape())?.edge(),
+            self.reshape(&offsets, &extents.shape())?.edge(),
         ];
-        let parts = vec![
-            Part::new(1, [1, 1, x.layout.len()], [0, 0, 1], Write::Replace)?,
-            Part { is_indexed: true, ..Part::new(1, extents, [rows * after, 0, 1], write)? },
-        ];
-        let result = self.in_parts(dtype, x.shape(), parts, edges);
+        let all = Around { before: 1, length: 1, after: x.layout.len() };
+        let scatter = Kind::Scatter {
+            copy: Some(Destination::new(all, [0, 0, 1])?),
+            update: Destination::new(extents, [rows * after, 0, 1])?,
+            write: if is_sum { Write::Accumulate(Join::Sum) } else { Write::Replace },
+        };
+        let result = self.push_materialised(scatter, dtype, x.shape(), edges);
         self.cast(&result, self.dtype(x))
     }
 }

@@ -89,8 +89,8 @@ pub(super) fn view_layout(
             source.slice(slice.axis.0, start, stop, slice.step).map(Some)
         }
         Op::Windows(windows) => {
-            let (axis, mut strides) =
-                (windows.axis.index(source.rank()), source.strides().to_vec());
+            let axis = windows.axis.index(source.rank());
+            let mut strides = source.strides().to_vec();
             strides.push(strides[axis]);
             strides[axis] = if shape[axis] > 1 { strides[axis] * windows.step as isize } else { 0 };
             Layout::new(shape, &strides, source.offset()).map(Some)
@@ -98,9 +98,4 @@ pub(super) fn view_layout(
         Op::Broadcast(_) => source.broadcast(shape).map(Some),
         _ => source.reshape(shape),
     }
-}
-
-/// The products of the sizes before `axis`, on it and after it.
-pub(super) fn around(shape: &[usize], axis: usize) -> [usize; 3] {
-    [shape[..axis].iter().product(), shape[axis], shape[axis + 1..].iter().product()]
 }

@@ -27,7 +27,9 @@ impl Expander<'_> {
         buffer: BufferId,
         memory: &Layout,
     ) -> Result<Option<(Extents, Root)>> {
-        let (graph, shapes, store) = (self.graph, self.shapes, &self.graph.stores()[number]);
+        let graph = self.graph;
+        let shapes = self.shapes;
+        let store = &self.graph.stores()[number];
         let mut value = self.values[store.value.index()].clone();
         let below = |&id: &NodeId| graph[id].operands.first().copied();
         let mut chain: Vec<_> = std::iter::successors(Some(store.target), below).collect();
@@ -42,9 +44,10 @@ impl Expander<'_> {
         }
 
         let indexed = store.index().map(|(axis, index)| {
-            let (shape, index) =
-                (&shapes[store.target.index()], self.values[index.index()].clone());
-            let (axis, room) = (axis.index(shape.len()), shape[axis.index(shape.len())]);
+            let shape = &shapes[store.target.index()];
+            let index = self.values[index.index()].clone();
+            let room = shape[axis.index(shape.len())];
+            let axis = axis.index(shape.len());
             if matches!(store.place, Place::Offset(..)) {
                 let length = value.shape()[axis];
                 Indexed {
@@ -85,12 +88,13 @@ impl Expander<'_> {
         if target.is_empty() {
             return Ok(None);
         }
-        let (mut region, mut strides) =
-            (Extents::from_slice(target.shape()), target.strides().to_vec());
+        let mut region = Extents::from_slice(target.shape());
+        let mut strides = target.strides().to_vec();
         let mut column = Extents::from_elem(1, region.len());
         region[axis] = length;
         if matches!(limit, Limit::Rows { .. }) {
-            (column[axis], strides[axis]) = (length, 0);
+            column[axis] = length;
+            strides[axis] = 0;
         }
         let offsets = self.reshape(&offsets, &column)?;
         let target = Layout::new(&region, &strides, target.offset())?;
@@ -107,7 +111,9 @@ impl Expander<'_> {
         chain: &[NodeId],
         indexed: Option<Indexed>,
     ) -> Result<Option<(Extents, Root)>> {
-        let (graph, shapes, len) = (self.graph, self.shapes, self.flow.buffers[buffer].len);
+        let graph = self.graph;
+        let shapes = self.shapes;
+        let len = self.flow.buffers[buffer].len;
         let all = self.iota(DType::I64, len as usize)?.with(memory.clone());
         let mut positions = vec![(graph[chain[0]].operands[0], all.clone())];
         for &id in chain {
@@ -121,7 +127,8 @@ impl Expander<'_> {
             let index = self.checked(&index, limit)?;
             let mut rows = self.cast(&index, DType::I64)?;
             if matches!(limit, Limit::Offset { .. }) {
-                let (first, count) = (self.reshape(&rows, &[])?, self.iota(DType::I64, length)?);
+                let first = self.reshape(&rows, &[])?;
+                let count = self.iota(DType::I64, length)?;
                 rows = self.binary(BinaryOp::Add, &first, &count)?;
             }
             if length == 0 || places.layout.is_empty() {
@@ -133,7 +140,8 @@ impl Expander<'_> {
                 picker.wanted = Wanted::Places { positions: &positions, buffer, offsets };
                 picker.pick_along(target, axis, window.clone())
             };
-            (places, offsets) = (pick(false)?, Some(pick(true)?));
+            places = pick(false)?;
+            offsets = Some(pick(true)?);
         }
         if places.prim == all.prim {
             return self.root(value, buffer, &places.layout, offsets);

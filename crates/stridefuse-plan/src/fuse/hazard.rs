@@ -25,20 +25,20 @@ impl Stores {
         }
     }
 
-    /// Whether a load in `drafts` may see one of these stores, or one of their own.
+    /// Whether a load in `drafts` may see one of these stores, or one of their of_this_pass.
     ///
     /// A load of exactly the element that its own iteration stores is safe: an iteration loads
     /// before it stores, and no other iteration of the pass writes that element, since a pass has
     /// one root for each buffer and a target never overlaps itself.
     pub fn endanger(&self, drafts: &[Draft]) -> bool {
-        let mut own = Self::default();
-        own.extend(drafts);
+        let mut of_this_pass = Self::default();
+        of_this_pass.extend(drafts);
         regions(drafts, false).any(|(draft, load)| {
             let in_step = || {
                 !load.is_indexed
                     && draft.regions.contains(&Region { is_store: true, ..load.clone() })
             };
-            self.may_meet(draft, load) || (own.may_meet(draft, load) && !in_step())
+            self.may_meet(draft, load) || (of_this_pass.may_meet(draft, load) && !in_step())
         })
     }
 
@@ -70,14 +70,15 @@ fn are_apart((extents_a, a): (&[i64], &Region), (extents_b, b): (&[i64], &Region
 #[test]
 fn regions_that_count_as_apart_share_no_element() {
     use crate::affine::{Affine, tests::values};
-    let (rng, mut apart) = (&mut fastrand::Rng::with_seed(0), 0);
+    let rng = &mut fastrand::Rng::with_seed(0);
+    let mut apart = 0;
     for _ in 0..50_000 {
         let [a, b] = [(); 2].map(|()| {
             let extents: PerLoop = (0..rng.usize(..3)).map(|_| rng.i64(2..5)).collect();
             let strides =
                 extents.iter().map(|_| [-10, -2, -1, 0, 1, 2, 5, 10][rng.usize(..8)]).collect();
             let position = Affine { offset: rng.i64(80..100), strides };
-            (extents, Region { buffer: 0, position, is_indexed: false, is_store: false })
+            (extents, Region { buffer: 0, position, is_indexed: false, is_store: false, run: 1 })
         });
         if are_apart((&a.0, &a.1), (&b.0, &b.1)) {
             let [first, second] =

@@ -4,15 +4,17 @@
 //! pass starts as one loop over its elements. [`trace`] follows that loop's index back to memory,
 //! and [`pieces`] splits or cuts the loop wherever the trace asks for it.
 
+mod build;
 mod draft;
 mod hazard;
 mod pieces;
 mod trace;
+mod transposed;
 
-pub use draft::{Draft, Region};
+pub use draft::{Draft, DraftWork, Region};
 
-use crate::affine::{Map, Space};
-use crate::flow::{Edge, Flow, Kind, Part, Prim, PrimId, Root, Write};
+use crate::affine::{Around, Map, Space};
+use crate::flow::{Destination, Edge, Flow, Kind, Prim, PrimId, Root, Write};
 use crate::plan::{BufferId, Home, Reason};
 use crate::tuning::WORTH_SHARING;
 use pieces::Cutter;
@@ -44,13 +46,13 @@ pub fn fuse(flow: &mut Flow) -> Result<Vec<Pass>> {
     let mut root_passes: Vec<Pass> = Vec::new();
     let groups = std::mem::take(&mut flow.groups);
     for group in &groups {
-        let whole = Space::whole([group.shape.iter().product::<usize>() as i64, 1, 1]);
-        let mut drafts = cutter.drafts(flow, &group.roots, &whole, Write::Replace, None)?;
+        let whole = Space::whole(Around::flat(group.shape.iter().product()));
+        let mut drafts = cutter.loops(flow, &group.roots, &whole, Write::Replace, None)?;
         if group.updates && stores.endanger(&drafts) {
             for edge in group.roots.iter().flat_map(Root::edges) {
                 flow.materialise(edge.prim, Reason::Overwritten);
             }
-            drafts = cutter.drafts(flow, &group.roots, &whole, Write::Replace, None)?;
+            drafts = cutter.loops(flow, &group.roots, &whole, Write::Replace, None)?;
         }
         if group.updates {
             stores.extend(&drafts);
@@ -59,8 +61,7 @@ pub fn fuse(flow: &mut Flow) -> Result<Vec<Pass>> {
     }
     flow.groups = groups;
 
-    let producer =
-        |flow: &Flow, buffer: BufferId| flow.buffers[buffer].materialised.map(|(prim, _)| prim);
+    let producer = |flow: &Flow, buffer: BufferId| flow.buffers[buffer].prim;
     let read = root_passes.iter().flat_map(Pass::regions).map(|access| access.buffer);
     let checked = flow.checks.iter().map(|check| check.buffer);
     let ports =
@@ -111,47 +112,73 @@ fn materialise_shared_values(flow: &mut Flow) {
             flow.materialise(id, Reason::Shared);
         }
         let prim = &flow.prims[id];
-        let user = match (&prim.kind, prim.buffer, users[id]) {
-            (Kind::Reduce { .. }, ..) => User::Node(prim.node),
-            (_, Some(_), _) => User::Temporary(id),
-            (_, None, User::Nobody) => continue,
-            (_, None, user) => user,
+        let user = match users[id] {
+            _ if prim.kind.has_own_loops() => User::Node(prim.node),
+            _ if prim.buffer.is_some() => User::Temporary(id),
+            User::Nobody => continue,
+            user => user,
         };
         prim.operands.iter().for_each(|edge| add(&mut users, edge, user));
     }
 }
 
+/// The pass that fills the buffer of primitive `id`.
 fn temporary_pass(flow: &mut Flow, cutter: &mut Cutter, id: PrimId) -> Result<Pass> {
-    let prim = &flow.prims[id];
-    let buffer = prim.buffer.expect("a pass is made for a materialised value");
-    let root = |value: &Edge, target: &Map| Root {
-        value: value.clone(),
-        buffer,
-        target: target.clone(),
-        offset: None,
-    };
-    let jobs: Vec<(Vec<Root>, _, _)> = if let Kind::Reduce { parts } = &prim.kind {
-        let mut operands = prim.operands.iter();
-        let job = |part: &Part| {
-            let own = operands.by_ref().take(part.operands);
-            let mut roots: Vec<_> = own.map(|value| root(value, &part.target)).collect();
-            if part.is_indexed {
-                roots[0].offset = operands.next().cloned();
-            }
-            (roots, part.extents, part.write)
+    let buffer = flow.prims[id].buffer.expect("a pass is made for a materialised value");
+    let operands = flow.prims[id].operands.clone();
+    let roots = |values: &[Edge], destination: &Destination| -> Vec<Root> {
+        let target = &destination.target;
+        let root = |value: &Edge| Root {
+            value: value.clone(),
+            buffer,
+            target: target.clone(),
+            offset: None,
         };
-        parts.iter().map(job).collect()
-    } else {
-        let map = Map::from(&row_major(&[prim.len as usize]));
-        vec![(
-            vec![root(&Edge { prim: id, map: map.clone() }, &map)],
-            [prim.len, 1, 1],
-            Write::Replace,
-        )]
+        values.iter().map(root).collect()
     };
+    let space = |destination: &Destination| Space::whole(destination.extents);
+    let producing = Some(id);
     let mut drafts = Vec::new();
-    for (roots, extents, write) in jobs {
-        drafts.extend(cutter.drafts(flow, &roots, &Space::whole(extents), write, Some(id))?);
+    match flow.prims[id].kind.clone() {
+        Kind::Reduce(steps) => {
+            let mut later_operands = &operands[..];
+            for step in steps {
+                let values =
+                    later_operands.split_off(..step.operands).expect("each step has its own");
+                let roots = roots(values, &step.destination);
+                let space = space(&step.destination);
+                drafts.extend(cutter.loops(flow, &roots, &space, step.write, producing)?);
+            }
+        }
+        Kind::Scatter { copy, update, write } => {
+            if let Some(copy) = copy {
+                let roots = roots(&operands[..1], &copy);
+                drafts = cutter.loops(flow, &roots, &space(&copy), Write::Replace, producing)?;
+            }
+            let [.., values, offsets] = &operands[..] else { unreachable!("it has those two") };
+            let mut roots = roots(std::slice::from_ref(values), &update);
+            roots[0].offset = Some(offsets.clone());
+            drafts.extend(cutter.loops(flow, &roots, &space(&update), write, producing)?);
+        }
+        Kind::Routine(routine, destination) => {
+            let roots = roots(&operands, &destination);
+            for piece in cutter.pieces(flow, &roots, &space(&destination), producing)? {
+                drafts.push(Draft::of_routine(flow, buffer, &piece, routine));
+            }
+        }
+        Kind::Product(factors, destination) => {
+            let roots = roots(&operands, &destination);
+            for piece in cutter.pieces(flow, &roots, &space(&destination), producing)? {
+                drafts.push(Draft::of_product(flow, buffer, &piece, factors));
+            }
+        }
+        _ => {
+            let len = flow.prims[id].len as usize;
+            let all =
+                Destination { extents: Around::flat(len), target: Map::from(&row_major(&[len])) };
+            let roots = roots(&[Edge { prim: id, map: all.target.clone() }], &all);
+            drafts = cutter.loops(flow, &roots, &space(&all), Write::Replace, producing)?;
+        }
     }
     Ok(Pass { drafts, temporary: Some(buffer), updates: false })
 }

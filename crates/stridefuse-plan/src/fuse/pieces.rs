@@ -1,7 +1,7 @@
 //! Splits and cuts the loops of a pass until every index in each piece is affine.
 
 use super::Draft;
-use super::trace::{Trace, trace};
+use super::trace::{Stuck, Trace, trace};
 use crate::affine::{Obstacle, Space};
 use crate::flow::{Flow, Kind, PrimId, Root, Write};
 use crate::plan::Reason;
@@ -12,8 +12,8 @@ use crate::tuning::{
 use stridefuse_ir::Result;
 
 pub struct Cutter {
-    /// The steps that may still be wasted. Once they are used up, what would need a cut is
-    /// materialised at once, which keeps planning linear in the size of the graph.
+    /// The tracing steps that may still be spent on cuts which are then given up. Once they are used up,
+    /// what would need a cut is materialised at once, which keeps planning linear in the size of the graph.
     patience: usize,
 }
 
@@ -22,19 +22,34 @@ impl Cutter {
         Self { patience: 16 * TRACE_BUDGET + WASTE_PER_PRIMITIVE * flow.prims.len() }
     }
 
-    /// The drafts that write `roots` over the `whole` space. `own` is the value being materialised.
-    pub fn drafts(
+    /// The drafts of loops that write `roots` over the `whole` space.
+    pub fn loops(
         &mut self,
         flow: &mut Flow,
         roots: &[Root],
         whole: &Space,
         write: Write,
-        own: Option<PrimId>,
+        producing: Option<PrimId>,
     ) -> Result<Vec<Draft>> {
-        let (mut pending, mut traces, mut steps) = (vec![whole.clone()], Vec::<Trace>::new(), 0);
+        let pieces = self.pieces(flow, roots, whole, producing)?;
+        let merged = merge(&pieces, write == Write::Replace && whole.fold.is_none());
+        Ok(merged.iter().map(|pieces| Draft::of_loop(flow, roots, pieces, write)).collect())
+    }
+
+    /// Traces that together cover the `whole` space. See [`trace`] for `producing`.
+    pub fn pieces(
+        &mut self,
+        flow: &mut Flow,
+        roots: &[Root],
+        whole: &Space,
+        producing: Option<PrimId>,
+    ) -> Result<Vec<Trace>> {
+        let mut pending = vec![whole.clone()];
+        let mut traces = Vec::new();
+        let mut steps = 0;
         while let Some(space) = pending.pop() {
             flow.check_steps()?;
-            let (culprit, obstacle) = match trace(flow, roots, &space, own, &mut steps) {
+            let Stuck { obstacle, prim } = match trace(flow, roots, &space, producing, &mut steps) {
                 Ok(trace) => {
                     traces.push(trace);
                     continue;
@@ -42,41 +57,35 @@ impl Cutter {
                 Err(stuck) => stuck,
             };
             // A root's own maps all fit its shape, so loops that suit them always exist.
-            let culprit = culprit.filter(|&prim| Some(prim) != own);
-            let is_concat = |prim: PrimId| matches!(flow.prims[prim].kind, Kind::Concat { .. });
-            let crowded = traces.len() + pending.len() + 1 >= FEW_PIECES;
-            let give_up = culprit.and_then(|prim| match obstacle {
+            let culprit = prim.filter(|&prim| Some(prim) != producing);
+            let is_seam =
+                culprit.is_some_and(|id| matches!(flow.prims[id].kind, Kind::Concat { .. }));
+            let is_crowded = traces.len() + pending.len() + 1 >= FEW_PIECES;
+            let reason_to_give_up = match obstacle {
                 Obstacle::Split { at, .. } | Obstacle::Cut { at, .. } if Some(at) == space.fold => {
-                    // All that is computed on the way had better be done before the row is stored.
-                    let top = Some(roots[0].value.prim).filter(|&top| {
-                        roots.len() == 1
-                            && roots[0].offset.is_none()
-                            && flow.prims[top].len <= flow.prims[prim].len
-                    });
-                    Some((top.unwrap_or(prim), Reason::Reduced))
+                    Some(Reason::Reduced)
                 }
                 Obstacle::Split { .. } => None,
-                Obstacle::Cut { .. } if is_concat(prim) => {
-                    let too_many = crowded && steps > TRACE_BUDGET.min(self.patience);
-                    too_many.then_some((prim, Reason::Seams))
+                Obstacle::Cut { .. } if is_seam => {
+                    (is_crowded && steps > TRACE_BUDGET.min(self.patience)).then_some(Reason::Seams)
                 }
                 Obstacle::Cut { .. } => {
-                    (crowded || self.patience == 0).then_some((prim, Reason::Conflict))
+                    (is_crowded || self.patience == 0).then_some(Reason::Conflict)
                 }
-            });
-            match (give_up, obstacle) {
-                (Some((prim, reason)), _) => {
-                    flow.materialise(prim, reason);
-                    self.patience = self.patience.saturating_sub(steps);
-                    (pending, traces, steps) = (vec![whole.clone()], Vec::new(), 0);
-                }
-                (None, Obstacle::Split { at, inner }) => pending.push(space.split(at, inner)),
-                (None, Obstacle::Cut { at, first })
-                    if is_channels(&space, at, first)
-                        && culprit.is_some_and(|prim| {
-                            matches!(flow.prims[prim].kind, Kind::Concat { .. })
-                        }) =>
-                {
+            };
+            if let (Some(culprit), Some(reason)) = (culprit, reason_to_give_up) {
+                let is_row = reason == Reason::Reduced;
+                let stored = if is_row { whole_row(flow, roots, culprit) } else { culprit };
+                flow.materialise(stored, reason);
+                self.patience = self.patience.saturating_sub(steps);
+                pending = vec![whole.clone()];
+                traces.clear();
+                steps = 0;
+                continue;
+            }
+            match obstacle {
+                Obstacle::Split { at, inner } => pending.push(space.split(at, inner)),
+                Obstacle::Cut { at, first } if is_seam && is_channels(&space, at, first) => {
                     let mut rest = space;
                     for last in (1..rest.extents[at]).rev() {
                         let [earlier, channel] = rest.cut(at, last);
@@ -85,13 +94,25 @@ impl Cutter {
                     }
                     pending.push(rest);
                 }
-                (None, Obstacle::Cut { at, first }) => {
+                Obstacle::Cut { at, first } => {
                     pending.extend(space.cut(at, first).into_iter().rev())
                 }
             }
         }
-        let merged = merge(&traces, write == Write::Replace && whole.fold.is_none());
-        Ok(merged.iter().map(|pieces| Draft::build(flow, roots, pieces, write)).collect())
+        Ok(traces)
+    }
+}
+
+/// What to materialise when `culprit` would break the row of a reduction. All that is computed on the way
+/// from it had better be done before the row is stored, unless that is larger.
+fn whole_row(flow: &Flow, roots: &[Root], culprit: PrimId) -> PrimId {
+    match roots {
+        [Root { value, offset: None, .. }]
+            if flow.prims[value.prim].len <= flow.prims[culprit].len =>
+        {
+            value.prim
+        }
+        _ => culprit,
     }
 }
 

@@ -52,8 +52,12 @@ pub struct Trace {
     pub written: Vec<Written>,
 }
 
-/// An obstacle, and the primitive that met it unless a root did.
-pub type Stuck = (Option<PrimId>, Obstacle);
+/// Why a trace could not go on.
+pub struct Stuck {
+    pub obstacle: Obstacle,
+    /// The primitive that met it, unless a root did.
+    pub prim: Option<PrimId>,
+}
 
 struct Tracer<'a> {
     extents: &'a [i64],
@@ -61,7 +65,8 @@ struct Tracer<'a> {
     waiting: BinaryHeap<(PrimId, VisitId)>,
 }
 
-/// Traces `roots` over `space`, and adds the number of visits to `steps`.
+/// Traces `roots` over `space`, and adds the number of visits to `steps`. The primitive that the pass is
+/// `producing` is computed, although it has a buffer.
 ///
 /// For `y = exp(x) + flip(exp(x))` over a loop `i` of 100, the sum is visited at `i`. It wants the
 /// exponential at `i` and at `99 - i`, which makes two visits, and each of those a load of `x`.
@@ -69,7 +74,7 @@ pub fn trace(
     flow: &mut Flow,
     roots: &[Root],
     space: &Space,
-    own: Option<PrimId>,
+    producing: Option<PrimId>,
     steps: &mut usize,
 ) -> Result<Trace, Stuck> {
     let mut tracer = Tracer {
@@ -79,9 +84,11 @@ pub fn trace(
     };
     let written: Result<Vec<_>, _> =
         roots.iter().map(|root| tracer.root(root, &space.index)).collect();
-    let written = written.map_err(|obstacle| (None, obstacle))?;
+    let written = written.map_err(|obstacle| Stuck { obstacle, prim: None })?;
 
-    let (mut order, mut cost, mut values) = (Vec::with_capacity(USUAL_VISITS), 0, 0);
+    let mut order = Vec::with_capacity(USUAL_VISITS);
+    let mut cost = 0;
+    let mut values = 0;
     flow.spend(USUAL_VISITS, space.extents.len());
     while let Some(&(id, _)) = tracer.waiting.peek() {
         let distinct = tracer.take_visits(id, &mut order);
@@ -89,8 +96,8 @@ pub fn trace(
         flow.spend(distinct.len(), space.extents.len());
         values += distinct.len();
         let prim = &flow.prims[id];
-        let is_own = Some(id) == own;
-        if !is_own && prim.buffer.is_none() && !prim.operands.is_empty() {
+        let is_produced = Some(id) == producing;
+        if !is_produced && prim.buffer.is_none() && !prim.operands.is_empty() {
             let indices = distinct.iter().map(|&visit| &tracer.visits[visit].index);
             let reason = if (cost > LARGEST_BODY || values > MOST_VALUES) && prim.cost > TRIVIAL {
                 Some(Reason::Size)
@@ -103,9 +110,11 @@ pub fn trace(
         let each = if let Kind::Calc(calc) = prim.kind { calc.cost(prim.dtype, false) } else { 1 };
         for visit in distinct {
             tracer.visits[visit].source = match (prim.buffer, &prim.kind) {
-                (Some(buffer), _) if !is_own => Source::Loaded(buffer, None),
+                (Some(buffer), _) if !is_produced => Source::Loaded(buffer, None),
                 (_, Kind::Load(buffer)) => Source::Loaded(*buffer, None),
-                _ => tracer.expand(flow, visit).map_err(|obstacle| (Some(id), obstacle))?,
+                _ => tracer
+                    .expand(flow, visit)
+                    .map_err(|obstacle| Stuck { obstacle, prim: Some(id) })?,
             };
             cost += each;
         }
@@ -159,7 +168,8 @@ fn is_worth_a_table(flow: &Flow, prim: &Prim, index: &Affine, repeats: i64, spac
 
 impl Tracer<'_> {
     fn want(&mut self, edge: &Edge, index: &Affine) -> Result<VisitId, Obstacle> {
-        let (index, visit) = (edge.map.apply(index, self.extents)?, self.visits.len());
+        let index = edge.map.apply(index, self.extents)?;
+        let visit = self.visits.len();
         self.visits.push(Visit { prim: edge.prim, index, source: Source::Same(visit) });
         self.waiting.push((edge.prim, visit));
         Ok(visit)
@@ -193,14 +203,15 @@ impl Tracer<'_> {
     }
 
     fn expand(&mut self, flow: &Flow, visit: VisitId) -> Result<Source, Obstacle> {
-        let (prim, index) =
-            (&flow.prims[self.visits[visit].prim], self.visits[visit].index.clone());
+        let prim = &flow.prims[self.visits[visit].prim];
+        let index = self.visits[visit].index.clone();
         match &prim.kind {
             Kind::Copy => self.want(&prim.operands[0], &index).map(Source::Same),
             Kind::Concat { seams } => {
                 let (block, mut within) = index.div_rem(seams[seams.len() - 1], self.extents)?;
                 let part = seams.partition_point(|&seam| seam <= within.offset) - 1;
-                let (start, end) = (seams[part], seams[part + 1]);
+                let start = seams[part];
+                let end = seams[part + 1];
                 let (low, high) = within.range(self.extents);
                 if low < start || high >= end {
                     return Err(within.exit(start, end, self.extents));
@@ -210,7 +221,8 @@ impl Tracer<'_> {
                 self.want(&prim.operands[part], &within).map(Source::Same)
             }
             Kind::Gather => {
-                let (table, offsets) = (&prim.operands[0], &prim.operands[1]);
+                let table = &prim.operands[0];
+                let offsets = &prim.operands[1];
                 let buffer = flow.buffer_of(table.prim).expect("a gathered table is in memory");
                 self.visits[visit].index = table.map.apply(&index, self.extents)?;
                 Ok(Source::Loaded(buffer, Some(self.want(offsets, &index)?)))

@@ -39,8 +39,14 @@ impl SharedAxis {
     }
 }
 
-/// The axes of some drafts, and an index in the one with this number.
-pub type Side<'a> = (&'a [SharedAxis], usize, &'a Affine);
+/// The axes of some drafts, seen through an index that one of them has.
+#[derive(Clone, Copy)]
+pub struct Side<'a> {
+    pub axes: &'a [SharedAxis],
+    /// The number of that draft.
+    pub draft: usize,
+    pub index: &'a Affine,
+}
 
 /// The axes that two sides have in common, where equal indices mean the same element. The drafts of
 /// `first` come first.
@@ -49,20 +55,23 @@ pub type Side<'a> = (&'a [SharedAxis], usize, &'a Affine);
 /// cover 100 to 6,000. They share the latter: an axis of 60, whose unit in the flat loop is 100.
 pub fn common(first: Side, second: Side) -> Vec<SharedAxis> {
     let mut parts = Vec::new();
-    for (a, b) in first.0.iter().flat_map(|a| second.0.iter().map(move |b| (a, b))) {
-        let strides = [a.stride(first.1, first.2), b.stride(second.1, second.2)];
-        if strides[0] <= 0 || strides[1] <= 0 {
+    for (a, b) in first.axes.iter().flat_map(|a| second.axes.iter().map(move |b| (a, b))) {
+        let stride_a = a.stride(first.draft, first.index);
+        let stride_b = b.stride(second.draft, second.index);
+        if stride_a <= 0 || stride_b <= 0 {
             continue;
         }
-        let ends = [strides[0] * a.extent, strides[1] * b.extent];
-        let (low, high) = (lcm(strides[0], strides[1]), gcd(ends[0], ends[1]));
+        let low = lcm(stride_a, stride_b);
+        let high = gcd(stride_a * a.extent, stride_b * b.extent);
         if low < high && high % low == 0 {
-            let digits = [a, b].into_iter().zip(strides).flat_map(|(axis, stride)| {
-                axis.digits
-                    .iter()
-                    .map(move |digit| Digit { unit: digit.unit * (low / stride), ..*digit })
+            let coarser =
+                |digit: &Digit, stride: i64| Digit { unit: digit.unit * (low / stride), ..*digit };
+            let of_first = a.digits.iter().map(|digit| coarser(digit, stride_a));
+            let of_second = b.digits.iter().map(|digit| coarser(digit, stride_b));
+            parts.push(SharedAxis {
+                extent: high / low,
+                digits: of_first.chain(of_second).collect(),
             });
-            parts.push(SharedAxis { extent: high / low, digits: digits.collect() });
         }
     }
     // An index that visits elements twice can give one digit to two axes. Only the first may keep it.
@@ -117,7 +126,7 @@ pub fn keeps_tiles_apart(axis: &SharedAxis, drafts: &[&Draft], buffers: &[Buffer
             let mut rest = region.position.clone();
             rest.offset += (stride * (axis.extent - 1)).min(0) - base;
             let (low, high) = rest.reduced(stride.abs() * axis.extent).range(&extents);
-            low >= 0 && high + draft.run_of(region) as i64 <= stride.abs()
+            low >= 0 && high + region.run as i64 <= stride.abs()
         })
     })
 }
@@ -125,12 +134,21 @@ pub fn keeps_tiles_apart(axis: &SharedAxis, drafts: &[&Draft], buffers: &[Buffer
 #[test]
 fn an_element_has_one_index_on_each_axis_that_keeps_tiles_apart() {
     use crate::affine::{PerLoop, Space, tests::values};
-    use crate::fuse::Region;
+    use crate::fuse::{DraftWork, Region};
     let graph = stridefuse_ir::text::parse("x = input f32[]\noutput x").unwrap();
-    let (dtype, node) = (stridefuse_ir::DType::F32, graph.inputs()[0]);
-    let buffers =
-        [Buffer { home: Home::Temporaries, start: 0, dtype, len: 1000, node, materialised: None }];
-    let (rng, mut found) = (&mut fastrand::Rng::with_seed(0), 0);
+    let dtype = stridefuse_ir::DType::F32;
+    let node = graph.inputs()[0];
+    let buffers = [Buffer {
+        home: Home::Temporaries,
+        start: 0,
+        dtype,
+        len: 1000,
+        node,
+        reason: None,
+        prim: None,
+    }];
+    let rng = &mut fastrand::Rng::with_seed(0);
+    let mut found = 0;
     for _ in 0..30_000 {
         let [reader, writer] = [false, true].map(|is_store| {
             let extents: PerLoop =
@@ -138,13 +156,21 @@ fn an_element_has_one_index_on_each_axis_that_keeps_tiles_apart() {
             let strides =
                 extents.iter().map(|_| [0, 1, 1, 2, 3, 4, 6, 12][rng.usize(..8)]).collect();
             let position = Affine { offset: rng.i64(-3..3).max(0), strides };
-            let regions =
-                vec![Region { buffer: 0, position: position.clone(), is_indexed: false, is_store }];
+            let regions = vec![Region {
+                buffer: 0,
+                position: position.clone(),
+                run: 1,
+                is_indexed: false,
+                is_store,
+            }];
             let space = Space { extents, index: position, fold: None };
-            Draft { space, regions, body: Default::default(), nodes: Vec::new() }
+            Draft { space, regions, work: DraftWork::Loop(Default::default()), nodes: Vec::new() }
         });
-        let own = [&reader, &writer].map(SharedAxis::all_of);
-        let axes = common((&own[0], 0, &reader.space.index), (&own[1], 0, &writer.space.index));
+        let read =
+            Side { axes: &SharedAxis::all_of(&reader), draft: 0, index: &reader.space.index };
+        let written =
+            Side { axes: &SharedAxis::all_of(&writer), draft: 0, index: &writer.space.index };
+        let axes = common(read, written);
         for axis in
             axes.iter().filter(|axis| keeps_tiles_apart(axis, &[&reader, &writer], &buffers))
         {
@@ -155,7 +181,7 @@ fn an_element_has_one_index_on_each_axis_that_keeps_tiles_apart() {
                 let Space { extents, index, .. } = &draft.space;
                 let counter = Affine {
                     offset: 0,
-                    strides: (0..extents.len()).map(|own| (own == at).into()).collect(),
+                    strides: (0..extents.len()).map(|each| (each == at).into()).collect(),
                 };
                 for (element, count) in
                     values(index, extents).into_iter().zip(values(&counter, extents))

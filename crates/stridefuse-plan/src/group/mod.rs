@@ -10,19 +10,21 @@
 //! That is how a reduction, the row before it and the row after it run while the row is in cache.
 
 mod axes;
+mod join;
+mod products;
+mod tiles;
 
 pub use axes::SharedAxis;
+pub use tiles::Tiling;
 
 use crate::flow::Flow;
 use crate::fuse::{Draft, Pass};
 use crate::plan::{Buffer, BufferId, Home, Reason};
-use crate::schedule::product::{Role, WEIGHTS, role};
-use crate::schedule::{most_tiles, needs_transposing};
-use crate::tuning::{
-    CHEAPER_THAN_MEMORY, ENOUGH_TILES, HUGE_BYTES, LINE_BYTES, MOST_NESTS, MOST_SIBLINGS, Machine,
-    NANOSECONDS_PER_THREAD, WORTH_WHOLE_ROWS,
-};
-use axes::{common, keeps_tiles_apart};
+use crate::tuning::{CHEAPER_THAN_MEMORY, HUGE_BYTES, LINE_BYTES, MOST_NESTS};
+use axes::{Side, common, keeps_tiles_apart};
+use join::{Link, joint_axes};
+use stridefuse_lanes::Machine;
+use tiles::most_tiles;
 
 pub struct Kernel {
     /// In the order in which they run on each tile.
@@ -59,12 +61,13 @@ pub fn group(flow: &Flow, passes: Vec<Pass>) -> Vec<Kernel> {
             if stays_alone { Vec::new() } else { links(&pass, &readers, &flow.buffers) };
         links.retain(|link| link.kernel >= latest);
 
-        let (temporary, own) = (pass.temporary, Kernel::new(pass, &flow.buffers));
+        let temporary = pass.temporary;
+        let alone = Kernel::new(pass, &flow.buffers);
         let joined = links.iter().find_map(|link| {
-            Some((link.kernel, own.axes_with(&kernels[link.kernel], link, flow)?))
+            Some((link.kernel, joint_axes(&alone, &kernels[link.kernel], link, flow)?))
         });
         let number = joined.as_ref().map_or(kernels.len(), |(number, _)| *number);
-        for region in own.drafts.iter().flat_map(|draft| &draft.regions) {
+        for region in alone.drafts.iter().flat_map(|draft| &draft.regions) {
             if region.is_store {
                 written_by[region.buffer] = number;
             } else {
@@ -76,28 +79,18 @@ pub fn group(flow: &Flow, passes: Vec<Pass>) -> Vec<Kernel> {
         match joined {
             Some((_, axes)) => {
                 let kernel = &mut kernels[number];
-                kernel.drafts.splice(..0, own.drafts);
+                kernel.drafts.splice(..0, alone.drafts);
                 kernel.axes = axes;
                 let ends_here = consumers.is_some_and(|readers| readers.last == number);
                 kernel.scratch.extend(
                     temporary.filter(|&id| ends_here && flow.buffers[id].home == Home::Temporaries),
                 );
             }
-            None => kernels.push(own),
+            None => kernels.push(alone),
         }
     }
     kernels.reverse();
     kernels
-}
-
-/// A buffer that a pass and a kernel both touch.
-struct Link {
-    kernel: usize,
-    buffer: BufferId,
-    /// Whether the pass computes it.
-    feeds: bool,
-    /// The traffic that joining would spare.
-    bytes: f64,
 }
 
 /// The few most promising links of a pass, the best first.
@@ -106,34 +99,39 @@ fn links(pass: &Pass, readers: &[Option<Readers>], buffers: &[Buffer]) -> Vec<Li
     let mut links: Vec<Link> = Vec::new();
     for draft in &pass.drafts {
         for region in draft.regions.iter().filter(|region| !region.is_indexed) {
-            let (buffer, feeds) = (region.buffer, Some(region.buffer) == pass.temporary);
-            let bytes = if feeds {
+            let buffer = region.buffer;
+            let feeds = Some(region.buffer) == pass.temporary;
+            let spared_bytes = if feeds {
                 2.0 * buffers[buffer].bytes() as f64
             } else {
                 draft.footprint(region, buffers)
             };
             let counts =
-                feeds || bytes > LINE_BYTES as f64 || buffers[buffer].materialised.is_some();
-            if let Some(Readers { first: kernel, .. }) = readers[buffer].filter(|_| counts) {
-                // What it feeds can become scratch, so that link has the say among those to a kernel.
-                match links.iter_mut().find(|link| link.kernel == kernel) {
-                    Some(link) if feeds || !link.feeds && bytes > link.bytes => {
-                        *link = Link { kernel, buffer, feeds, bytes: bytes.max(link.bytes) }
-                    }
-                    Some(link) => link.bytes = link.bytes.max(bytes),
-                    None => links.push(Link { kernel, buffer, feeds, bytes }),
-                }
+                feeds || spared_bytes > LINE_BYTES as f64 || buffers[buffer].reason.is_some();
+            let Some(Readers { first: kernel, .. }) = readers[buffer].filter(|_| counts) else {
+                continue;
+            };
+            let Some(known) = links.iter_mut().find(|link| link.kernel == kernel) else {
+                links.push(Link { kernel, buffer, feeds, spared_bytes });
+                continue;
+            };
+            // What it feeds can become scratch, so that buffer has the say among those of one kernel.
+            if feeds || !known.feeds && spared_bytes > known.spared_bytes {
+                known.buffer = buffer;
+                known.feeds = feeds;
             }
+            known.spared_bytes = known.spared_bytes.max(spared_bytes);
         }
     }
-    links.sort_by(|a, b| b.bytes.total_cmp(&a.bytes));
+    links.sort_by(|a, b| b.spared_bytes.total_cmp(&a.spared_bytes));
     links.truncate(MOST);
     links
 }
 
 impl Kernel {
     fn new(pass: Pass, buffers: &[Buffer]) -> Self {
-        let link = |draft: &'_ Draft| {
+        // What all pieces of the pass count their elements by.
+        let index_of = |draft: &'_ Draft| {
             if pass.temporary.is_some() {
                 draft.store().position.clone()
             } else {
@@ -144,10 +142,9 @@ impl Kernel {
         let mut axes =
             if drafts.len() > MOST_NESTS { Vec::new() } else { SharedAxis::all_of(&drafts[0]) };
         for draft in &drafts[1..] {
-            axes = common(
-                (&axes, 0, &link(&drafts[0])),
-                (&SharedAxis::all_of(draft), 0, &link(draft)),
-            );
+            let so_far = Side { axes: &axes, draft: 0, index: &index_of(&drafts[0]) };
+            let next = Side { axes: &SharedAxis::all_of(draft), draft: 0, index: &index_of(draft) };
+            axes = common(so_far, next);
         }
         if drafts.len() > 1 {
             let drafts = Vec::from_iter(drafts);
@@ -174,76 +171,14 @@ impl Kernel {
         }
         most_tiles(&self.drafts, &self.axes, buffers)
     }
-
-    /// The axes that are left if this runs first in `other`, if that is a gain.
-    fn axes_with(&self, other: &Self, link: &Link, flow: &Flow) -> Option<Vec<SharedAxis>> {
-        let (buffers, machine) = (&flow.buffers, &flow.machine);
-        let drafts: Vec<_> = self.drafts.iter().chain(&other.drafts).collect();
-        if drafts.len() > if link.feeds { MOST_NESTS } else { MOST_SIBLINGS } {
-            return None;
-        }
-        let [own, theirs] = [self, other].map(|kernel| {
-            kernel.drafts.iter().enumerate().find_map(|(number, draft)| {
-                let region = draft.regions.iter().find(|region| region.buffer == link.buffer)?;
-                Some((&kernel.axes[..], number, &region.position))
-            })
-        });
-        let mut axes = common(own?, theirs?);
-        axes.retain(|axis| keeps_tiles_apart(axis, &drafts, buffers));
-
-        let tiles = most_tiles(drafts.iter().copied(), &axes, buffers);
-        let bytes = self.bytes(buffers).max(other.bytes(buffers));
-        let spares_a_huge_one =
-            link.feeds && flow.outgrows_the_tensors(buffers[link.buffer].bytes()) && tiles > 1.0;
-        let suffers = |kernel: &Self| {
-            let loses_threads = tiles < kernel.most_tiles(buffers).min(ENOUGH_TILES)
-                && kernel.nanoseconds(buffers, machine) > 2.0 * NANOSECONDS_PER_THREAD;
-            // Only a lone draft can have transposing copies.
-            let loses_copies = bytes > machine.second_cache_bytes as f64
-                && matches!(&kernel.drafts[..], [draft] if needs_transposing(draft, buffers));
-            loses_threads || loses_copies
-        };
-        let largest = if link.feeds {
-            machine.largest_row_bytes()
-        } else {
-            machine.second_cache_bytes as f64
-        };
-        let costs_nothing = link.feeds
-            && !other.scratch.is_empty()
-            && tiles > 1.0
-            && tiles >= other.most_tiles(buffers);
-        let has_products = drafts.iter().any(|draft| draft.is_product());
-        // A product has a blocking of its own, so only the value that is handed on has to fit.
-        let fits = match has_products {
-            true => {
-                let loses_axes =
-                    axes.len() < other.axes.len() || self.drafts.iter().any(Draft::is_product);
-                link.bytes / 2.0 / tiles <= largest
-                    && !(loses_axes && spoils_a_product(&drafts, &axes, link, flow))
-            }
-            false => bytes / tiles <= largest || costs_nothing,
-        };
-        let pays = fits && !suffers(self) && !suffers(other);
-        (pays || spares_a_huge_one).then_some(axes)
-    }
-}
-
-/// Whether these `axes` leave a product with large weights, which every tile then passes over, for a
-/// smaller gain. So a norm stays out of the product after it, while attention's scores join both of theirs.
-fn spoils_a_product(drafts: &[&Draft], axes: &[SharedAxis], link: &Link, flow: &Flow) -> bool {
-    drafts.iter().enumerate().filter(|(_, draft)| draft.is_product()).any(|(number, draft)| {
-        let bytes = draft.footprint(&draft.regions[WEIGHTS], &flow.buffers);
-        let is_cut = axes.iter().any(|axis| role(draft, axis.digits[number].at) != Role::Rows);
-        let is_large = bytes > flow.machine.large_table_bytes();
-        !is_cut && is_large && link.bytes / 2.0 < WORTH_WHOLE_ROWS * bytes
-    })
 }
 
 /// The fewest elements of a huge temporary that need not exist, if there is one.
 pub fn needless_temporary(flow: &Flow, kernels: &[Kernel]) -> Option<i64> {
     let needless = |kernel: &Kernel, id: BufferId| {
         let buffer = &flow.buffers[id];
-        let (prim, Reason::Shared | Reason::Table) = buffer.materialised? else { return None };
+        let is_by_choice = matches!(buffer.reason?, Reason::Shared | Reason::Table);
+        let prim = buffer.prim.filter(|_| is_by_choice)?;
         let is_cheap = buffer.bytes() > HUGE_BYTES && flow.prims[prim].cost < CHEAPER_THAN_MEMORY;
         let tiles = || kernel.most_tiles(&flow.buffers);
         let is_held =

@@ -90,7 +90,8 @@ impl Converter {
             (_, false) => {
                 // Each half becomes the low bits of a large float, and the sum is the one rounding.
                 let bias = if from == DType::I64 { 1u64 << 31 } else { 0 };
-                let [upper, lower] = [2f64.powi(84), 2f64.powi(52)];
+                let upper = 2f64.powi(84);
+                let lower = 2f64.powi(52);
                 let high = ((x >> 32) ^ (upper.to_bits() | bias) as i64).as_float();
                 let low = ((x & 0xffff_ffff) | lower.to_bits() as i64).as_float();
                 (high - (upper + bias as f64 * TWO_TO_32 + lower)) + low

@@ -15,7 +15,9 @@ fn by_constant(x: Int, divisor: u64, is_small: bool) -> Int {
     if divisor.is_power_of_two() {
         return x >> divisor.ilog2();
     }
-    let (bits, l, divisor) = (x.width().bits(), divisor.ilog2() + 1, u128::from(divisor));
+    let bits = x.width().bits();
+    let l = divisor.ilog2() + 1;
+    let divisor = u128::from(divisor);
     if is_small {
         return x.mul_high((1u128 << (bits - 1 + l)).div_ceil(divisor) as i64) >> (l - 1);
     }
@@ -33,7 +35,7 @@ pub fn divide<'b>(
     converter: Converter,
 ) -> (Int<'b>, Int<'b>) {
     let literal =
-        b.as_constant().map(|bits| Bounds::of_constant(bits, dtype).0).filter(|&b| b != 0);
+        b.as_constant().map(|bits| Bounds::of_constant(bits, dtype).low).filter(|&b| b != 0);
     let is_small = dtype.is_signed_integer() || dtype.size() < 4;
     if let Some(divisor @ 1..) = literal.filter(|_| floor || !dtype.is_signed_integer()) {
         // Flipping the bits of a negative number gives its distance below -1, which rounds the right way.
@@ -44,9 +46,11 @@ pub fn divide<'b>(
     }
     let negate_where =
         |x: Int<'b>, fill: Int<'b>| if dtype.is_signed_integer() { (x ^ fill) - fill } else { x };
-    let (sign_a, sign_b) = (sign_fill(a, dtype), sign_fill(b, dtype));
+    let sign_a = sign_fill(a, dtype);
+    let sign_b = sign_fill(b, dtype);
     let by_zero = if literal.is_some() { b.like(0) } else { b.eq(0).bits() };
-    let (dividend, divisor) = (negate_where(a, sign_a), negate_where(b, sign_b) - by_zero);
+    let dividend = negate_where(a, sign_a);
+    let divisor = negate_where(b, sign_b) - by_zero;
     // A float with more bits than the dividend cannot round a quotient up to the next integer.
     let magnitude = match dtype.size() {
         _ if let Some(divisor) = literal => {
@@ -63,7 +67,8 @@ pub fn divide<'b>(
     let mut remainder = a - quotient * b;
     if floor && dtype.is_signed_integer() {
         let rounded_up = (sign_a ^ sign_b).and_not(remainder.eq(0).bits());
-        (quotient, remainder) = (quotient + rounded_up, remainder + (b & rounded_up));
+        quotient = quotient + rounded_up;
+        remainder = remainder + (b & rounded_up);
     }
     (wrap(quotient.and_not(by_zero), dtype), remainder.and_not(by_zero))
 }

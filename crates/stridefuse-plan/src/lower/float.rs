@@ -80,7 +80,8 @@ fn extreme<'b>(op: BinaryOp, a: Float<'b>, b: Float<'b>) -> Int<'b> {
     };
     let is_plain_constant = |x: Float| x.as_constant().is_some_and(|value| value.abs() > 0.0);
     // The two orders differ only for a NaN, which survives the OR, and for zeros.
-    let (one, other) = (pick(a, b), pick(b, a));
+    let one = pick(a, b);
+    let other = pick(b, a);
     match op {
         _ if is_plain_constant(a) => one,
         _ if is_plain_constant(b) => other,

@@ -13,12 +13,12 @@ const LEAST_NORMAL: i64 = 113;
 
 impl Converter {
     /// Sign extension puts the sign bit where an `f32` has it.
-    pub(super) fn f16_element(self) -> Element {
+    pub(crate) fn f16_element(self) -> Element {
         if self.has.f16 { Element::F16 } else { Element::I16 }
     }
 
     /// The value of a loaded element.
-    pub(super) fn decode(self, dtype: DType, bits: Int) -> Float {
+    pub(crate) fn decode(self, dtype: DType, bits: Int) -> Float {
         match dtype {
             DType::F8E4M3 | DType::F8E5M2 => Format::of(dtype).decode(bits),
             DType::BF16 => (bits << 16).as_float(),
@@ -33,7 +33,7 @@ impl Converter {
     }
 
     /// The element to store for `x`, rounded to nearest with ties to even.
-    pub(super) fn encode(self, dtype: DType, x: Float) -> Int {
+    pub(crate) fn encode(self, dtype: DType, x: Float) -> Int {
         let bits = x.bits();
         match dtype {
             DType::F8E4M3 | DType::F8E5M2 => Format::of(dtype).encode(x),
@@ -56,7 +56,7 @@ impl Converter {
     }
 
     /// `x` rounded to `dtype`, as an `f32`.
-    pub(super) fn round(self, dtype: DType, x: Float) -> Float {
+    pub(crate) fn round(self, dtype: DType, x: Float) -> Float {
         match dtype {
             DType::BF16 => (rounded_bf16(x) & -0x1_0000).as_float(),
             DType::F16 if self.has.f16 => x.unary(Unary::RoundToHalf),

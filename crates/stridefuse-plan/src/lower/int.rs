@@ -100,7 +100,8 @@ fn shift<'b>(op: BinaryOp, x: Int<'b>, count: Int<'b>, dtype: DType) -> Int<'b> 
 
 /// Squares and multiplies. A negative exponent gives 0 unless the base is 1 or -1.
 fn power<'b>(base: Int<'b>, exponent: Int<'b>, dtype: DType) -> Int<'b> {
-    let (mut result, mut square) = (base.like(1), base);
+    let mut result = base.like(1);
+    let mut square = base;
     for bit in (0..8 * dtype.size()).map(|position| 1u64 << position) {
         result = match exponent.as_constant() {
             Some(exponent) if exponent & bit == 0 => result,

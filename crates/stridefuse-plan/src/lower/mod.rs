@@ -3,15 +3,13 @@
 //! A float is its carrier's bits. An integer narrower than its lane is extended by its own
 //! signedness. A `bool` is a mask of whichever width produced it.
 
-mod blocks;
 mod cast;
 mod divide;
 mod float;
 mod half;
 mod int;
 mod narrow;
-mod product;
-mod small;
+pub(crate) mod small;
 
 pub(crate) use narrow::narrowest_lanes;
 
@@ -23,15 +21,18 @@ use stridefuse_lanes::{
     math,
 };
 
-fn width(dtype: DType) -> Width {
+pub(crate) fn width(dtype: DType) -> Width {
     if dtype.size() == 8 { Width::W64 } else { Width::W32 }
 }
 
-/// The Lanes of `body`, for a back end that has these `conversions`.
-pub fn lower(body: &Body, mut abilities: Abilities) -> Leaf {
-    if let Some(stage) = body.stage {
-        return product::lower(stage, Converter { has: abilities });
+impl Body {
+    /// Its Lanes, for a back end that has these `abilities`.
+    pub fn lower(&self, abilities: Abilities) -> Leaf {
+        lower(self, abilities)
     }
+}
+
+fn lower(body: &Body, mut abilities: Abilities) -> Leaf {
     // The CPU's own conversion would set a bit in a signalling NaN, which a bitcast shows.
     abilities.f16 &=
         !body.terms.iter().any(|(term, _)| matches!(term, Term::Calc(Calc::ToBits(DType::F16), _)));
@@ -65,8 +66,8 @@ pub fn lower(body: &Body, mut abilities: Abilities) -> Leaf {
     };
     for store in body.stores.iter().filter(|store| store.slot.part == 0) {
         let Slot { access, offset, .. } = store.slot;
-        let (value, TypedAccess { dtype, class, .. }) =
-            (lowering.stored(store.slot, store.value).value(), body.accesses[access]);
+        let value = lowering.stored(store.slot, store.value).value();
+        let TypedAccess { dtype, class, .. } = body.accesses[access];
         if let Some(join) = store.fold {
             let identity = join.identity(dtype) & (u64::MAX >> (64 - width(dtype).bits()));
             leaf.folds.push(Fold { access, value, op: join_op(join, dtype), identity });
@@ -90,7 +91,7 @@ pub fn lower(body: &Body, mut abilities: Abilities) -> Leaf {
     leaf
 }
 
-fn join_op(join: Join, dtype: DType) -> Binary {
+pub(crate) fn join_op(join: Join, dtype: DType) -> Binary {
     match (join, dtype.is_float()) {
         (Join::Sum, true) => Binary::FAdd,
         (Join::Sum, false) => Binary::Add,
@@ -103,8 +104,8 @@ fn join_op(join: Join, dtype: DType) -> Binary {
 
 /// Writes conversions, with the instructions that the back end `has` or else as arithmetic.
 #[derive(Clone, Copy)]
-struct Converter {
-    has: Abilities,
+pub(crate) struct Converter {
+    pub has: Abilities,
 }
 
 struct Lowering<'b> {
@@ -218,7 +219,8 @@ impl<'b> Lowering<'b> {
             }
             Calc::Binary(op) => int::binary(op, a, operands[1], from, self.converter),
             Calc::LiteralPower => {
-                let (x, y) = (a.as_float(), operands[1].as_float());
+                let x = a.as_float();
+                let y = operands[1].as_float();
                 math::small_power(x, y).unwrap_or_else(|| math::pow(x, y)).bits()
             }
             Calc::Select => {

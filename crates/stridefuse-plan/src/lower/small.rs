@@ -40,7 +40,8 @@ impl Format {
     /// The value of the low `bits`.
     pub fn decode(self, bits: Int) -> Float {
         let code = bits & ((1 << self.sign_at) - 1);
-        let (moved, sign) = (code << self.extra_bits(), (bits >> self.sign_at) << 31);
+        let moved = code << self.extra_bits();
+        let sign = (bits >> self.sign_at) << 31;
         if self.extra_bias() == 0 {
             return (moved | sign).as_float();
         }
@@ -55,7 +56,8 @@ impl Format {
 
     /// The nearest code, or of two the even one.
     pub fn encode(self, x: Float) -> Int {
-        let (extra, size) = (self.extra_bits(), x.abs().bits());
+        let extra = self.extra_bits();
+        let size = x.abs().bits();
         let least_normal = (self.extra_bias() + 1) << 23;
         // A normal number keeps its leading bits. Adding just under half of the last place, and that
         // place's own bit, rounds a tie to even.

@@ -14,10 +14,10 @@ impl Listing<'_> {
             nodes.for_each(|node| kernels[node.index()] = Some(number));
         }
         for (id, node) in self.graph.nodes().rev() {
-            let own = kernels[id.index()];
-            node.operands
-                .iter()
-                .for_each(|operand| kernels[operand.index()] = kernels[operand.index()].or(own));
+            let of_user = kernels[id.index()];
+            node.operands.iter().for_each(|operand| {
+                kernels[operand.index()] = kernels[operand.index()].or(of_user)
+            });
         }
         self.graph.inputs().iter().for_each(|input| kernels[input.index()] = None);
         kernels
@@ -25,7 +25,8 @@ impl Listing<'_> {
 
     /// Writes the picture.
     pub fn write_dot(&self, out: &mut dyn Write) -> fmt::Result {
-        let (graph, kernel_of) = (self.graph, self.kernel_of_each_node());
+        let graph = self.graph;
+        let kernel_of = self.kernel_of_each_node();
         let is_drawn = |id: NodeId| !matches!(graph[id].op, Op::Constant(..));
         let nodes_of = |out: &mut dyn Write, kernel: Option<usize>, indent: &str| {
             graph

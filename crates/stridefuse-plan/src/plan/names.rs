@@ -1,6 +1,6 @@
 //! What listings and profiles call the parts of a plan.
 
-use super::{Buffer, BufferId, Home, Nest, Plan, Sweep, nests_of};
+use super::{Buffer, BufferId, Home, LeafSource, Nest, Plan, Sweep, nests_of};
 use crate::body::{Body, Term};
 use crate::ports::Port;
 use std::collections::BTreeSet;
@@ -54,9 +54,9 @@ impl<'a> Listing<'a> {
     pub fn new(plan: &'a Plan, graph: &'a Graph, ports: &'a [Port]) -> Self {
         let mut named_views = vec![None; graph.nodes().len()];
         for (id, node) in graph.nodes().rev().filter(|(_, node)| is_view(&node.op)) {
-            let own = node.name.as_ref().map(|_| id).or(named_views[id.index()]);
+            let named = node.name.as_ref().map(|_| id).or(named_views[id.index()]);
             let source = &mut named_views[node.operands[0].index()];
-            *source = own.or(*source);
+            *source = named.or(*source);
         }
         Self { plan, graph, ports, named_views }
     }
@@ -74,9 +74,7 @@ impl<'a> Listing<'a> {
         nests: impl Iterator<Item = &'n Nest>,
         counts: impl Fn(Home) -> bool,
     ) -> BTreeSet<usize> {
-        let stored = nests.flat_map(|nest| {
-            nest.body.stores.iter().map(|store| &nest.pointers[store.slot.access])
-        });
+        let stored = nests.flat_map(Nest::stored);
         stored.filter(|pointer| counts(pointer.home)).map(|pointer| pointer.buffer).collect()
     }
 
@@ -113,13 +111,15 @@ impl<'a> Listing<'a> {
 }
 
 impl Plan {
-    /// The name in a profiler of a `body` that a nest has compiled: what it writes, and its first ops.
-    pub fn symbol(&self, nest: &Nest, body: &Body, graph: &Graph, ports: &[Port]) -> String {
-        let stored: BTreeSet<_> =
-            nest.body.stores.iter().map(|store| nest.pointers[store.slot.access].buffer).collect();
+    /// The name in a profiler of a `leaf` of a nest: what the nest writes, and the first ops.
+    pub fn symbol(&self, nest: &Nest, leaf: LeafSource, graph: &Graph, ports: &[Port]) -> String {
+        let stored: BTreeSet<_> = nest.stored().map(|pointer| pointer.buffer).collect();
         let names: Vec<_> =
             stored.into_iter().map(|id| buffer_name(graph, ports, &self.buffers, id)).collect();
-        let ops = body.stage.map_or_else(|| op_counts(body), |stage| stage.name().into());
+        let ops = match leaf {
+            LeafSource::Body(body) => op_counts(body),
+            LeafSource::Microkernel(microkernel) => microkernel.name().into(),
+        };
         let ops: Vec<_> = ops.split(", ").filter_map(|op| op.rsplit(' ').next()).take(6).collect();
         format!("stridefuse::{} ({})", names.join(", "), ops.join(", "))
     }

@@ -1,12 +1,13 @@
 //! A plan as text.
 
-use super::{Home, Limit, Listing, Nest, Pointer, Reason, Sweep, Task, op_counts};
-use crate::body::{Join, Routine, TypedAccess};
-use crate::product::{Form, Product, Supply};
+use super::summary::goes_lane_by_lane;
+use super::{Home, Limit, Listing, Nest, Reason, Sweep, Task, Work, op_counts};
+use crate::body::{Body, Join};
+use crate::product::{Form, Gemm, Packing};
 use std::collections::BTreeSet;
 use std::fmt::{self, Display, Write};
 use stridefuse_ir::List;
-use stridefuse_lanes::{Class, Width};
+use stridefuse_lanes::Width;
 
 impl Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -24,7 +25,6 @@ impl Display for Reason {
             Self::Gathered => "rows are gathered from it",
             Self::Transposed => "its fast axis is not the output's",
             Self::Multiplied => "a product takes it",
-            Self::Work => "a product works in it",
             Self::Overwritten => "it reads memory that a store overwrites",
         })
     }
@@ -47,7 +47,8 @@ impl Listing<'_> {
     /// Every check, loop and access.
     pub fn write_loops(&self, out: &mut dyn Write, note: Note) -> fmt::Result {
         let plan = self.plan;
-        let (mut kernels, mut nests) = (0.., 0..);
+        let mut kernels = 0..;
+        let mut nests = 0..;
         for task in &plan.tasks {
             match task {
                 Task::Check(check) => {
@@ -64,8 +65,8 @@ impl Listing<'_> {
                     )?;
                 }
                 Task::Kernel(sweeps) => {
-                    let (number, moved) =
-                        (kernels.next().unwrap_or(0), bytes(plan.bytes_moved(sweeps)));
+                    let number = kernels.next().unwrap_or(0);
+                    let moved = bytes(plan.bytes_moved(sweeps));
                     writeln!(out, "\nkernel {number}: {} ({moved})", self.kernel_name(sweeps))?;
                     self.materialised(out, sweeps)?;
                     for sweep in sweeps {
@@ -89,7 +90,7 @@ impl Listing<'_> {
         let nests = sweeps.iter().flat_map(|sweep| &sweep.nests);
         for id in self.stored(nests, |home| !matches!(home, Home::Port(_))) {
             let buffer = &self.plan.buffers[id];
-            let Some((_, reason)) = buffer.materialised else { continue };
+            let Some(reason) = buffer.reason else { continue };
             let kind = if buffer.home == Home::Scratch { "scratch" } else { "temporary" };
             let size = bytes(buffer.len as usize * buffer.dtype.size());
             writeln!(out, "  {kind} {} ({size}): {reason}", self.buffer_name(id))?;
@@ -99,100 +100,95 @@ impl Listing<'_> {
 
     fn nest(&self, out: &mut dyn Write, sweep: &Sweep, nest: &Nest, number: usize) -> fmt::Result {
         let extents: Vec<_> =
-            nest.loops.iter().rev().map(|each| sweep.length(each)).chain(nest.body.strip).collect();
-        let manner = match (nest.body.routine, nest.body.strip) {
-            (Some(routine), _) => routine.name(),
-            (None, Some(_)) => "the last a strip",
-            (None, None) => "the last vectorized",
-        };
-        write!(out, "  nest {number}: loops {}, {manner}", List(&extents))?;
-        if let Some(Routine::Product(Product { tile, supply, .. })) = nest.body.routine {
-            let form = if tile.form == Form::Dots { "dots" } else { "strips" };
-            let supply = match supply {
-                Supply::InPlace => "read in place",
-                Supply::Copied => "copied strip by strip",
-                Supply::Unpacked => "unpacked strip by strip",
-            };
-            write!(
-                out,
-                ", in {form} of {} by {}, with the weights {supply}",
-                tile.rows, tile.columns
-            )?;
-        }
-        if nest.body.narrowest < Width::W32 {
-            write!(out, " in {}-bit lanes", nest.body.narrowest.bits())?;
-        }
-        for join in nest.body.stores.iter().filter_map(|store| store.fold) {
-            write!(
-                out,
-                " and {}",
-                match join {
-                    Join::Sum => "summed",
-                    Join::Product => "multiplied",
-                    Join::Max => "reduced to its maximum",
-                }
-            )?;
+            nest.loops.iter().rev().map(|each| sweep.length(each)).chain(nest.strip()).collect();
+        write!(out, "  nest {number}: loops {}, ", List(&extents))?;
+        out.write_str(nest.work.built_in_name().unwrap_or_default())?;
+        match &nest.work {
+            Work::Loop(body) => write_vectors(out, body)?,
+            Work::Routine(_) => {}
+            Work::Product { gemm, .. } => write_gemm(out, gemm)?,
         }
         writeln!(out)?;
 
         let names: Vec<_> =
             nest.pointers.iter().map(|pointer| self.buffer_name(pointer.buffer)).collect();
         let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0);
-        let line = |out: &mut dyn Write, verb: &str, access: usize, pointer: &Pointer| {
-            let (TypedAccess { dtype, class, spans_strip }, buffer) =
-                (nest.body.accesses[access], &self.plan.buffers[pointer.buffer]);
-            let size = dtype.size() as isize;
-            let strides: Vec<_> = pointer
-                .strides
-                .iter()
-                .rev()
-                .map(|stride| stride / size)
-                .chain(nest.body.strip.map(|_| spans_strip.into()))
-                .collect();
-            let first = (pointer.offset - buffer.start as isize) / size;
-            write!(
-                out,
-                "    {verb:<6} {:<width$}  {dtype:<4} {class:<8} strides {} from {first}",
-                names[access],
-                List(&strides)
-            )?;
-            let indexed = if pointer.is_indexed { " + an index" } else { "" };
-            let slow = if class == Class::Strided
-                && buffer.home != Home::Nowhere
-                && nest.body.routine.is_none()
-                && nest.body.strip.is_none()
-                && !super::summary::is_minor(sweep, nest)
-            {
-                " (lane by lane)"
-            } else {
-                ""
-            };
-            writeln!(out, "{indexed}{slow}")
+        let line = |out: &mut dyn Write, verb: &str, access: usize| {
+            write!(out, "    {verb:<6} {:<width$}  ", names[access])?;
+            self.write_pointer(out, sweep, nest, access)
         };
-        let operands = |stores: bool| {
-            nest.touched()
-                .iter()
-                .enumerate()
-                .filter(move |(access, _)| nest.stores(*access) == stores)
-        };
-        for (access, pointer) in operands(false) {
-            line(
-                out,
-                if pointer.home == Home::Nowhere { "count" } else { "load" },
-                access,
-                pointer,
-            )?;
+        let accesses = 0..nest.touched().len();
+        for access in accesses.clone().filter(|&access| !nest.stores(access)) {
+            let only_counts = nest.pointers[access].home == Home::Nowhere;
+            line(out, if only_counts { "count" } else { "load" }, access)?;
         }
-        let ops = op_counts(&nest.body);
-        if !ops.is_empty() {
-            writeln!(out, "    do     {ops}")?;
+        if let Some(body) = nest.body() {
+            let ops = op_counts(body);
+            if !ops.is_empty() {
+                writeln!(out, "    do     {ops}")?;
+            }
+            let fetched: BTreeSet<_> =
+                body.prefetches.iter().map(|fetch| &*names[fetch.access]).collect();
+            if !fetched.is_empty() {
+                writeln!(out, "    fetch  {} ahead", Vec::from_iter(fetched).join(", "))?;
+            }
         }
-        let fetched: BTreeSet<_> =
-            nest.body.prefetches.iter().map(|fetch| &*names[fetch.access]).collect();
-        if !fetched.is_empty() {
-            writeln!(out, "    fetch  {} ahead", Vec::from_iter(fetched).join(", "))?;
-        }
-        let verb = if nest.body.streams { "stream" } else { "store" };
-        operands(true).try_for_each(|(access, pointer)| line(out, verb, access, pointer))
+        let verb = if nest.body().is_some_and(|body| body.streams) { "stream" } else { "store" };
+        accesses
+            .filter(|&access| nest.stores(access))
+            .try_for_each(|access| line(out, verb, access))
     }
+
+    /// The rest of a pointer's line, in elements.
+    fn write_pointer(
+        &self,
+        out: &mut dyn Write,
+        sweep: &Sweep,
+        nest: &Nest,
+        access: usize,
+    ) -> fmt::Result {
+        let pointer = &nest.pointers[access];
+        let size = pointer.dtype.size() as isize;
+        let mut strides: Vec<_> =
+            pointer.strides.iter().rev().map(|stride| stride / size).collect();
+        write!(out, "{:<4} ", pointer.dtype)?;
+        if let Some(body) = nest.body() {
+            write!(out, "{:<8} ", body.accesses[access].class)?;
+            strides.extend(body.strip.map(|_| isize::from(body.accesses[access].spans_strip)));
+        }
+        let first = (pointer.offset - self.plan.buffers[pointer.buffer].start as isize) / size;
+        let indexed = if pointer.is_indexed { " + an index" } else { "" };
+        let slow = if goes_lane_by_lane(sweep, nest, access) { " (lane by lane)" } else { "" };
+        writeln!(out, "strides {} from {first}{indexed}{slow}", List(&strides))
+    }
+}
+
+/// Which way the vectors of a loop run, and what it reduces.
+fn write_vectors(out: &mut dyn Write, body: &Body) -> fmt::Result {
+    out.write_str(if body.strip.is_some() { "the last a strip" } else { "the last vectorized" })?;
+    if body.narrowest < Width::W32 {
+        write!(out, " in {}-bit lanes", body.narrowest.bits())?;
+    }
+    body.stores.iter().filter_map(|store| store.fold).try_for_each(|join| {
+        out.write_str(match join {
+            Join::Sum => " and summed",
+            Join::Product => " and multiplied",
+            Join::Max => " and reduced to its maximum",
+        })
+    })
+}
+
+fn write_gemm(out: &mut dyn Write, gemm: &Gemm) -> fmt::Result {
+    let form = if gemm.tile.form == Form::Dots { "dots" } else { "strips" };
+    let packing = match gemm.packing {
+        Packing::InPlace => "read in place",
+        Packing::Packed => "packed strip by strip",
+        Packing::Decoded => "decoded strip by strip",
+    };
+    write!(
+        out,
+        ", in {form} of {} by {}, with the weights {packing}",
+        gemm.tile.rows, gemm.tile.columns
+    )?;
+    write!(out, " and a work area of {}", bytes(gemm.work_area().bytes()))
 }

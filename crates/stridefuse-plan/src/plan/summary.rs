@@ -2,7 +2,7 @@
 
 use super::print::{Note, bytes};
 use super::{Home, Listing, Nest, Reason, Sweep, nests_of};
-use crate::tuning::NANOSECONDS_PER_THREAD;
+use crate::tuning::{self, NANOSECONDS_PER_THREAD};
 use std::collections::BTreeSet;
 use std::fmt::{self, Write};
 use stridefuse_lanes::Class;
@@ -25,7 +25,8 @@ impl Reason {
 impl Listing<'_> {
     /// The totals, and a line for each kernel.
     pub fn write_summary(&self, out: &mut dyn Write, note: Note) -> fmt::Result {
-        let (plan, kernels) = (self.plan, self.plan.kernels().count());
+        let plan = self.plan;
+        let kernels = self.plan.kernels().count();
         let plural = if kernels == 1 { "" } else { "s" };
         write!(out, "{kernels} kernel{plural}, {} moved, ", bytes(plan.all_bytes_moved()))?;
         match plan.temporary_bytes {
@@ -58,17 +59,13 @@ impl Listing<'_> {
 
     /// Each with what to do about it.
     fn slow_paths(&self, kernel: &[Sweep], note: Note) -> Vec<String> {
-        let (mut strided, mut notes) = (BTreeSet::new(), BTreeSet::new());
-        for (sweep, nest) in nests_of(kernel).filter(|(_, nest)| nest.body.routine.is_none()) {
+        let mut strided = BTreeSet::new();
+        let mut notes = BTreeSet::new();
+        for (sweep, nest) in nests_of(kernel) {
             notes.extend(note(nest));
-            let scatters = nest.body.strip.is_none()
-                && sweep.length(&nest.loops[0]) > 1
-                && !is_minor(sweep, nest);
-            let accesses = nest.touched().iter().zip(&nest.body.accesses).filter(|_| scatters);
-            let slow = accesses.filter(|(pointer, access)| {
-                access.class == Class::Strided && pointer.home != Home::Nowhere
-            });
-            strided.extend(slow.map(|(pointer, _)| pointer.buffer));
+            let slow =
+                (0..nest.touched().len()).filter(|&access| goes_lane_by_lane(sweep, nest, access));
+            strided.extend(slow.map(|access| nest.pointers[access].buffer));
         }
         let mut paths = Vec::from_iter(notes);
         if !strided.is_empty() {
@@ -78,11 +75,10 @@ impl Listing<'_> {
             self.stored(nests_of(kernel).map(|(_, nest)| nest), |home| home == Home::Temporaries)
         {
             let buffer = &self.plan.buffers[id];
-            let is_large = buffer.bytes() as f64 > self.plan.machine.large_table_bytes();
-            if let Some((reason, advice)) = buffer
-                .materialised
-                .filter(|_| is_large)
-                .and_then(|(_, reason)| Some((reason, reason.advice()?)))
+            let is_large = buffer.bytes() as f64 > tuning::large_table_bytes(&self.plan.machine);
+            if is_large
+                && let Some(reason) = buffer.reason
+                && let Some(advice) = reason.advice()
             {
                 paths.push(format!(
                     "{} goes through memory, as {reason}; {advice}",
@@ -100,13 +96,14 @@ impl Listing<'_> {
     }
 }
 
-/// One element of each row, beside nests that pass over whole rows, is no matter.
-pub(super) fn is_minor(sweep: &Sweep, nest: &Nest) -> bool {
-    sweep.nests.iter().any(|other| work(sweep, other) >= 8 * work(sweep, nest))
-}
-
-/// The elements that a nest passes over in one tile.
-fn work(sweep: &Sweep, nest: &Nest) -> u128 {
-    let iterations: u128 = nest.loops.iter().map(|each| sweep.length(each) as u128).product();
-    iterations * nest.body.strip.unwrap_or(1) as u128
+/// Whether each element of an access moves by itself, in a loop that is long enough for that to count.
+pub(super) fn goes_lane_by_lane(sweep: &Sweep, nest: &Nest, access: usize) -> bool {
+    let Some(body) = nest.body() else { return false };
+    let is_strided = body.accesses[access].class == Class::Strided
+        && body.strip.is_none()
+        && nest.pointers[access].home != Home::Nowhere;
+    // One element of each row, beside nests that pass over whole rows, is no matter.
+    let elements = sweep.elements_in_tile(nest);
+    let is_minor = || sweep.nests.iter().any(|other| sweep.elements_in_tile(other) / 8 >= elements);
+    is_strided && sweep.length(&nest.loops[0]) > 1 && !is_minor()
 }

@@ -1,97 +1,113 @@
 //! Makes one loop of two neighbours in a sweep that run on the same elements: two reductions of one
 //! operand, or a store and the sum of what it stores.
 
-use super::form::Setting;
 use super::loops::{Level, Loops, Walk};
 use super::unroll::Splice;
+use super::{Setting, TiledDraft};
+use crate::body::Body;
+use crate::fuse::DraftWork;
 use crate::plan::Home;
-use crate::tuning::{LARGEST_STRIP, LONG_ROW};
+use crate::tuning::{self, LARGEST_STRIP, LONG_ROW};
 
-pub fn neighbours(all: Vec<Loops>, setting: &Setting) -> Vec<Loops> {
-    let mut combined: Vec<Loops> = Vec::with_capacity(all.len());
-    for second in all {
-        match combined.last_mut().and_then(|first| Some((both(first, &second, setting)?, first))) {
-            Some((both, first)) => *first = both,
-            None => combined.push(second),
+pub fn neighbours(drafts: Vec<TiledDraft>, setting: &Setting) -> Vec<TiledDraft> {
+    let mut combined: Vec<TiledDraft> = Vec::with_capacity(drafts.len());
+    for second in drafts {
+        let is_absorbed = combined.last_mut().is_some_and(|first| absorb(first, &second, setting));
+        if !is_absorbed {
+            combined.push(second);
         }
     }
     combined
 }
 
-fn both(first: &Loops, second: &Loops, setting: &Setting) -> Option<Loops> {
-    let (machine, folds) = (setting.machine, first.body.folds() + second.body.folds());
-    let model = [second, first].into_iter().find(|loops| loops.body.folds() > 0)?;
-    let row = model.levels.first().filter(|level| level.is_fold)?.extent;
+/// Adds the work of `second` to that of `first`, and says so, if that is right and a gain.
+fn absorb(first: &mut TiledDraft, second: &TiledDraft, setting: &Setting) -> bool {
+    let DraftWork::Loop(first_body) = &mut first.work else { return false };
+    let DraftWork::Loop(second_body) = &second.work else { return false };
+    // Both take the levels of the one that has a fold.
+    let model = if second_body.folds() > 0 { &second.loops.levels } else { &first.loops.levels };
+    let Some(row) = model.first().filter(|level| level.is_fold) else { return false };
+    if !fit_one_body(first_body, second_body, row.extent, setting) {
+        return false;
+    }
+    let Some(mut first_loops) = conformed(&first.loops, first_body, model) else { return false };
+    let Some(second_loops) = conformed(&second.loops, second_body, model) else { return false };
+    if !share_elements_safely(&first_loops, &second_loops, setting) {
+        return false;
+    }
+    let mut splice = Splice::default();
+    splice.add(&first_loops, first_body, false, Walk::clone);
+    splice.add(&second_loops, second_body, true, Walk::clone);
+    splice.replace(&mut first_loops, first_body);
+    first.loops = first_loops;
+    first.nodes.extend(&second.nodes);
+    true
+}
+
+/// Whether one body that does both, along rows of this length, would still be a fast one.
+fn fit_one_body(first: &Body, second: &Body, row: i64, setting: &Setting) -> bool {
+    let machine = &setting.machine;
+    let folds = first.folds() + second.folds();
     // A store beside a fold cannot end a row with a vector that overlaps.
-    let ends_well = folds == first.body.stores.len() + second.body.stores.len()
+    let ends_well = folds == first.stores.len() + second.stores.len()
         || machine.has_masks
         || row % (machine.vector_bytes as i64 / 4) == 0
         || row >= LONG_ROW
         || setting.fixed.contains(row);
-    let is_small = i64::from(first.body.cost() + second.body.cost()) <= LARGEST_STRIP;
-    if folds > machine.most_folds() || !ends_well || !is_small {
-        return None;
-    }
-    let (mut first, second) = (first.conformed(&model.levels)?, second.conformed(&model.levels)?);
-
-    let mut shares = false;
-    for (a, b) in first.walks.iter().flat_map(|a| second.walks.iter().map(move |b| (a, b))) {
-        let in_step = (a.offset, &a.strides) == (b.offset, &b.strides) && a.strides[0] != 0;
-        let is_handed_on = in_step
-            && a.is_store
-            && !b.is_store
-            && !matches!(setting.buffers[a.buffer].home, Home::Port(_));
-        if [a, b].iter().any(|walk| walk.is_indexed || !walk.is_plain(0))
-            || a.buffer == b.buffer && (a.is_store || b.is_store) && !is_handed_on
-        {
-            return None;
-        }
-        shares |= a.buffer == b.buffer && in_step;
-    }
-    shares.then(|| {
-        let mut splice = Splice::default();
-        splice.add(&first, false, Walk::clone);
-        splice.add(&second, true, Walk::clone);
-        splice.replace(&mut first);
-        first.nodes.extend(second.nodes);
-        first
-    })
+    let is_small = i64::from(first.cost() + second.cost()) <= LARGEST_STRIP;
+    (1..=tuning::most_folds(machine)).contains(&folds) && ends_well && is_small
 }
 
-impl Loops {
-    /// The same loops split into the levels of a `model`, if they can be. One level of 512 times the
-    /// tile becomes a row of 512 and the tile.
-    fn conformed(&self, model: &[Level]) -> Option<Self> {
-        let is_fold = |at: usize| self.levels[at].is_fold;
-        if self.body.in_place
-            || self.body.routine.is_some()
-            || self.body.folds() > 0 && self.levels[..] != *model
-        {
+/// Whether the two touch some elements in the same iteration, and the second needs nothing from the first
+/// but such elements.
+fn share_elements_safely(first: &Loops, second: &Loops, setting: &Setting) -> bool {
+    let mut all_walks = first.walks.iter().chain(&second.walks);
+    if all_walks.any(|walk| walk.is_indexed || !walk.is_plain(0)) {
+        return false;
+    }
+    let mut shares = false;
+    for earlier in &first.walks {
+        for later in second.walks.iter().filter(|walk| walk.buffer == earlier.buffer) {
+            let is_in_step = earlier.offset == later.offset
+                && earlier.strides == later.strides
+                && earlier.strides[0] != 0;
+            let is_port = matches!(setting.buffers[earlier.buffer].home, Home::Port(_));
+            let is_handed_on = is_in_step && earlier.is_store && !later.is_store && !is_port;
+            if (earlier.is_store || later.is_store) && !is_handed_on {
+                return false;
+            }
+            shares |= is_in_step;
+        }
+    }
+    shares
+}
+
+/// The same `loops` split into the levels of a `model`, if they can be. One level of 512 times the
+/// tile becomes a row of 512 and the tile.
+fn conformed(loops: &Loops, body: &Body, model: &[Level]) -> Option<Loops> {
+    if body.in_place || body.folds() > 0 && loops.levels[..] != *model {
+        return None;
+    }
+    let mut conformed = Loops { levels: model.into(), ..loops.clone() };
+    conformed.walks.iter_mut().for_each(|walk| walk.strides.clear());
+    // The level that is being split, and how many of its iterations the model's levels have covered.
+    let mut at = 0;
+    let mut covered = 1;
+    for wanted in model {
+        let split = loops.levels.get(at)?;
+        for (new, old) in conformed.walks.iter_mut().zip(&loops.walks) {
+            new.strides.push(old.strides[at] * covered);
+        }
+        covered *= wanted.extent;
+        let is_done = covered == split.extent && wanted.tile == split.tile;
+        let divides = split.extent % covered == 0 && (wanted.tile.is_none() || is_done);
+        if !divides || split.is_fold && !wanted.is_fold {
             return None;
         }
-        // For each level of the model, the level that it is a part of and its unit there.
-        let (mut parts, mut at, mut unit) = (Vec::new(), 0, 1);
-        for level in model {
-            let own = self.levels.get(at)?;
-            parts.push((at, unit));
-            unit *= level.extent;
-            let is_done = unit == own.extent && level.tile == own.tile;
-            if own.extent % unit != 0
-                || level.tile.is_some() && !is_done
-                || is_fold(at) && !level.is_fold
-            {
-                return None;
-            }
-            if is_done {
-                (at, unit) = (at + 1, 1);
-            }
+        if is_done {
+            at += 1;
+            covered = 1;
         }
-        (at == self.levels.len()).then(|| {
-            let mut loops = Self { levels: model.into(), ..self.clone() };
-            for walk in &mut loops.walks {
-                walk.strides = parts.iter().map(|&(at, unit)| walk.strides[at] * unit).collect();
-            }
-            loops
-        })
     }
+    (at == loops.levels.len()).then_some(conformed)
 }

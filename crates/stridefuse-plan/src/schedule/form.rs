@@ -6,81 +6,61 @@
 //! | Strip | `[n, 49]` | The same, but the code knows the length and has no loop for it |
 //! | Unrolled | `[n, 3]` | Along `n`, with a copy of the body for each channel, and shuffles to part them |
 
+use super::Setting;
 use super::loops::{Level, Loops, Walk};
-use crate::body::{Routine, Term};
-use crate::flow::FixedLengths;
+use super::unroll::unroll;
+use crate::body::{Body, Term};
 use crate::lower::narrowest_lanes;
 use crate::plan::{Buffer, Home};
 use crate::tuning::{
-    LANE_BY_LANE, LARGEST_GROUP, LARGEST_STRIP, LARGEST_UNROLLED, MOST_STRIP_VECTORS, Machine,
+    LANE_BY_LANE, LARGEST_GROUP, LARGEST_STRIP, LARGEST_UNROLLED, MOST_STRIP_VECTORS,
     SCATTERED_STORE, SHORTEST_VECTOR_LOOP,
 };
-use stridefuse_lanes::{SHORTEST_STRIP, Width};
-
-/// What the choice depends on, beside the loops.
-pub struct Setting<'a> {
-    pub machine: Machine,
-    pub fixed: FixedLengths,
-    pub buffers: &'a [Buffer],
-}
+use stridefuse_lanes::{Machine, SHORTEST_STRIP, Width};
 
 /// Leaves the vector loop as the first level, or as the second behind a strip.
-pub fn choose(loops: &mut Loops, setting: &Setting) {
-    match loops.body.routine {
-        Some(Routine::Transpose) => {
-            // The copy's source is contiguous along the second level.
-            let across = loops.walks[0].strides.iter().position(|&stride| stride == 1);
-            return across.into_iter().for_each(|across| loops.move_level(across, 1));
-        }
-        Some(Routine::Scan | Routine::Order { .. }) => {
-            let row = loops.levels.iter().position(|level| level.is_fold);
-            return loops.move_level(row.expect("a row has two elements or more"), 0);
-        }
-        Some(Routine::Multiply(_) | Routine::Product(_)) => return,
-        Some(Routine::Copy) | None => {}
-    }
-    if loops.body.folds() > 0 {
+pub fn choose(loops: &mut Loops, body: &mut Body, setting: &Setting) {
+    if body.folds() > 0 {
         match loops.levels.iter().position(|level| level.is_fold) {
             Some(fold) => loops.move_level(fold, 0),
-            None => add_single_iteration(loops, 0, setting.buffers),
+            None => add_single_iteration(loops, body, 0, setting.buffers),
         }
         // Strips whose results are neighbours share a tree.
-        let fold = loops.body.stores.iter().find(|store| store.fold.is_some());
+        let fold = body.stores.iter().find(|store| store.fold.is_some());
         let next = fold.and_then(|fold| {
             loops.walks[fold.slot.access].strides.iter().position(|&stride| stride == 1)
         });
-        if let Some(next) = next.filter(|_| fits_a_strip(loops, setting)) {
+        if let Some(next) = next.filter(|_| fits_a_strip(loops, body, setting)) {
             loops.move_level(next, 1);
         }
     } else {
-        while let Some(at) = level_to_unroll(loops, setting) {
-            loops.unroll(at);
+        while let Some(at) = level_to_unroll(loops, body, setting) {
+            unroll(loops, body, at);
         }
         match vector_level(loops, &setting.machine) {
             Some(chosen) => loops.move_level(chosen, 0),
-            None => add_single_iteration(loops, 0, setting.buffers),
+            None => add_single_iteration(loops, body, 0, setting.buffers),
         }
     }
-    loops.body.narrowest = lane_width(loops, setting.buffers);
-    if fits_a_strip(loops, setting) {
-        loops.body.strip = Some(loops.levels[0].extent as usize);
+    body.narrowest = lane_width(loops, body, setting.buffers);
+    if fits_a_strip(loops, body, setting) {
+        body.strip = Some(loops.levels[0].extent as usize);
         if loops.levels.len() == 1 {
-            add_single_iteration(loops, 1, setting.buffers);
+            add_single_iteration(loops, body, 1, setting.buffers);
         }
     }
 }
 
 /// A level of one iteration, with the strides that a longer one would most likely have.
-fn add_single_iteration(loops: &mut Loops, at: usize, buffers: &[Buffer]) {
-    let folds = loops.body.folds() > 0;
+fn add_single_iteration(loops: &mut Loops, body: &Body, at: usize, buffers: &[Buffer]) {
+    let folds = body.folds() > 0;
     let stride = |walk: &Walk| match at {
         0 => i64::from(!(walk.is_store && folds)),
-        _ if walk.strides[0] == 0 => buffers[walk.buffer].materialised.is_some().into(),
+        _ if walk.strides[0] == 0 => buffers[walk.buffer].reason.is_some().into(),
         _ => loops.levels[0].extent,
     };
     let strides: Vec<_> = loops.walks.iter().map(stride).collect();
-    loops.walks.iter_mut().zip(strides).for_each(|(walk, stride)| walk.strides.insert(at, stride));
-    loops.levels.insert(at, Level { extent: 1, tile: None, is_fold: false });
+    loops.insert_single_level(at, strides);
 }
 
 /// The level that is long enough for vectors and leaves the fewest walks to go lane by lane, or of
@@ -88,22 +68,22 @@ fn add_single_iteration(loops: &mut Loops, at: usize, buffers: &[Buffer]) {
 fn vector_level(loops: &Loops, machine: &Machine) -> Option<usize> {
     let levels = (0..loops.levels.len()).filter(|&at| !loops.levels[at].is_fold);
     let first = levels.clone().next()?;
-    let scattered = |&at: &usize| {
-        let weight = |walk: &Walk| match walk.strides[at].abs() {
-            ..=LARGEST_GROUP
-                if !walk.is_store
-                    || at == first
-                    || loops.levels[first].length() < SHORTEST_VECTOR_LOOP as i64 =>
-            {
-                0
+    let is_first_short = loops.levels[first].length() < SHORTEST_VECTOR_LOOP as i64;
+    let lane_by_lane = |&at: &usize| {
+        let weight = |walk: &Walk| {
+            // A store is a group only if the levels inside are unrolled, and fill its gaps.
+            let may_be_grouped = !walk.is_store || at == first || is_first_short;
+            let is_grouped = walk.strides[at].abs() <= LARGEST_GROUP && may_be_grouped;
+            match walk.is_store {
+                _ if walk.is_plain(at) || is_grouped => 0,
+                true => SCATTERED_STORE,
+                false => 1,
             }
-            _ if walk.is_store => SCATTERED_STORE,
-            _ => 1,
         };
-        loops.walks.iter().filter(|walk| !walk.is_plain(at)).map(weight).sum::<usize>()
+        loops.walks.iter().map(weight).sum::<usize>()
     };
     let long = levels.filter(|&at| loops.levels[at].length() >= SHORTEST_VECTOR_LOOP as i64);
-    let long = long.min_by_key(scattered).unwrap_or(first);
+    let long = long.min_by_key(lane_by_lane).unwrap_or(first);
     // One masked vector beats a store for each lane.
     let scatters = loops.walks[loops.lead].strides[long].abs() > LARGEST_GROUP;
     let is_masked = machine.has_masks && loops.walks.iter().all(|walk| walk.is_plain(first));
@@ -111,7 +91,7 @@ fn vector_level(loops: &Loops, machine: &Machine) -> Option<usize> {
 }
 
 /// A short level whose iterations are neighbours in memory, between those of the vector level.
-fn level_to_unroll(loops: &Loops, setting: &Setting) -> Option<usize> {
+fn level_to_unroll(loops: &Loops, body: &Body, setting: &Setting) -> Option<usize> {
     let is_short = |level: &Level| {
         level.tile.is_none() && !level.is_fold && setting.fixed.may_unroll(level.extent)
     };
@@ -145,14 +125,14 @@ fn level_to_unroll(loops: &Loops, setting: &Setting) -> Option<usize> {
     let is_consecutive = loops.walks.iter().all(|walk| matches!(walk.strides[at], 0 | 1));
     let fills_a_vector =
         at == 0 && extent >= SHORTEST_VECTOR_LOOP as i64 && is_consecutive && !reads_the_group;
-    let cost = i64::from(loops.body.cost()) + LANE_BY_LANE * scattered;
+    let cost = i64::from(body.cost()) + LANE_BY_LANE * scattered;
     let is_small = cost * if reads_the_group { extent / 4 + 1 } else { extent } <= LARGEST_UNROLLED;
     (is_worth_vectors && is_small && !fills_a_vector).then_some(at)
 }
 
 /// Whether the first level can be a strip.
-fn fits_a_strip(loops: &Loops, setting: &Setting) -> bool {
-    let (Level { extent, tile, .. }, body) = (loops.levels[0], &loops.body);
+fn fits_a_strip(loops: &Loops, body: &Body, setting: &Setting) -> bool {
+    let Level { extent, tile, .. } = loops.levels[0];
     let size = body.narrowest.bytes() as i64;
     let vector_bytes = setting.machine.vector_bytes.min(if size < 4 { 32 } else { usize::MAX });
     let vectors = (extent as usize).saturating_mul(size as usize).div_ceil(vector_bytes) as i64;
@@ -188,10 +168,10 @@ fn fits_a_strip(loops: &Loops, setting: &Setting) -> bool {
 }
 
 /// Narrow lanes need whole vectors, of which many short rows have none.
-fn lane_width(loops: &Loops, buffers: &[Buffer]) -> Width {
-    let width = narrowest_lanes(&loops.body, |access| buffers[loops.walks[access].buffer].dtype);
+fn lane_width(loops: &Loops, body: &Body, buffers: &[Buffer]) -> Width {
+    let width = narrowest_lanes(body, |access| buffers[loops.walks[access].buffer].dtype);
     let is_long = loops.levels.len() == 1 || loops.levels[0].length() * width.bytes() as i64 >= 32;
-    if is_long && width < Width::W32 && super::classify::has_no_scatter(loops, buffers) {
+    if is_long && width < Width::W32 && super::classify::has_no_scatter(loops, body, buffers) {
         width
     } else {
         Width::W32

@@ -1,10 +1,9 @@
 //! A draft's loops within one tile, ordered and merged. Distances are in elements.
 
-use super::tile::Tiling;
 use crate::affine::{Affine, PerLoop};
-use crate::body::Body;
 use crate::fuse::{Draft, Region};
-use crate::plan::{Buffer, BufferId};
+use crate::group::Tiling;
+use crate::plan::{Buffer, BufferId, Loop, Nest, Pointer, Work};
 use smallvec::SmallVec;
 use stridefuse_ir::NodeId;
 
@@ -12,16 +11,30 @@ use stridefuse_ir::NodeId;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Level {
     pub extent: i64,
-    /// The tile axis whose length multiplies the extent, and the length of its full tiles.
-    pub tile: Option<(usize, i64)>,
+    /// The tile whose length multiplies the extent.
+    pub tile: Option<Tile>,
     /// Whether a reduction runs along it.
     pub is_fold: bool,
 }
 
+/// A full tile of one of the sweep's axes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tile {
+    pub axis: usize,
+    pub length: i64,
+}
+
 impl Level {
+    /// One that only stands in for a loop that its nest must have.
+    pub const SINGLE: Self = Self { extent: 1, tile: None, is_fold: false };
+
+    pub fn to_loop(self) -> Loop {
+        Loop { extent: self.extent as usize, axis: self.tile.map(|tile| tile.axis) }
+    }
+
     /// The iterations in a full tile.
     pub fn length(&self) -> i64 {
-        self.extent * self.tile.map_or(1, |(_, tile)| tile)
+        self.extent * self.tile.map_or(1, |tile| tile.length)
     }
 }
 
@@ -43,23 +56,36 @@ impl Walk {
     pub fn is_plain(&self, at: usize) -> bool {
         self.strides[at].abs() <= 1
     }
+
+    /// The same in bytes, for the levels from `first_level` on.
+    pub fn to_pointer(&self, first_level: usize, buffers: &[Buffer]) -> Pointer {
+        let buffer = &buffers[self.buffer];
+        let bytes = |&elements: &i64| elements as isize * buffer.dtype.size() as isize;
+        Pointer {
+            buffer: self.buffer,
+            home: buffer.home,
+            dtype: buffer.dtype,
+            offset: (buffer.start as isize).saturating_add(bytes(&self.offset)),
+            strides: self.strides[first_level..].iter().map(bytes).collect(),
+            tile_strides: self.tile_strides.iter().map(bytes).collect(),
+            is_indexed: self.is_indexed,
+        }
+    }
 }
 
 #[derive(Clone)]
 pub struct Loops {
     /// The innermost is first.
     pub levels: SmallVec<[Level; 6]>,
+    /// One for each region.
     pub walks: Vec<Walk>,
-    /// Its slots count `walks`. If it has a strip, that is level 0.
-    pub body: Body,
     /// The walk whose memory order the levels follow.
     pub lead: usize,
-    pub nodes: Vec<NodeId>,
 }
 
 /// A lone draft with its lead running forward, and as few loops as will do, the innermost first.
-pub fn simplify(draft: Draft, buffers: &[Buffer]) -> Draft {
-    let (mut space, mut loops) = (draft.space.clone(), Loops::new(draft, 0, &[], buffers));
+pub fn simplify(mut draft: Draft, buffers: &[Buffer]) -> Draft {
+    let mut loops = Loops::new(&draft, 0, &[], buffers);
     for (at, level) in loops.levels.iter().enumerate() {
         if !level.is_fold && loops.walks[loops.lead].strides[at] < 0 {
             for walk in &mut loops.walks {
@@ -69,20 +95,21 @@ pub fn simplify(draft: Draft, buffers: &[Buffer]) -> Draft {
         }
     }
     loops.sort_and_merge();
-    space.extents = loops.levels.iter().map(|level| level.extent).collect();
-    space.fold = loops.levels.iter().position(|level| level.is_fold);
-    let region = |Walk { buffer, is_store, is_indexed, offset, strides, .. }| Region {
-        buffer,
-        position: Affine { offset, strides },
-        is_indexed,
-        is_store,
-    };
-    Draft {
-        space,
-        regions: loops.walks.into_iter().map(region).collect(),
-        body: loops.body,
-        nodes: loops.nodes,
+    draft.space.extents = loops.levels.iter().map(|level| level.extent).collect();
+    draft.space.fold = loops.levels.iter().position(|level| level.is_fold);
+    for (region, walk) in draft.regions.iter_mut().zip(loops.walks) {
+        region.position = Affine { offset: walk.offset, strides: walk.strides };
     }
+    draft
+}
+
+/// A level as a digit of one of the draft's loops.
+struct Digit {
+    level: Level,
+    /// The draft's loop.
+    at: usize,
+    /// The iterations of that loop in one of the level.
+    unit: i64,
 }
 
 impl Loops {
@@ -90,43 +117,42 @@ impl Loops {
     ///
     /// A loop of 6,000 that has a tiled axis of 20 at a unit of 100 becomes three levels: 100, the
     /// tile, and 3.
-    pub fn new(draft: Draft, number: usize, tilings: &[Tiling], buffers: &[Buffer]) -> Self {
-        // Each level, with the draft's loop that it is a part of and its unit there.
-        let mut parts = SmallVec::<[(Level, usize, i64); 6]>::new();
+    pub fn new(draft: &Draft, number: usize, tilings: &[Tiling], buffers: &[Buffer]) -> Self {
+        let mut digits = SmallVec::<[Digit; 6]>::new();
+        let place_of = |axis: usize| tilings[axis].axis.digits[number];
         for (at, &extent) in draft.space.extents.iter().enumerate() {
-            let level =
-                |extent, tile| Level { extent, tile, is_fold: draft.space.fold == Some(at) };
-            let own =
-                tilings.iter().enumerate().filter(|(_, (axis, _))| axis.digits[number].at == at);
-            let mut own: SmallVec<[_; 3]> = own.collect();
-            own.sort_by_key(|(_, (axis, _))| axis.digits[number].unit);
-            let mut done = 1;
-            for (tiling, (axis, tile)) in own {
-                let unit = axis.digits[number].unit;
-                parts.extend([
-                    (level(unit / done, None), at, done),
-                    (level(1, Some((tiling, *tile))), at, unit),
-                ]);
-                done = unit * axis.extent;
+            let is_fold = draft.space.fold == Some(at);
+            let mut add = |extent, tile, unit| {
+                digits.push(Digit { level: Level { extent, tile, is_fold }, at, unit });
+            };
+            let mut tiled: SmallVec<[usize; 3]> =
+                (0..tilings.len()).filter(|&axis| place_of(axis).at == at).collect();
+            tiled.sort_by_key(|&axis| place_of(axis).unit);
+            let mut covered = 1;
+            for axis in tiled {
+                let unit = place_of(axis).unit;
+                add(unit / covered, None, covered);
+                add(1, Some(Tile { axis, length: tilings[axis].length }), unit);
+                covered = unit * tilings[axis].axis.extent;
             }
-            parts.push((level(extent / done, None), at, done));
+            add(extent / covered, None, covered);
         }
-        parts.retain(|(level, ..)| level.length() > 1);
-        let walk = |&Region { buffer, ref position, is_indexed, is_store }: &Region| Walk {
+        digits.retain(|digit| digit.level.length() > 1);
+        let walk = |&Region { buffer, ref position, is_indexed, is_store, .. }: &Region| Walk {
             buffer,
             is_store,
             is_indexed,
             offset: position.offset,
-            strides: parts.iter().map(|&(_, at, unit)| position.strides[at] * unit).collect(),
-            tile_strides: tilings.iter().map(|(axis, _)| axis.stride(number, position)).collect(),
+            strides: digits.iter().map(|digit| position.strides[digit.at] * digit.unit).collect(),
+            tile_strides: tilings
+                .iter()
+                .map(|tiling| tiling.axis.stride(number, position))
+                .collect(),
         };
-        let (walks, lead) = (draft.regions.iter().map(walk).collect(), draft.lead(buffers));
         Self {
-            levels: parts.iter().map(|part| part.0).collect(),
-            walks,
-            body: draft.body,
-            lead,
-            nodes: draft.nodes,
+            levels: digits.iter().map(|digit| digit.level).collect(),
+            walks: draft.regions.iter().map(walk).collect(),
+            lead: draft.lead(buffers),
         }
     }
 
@@ -134,6 +160,7 @@ impl Loops {
     /// other in every walk.
     pub fn sort_and_merge(&mut self) {
         let mut order: SmallVec<[usize; 6]> = (0..self.levels.len()).collect();
+        // A stride of 0 wraps, and so goes last.
         order.sort_by_key(|&at| self.walks[self.lead].strides[at].unsigned_abs().wrapping_sub(1));
         self.keep_levels(&order);
         let mut at = 1;
@@ -160,9 +187,25 @@ impl Loops {
         }
     }
 
+    /// Adds a [`Level::SINGLE`] at `at`, along which each walk has one of these `strides`.
+    pub fn insert_single_level(&mut self, at: usize, strides: impl IntoIterator<Item = i64>) {
+        self.walks
+            .iter_mut()
+            .zip(strides)
+            .for_each(|(walk, stride)| walk.strides.insert(at, stride));
+        self.levels.insert(at, Level::SINGLE);
+    }
+
     pub fn remove_level(&mut self, at: usize) {
         self.levels.remove(at);
         self.walks.iter_mut().for_each(|walk| _ = walk.strides.remove(at));
+    }
+
+    /// The nest that has one pointer for each walk.
+    pub fn into_nest(self, work: Work, nodes: Vec<NodeId>, buffers: &[Buffer]) -> Nest {
+        let loops = self.levels.iter().map(|level| level.to_loop()).collect();
+        let pointers = self.walks.iter().map(|walk| walk.to_pointer(0, buffers)).collect();
+        Nest { loops, pointers, work, hints: 0, nodes }
     }
 
     /// Moves level `from` inward to `to`.

@@ -1,9 +1,8 @@
 //! Places temporaries in one block, where those that are never alive together share room, and scratch
 //! in another.
 
-use super::loops::Loops;
-use super::tile::Tiling;
-use crate::group::Kernel;
+use super::TiledDraft;
+use crate::group::{Kernel, Tiling};
 use crate::plan::{Buffer, BufferId, Home};
 use crate::tuning::LINE_BYTES;
 use std::collections::BTreeMap;
@@ -17,15 +16,21 @@ fn padded_bytes(buffer: &Buffer) -> i64 {
 /// A value in scratch: its row-major form with each tiled axis shortened to one tile.
 pub struct ScratchShape {
     buffer: BufferId,
-    /// The stride, the extent and the tile of each such axis, the slowest first.
-    digits: Vec<[i64; 3]>,
+    /// The slowest first.
+    axes: Vec<Shortened>,
+}
+
+struct Shortened {
+    stride: i64,
+    extent: i64,
+    tile: i64,
 }
 
 impl ScratchShape {
     /// Where a position in the first tile goes. With tiles of 4 of the 60 rows of `[2, 60, 100]`,
     /// 6,000 becomes 400.
     fn shrink(&self, position: i64) -> i64 {
-        self.digits.iter().fold(position, |position, [stride, extent, tile]| {
+        self.axes.iter().fold(position, |position, Shortened { stride, extent, tile }| {
             position / (stride * extent) * (stride * tile) + position % (stride * extent)
         })
     }
@@ -42,30 +47,37 @@ pub fn scratch_shapes(
         let position = &kernel.drafts[writer].store().position;
         // A transposed tile has its final shape already.
         let tiled = tilings.iter().filter(|_| buffers[buffer].home == Home::Temporaries);
-        let mut digits: Vec<_> =
-            tiled.map(|(axis, tile)| [axis.stride(writer, position), axis.extent, *tile]).collect();
-        digits.sort_by_key(|&[stride, ..]| std::cmp::Reverse(stride));
-        ScratchShape { buffer, digits }
+        let shortened = |Tiling { axis, length }: &Tiling| Shortened {
+            stride: axis.stride(writer, position),
+            extent: axis.extent,
+            tile: *length,
+        };
+        let mut axes: Vec<_> = tiled.map(shortened).collect();
+        axes.sort_by_key(|axis| std::cmp::Reverse(axis.stride));
+        ScratchShape { buffer, axes }
     };
     kernel.scratch.iter().map(shape).collect()
 }
 
 /// Moves these values to scratch, and returns its size.
-pub fn place_scratch(shapes: &[ScratchShape], all: &mut [Loops], buffers: &mut [Buffer]) -> usize {
-    shapes.iter().fold(0i64, |start, shape| {
-        for walk in all
-            .iter_mut()
-            .flat_map(|loops| &mut loops.walks)
-            .filter(|walk| walk.buffer == shape.buffer)
-        {
+pub fn place_scratch(
+    shapes: &[ScratchShape],
+    drafts: &mut [TiledDraft],
+    buffers: &mut [Buffer],
+) -> usize {
+    let mut start = 0_i64;
+    for shape in shapes {
+        let walks = drafts.iter_mut().flat_map(|draft| &mut draft.loops.walks);
+        for walk in walks.filter(|walk| walk.buffer == shape.buffer) {
             walk.offset = shape.shrink(walk.offset);
             walk.strides.iter_mut().for_each(|stride| *stride = shape.shrink(*stride));
             walk.tile_strides.fill(0);
         }
         let buffer = &mut buffers[shape.buffer];
         *buffer = Buffer { home: Home::Scratch, start, len: shape.shrink(buffer.len), ..*buffer };
-        start.saturating_add(padded_bytes(buffer))
-    }) as usize
+        start = start.saturating_add(padded_bytes(buffer));
+    }
+    start as usize
 }
 
 /// Sets the start of each temporary, and returns the size of the block.
@@ -80,7 +92,8 @@ pub fn place_temporaries(kernels: &[Kernel], buffers: &mut [Buffer]) -> usize {
     }
 
     let mut expiring = vec![Vec::new(); kernels.len()];
-    let (mut holes, mut size) = (Holes::new(), 0);
+    let mut holes = Holes::new();
+    let mut size = 0;
     for (number, kernel) in kernels.iter().enumerate() {
         let mut results: Vec<_> = kernel.drafts.iter().map(|draft| draft.store().buffer).collect();
         results.dedup();

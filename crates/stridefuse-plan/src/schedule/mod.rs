@@ -1,14 +1,14 @@
-//! The schedule: tiles, loop order, stride classes and the place of each buffer.
+//! The schedule: loop order, stride classes and the place of each buffer.
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `tile`, `transpose` | Choose the tiles of a kernel |
+//! | `transpose` | Adds transposing copies to a lone draft, and tiles that suit them |
 //! | `loops` | A draft's loops within one tile, in memory order |
 //! | `memory` | Places temporaries and scratch |
 //! | `combine` | Makes one loop of two that run on the same elements |
-//! | `form`, `unroll` | Decide which way the vectors run |
-//! | `product` | Does both for a matrix product |
-//! | `classify` | Makes a nest of the result |
+//! | `form`, `unroll` | Decide which way the vectors of a loop run |
+//! | `classify` | Gives each of its pointers a stride class |
+//! | `routines`, `products` | Order the loops as those two kinds of work take them |
 //! | `traffic` | Adds prefetches and streaming stores |
 
 mod classify;
@@ -16,24 +16,34 @@ mod combine;
 mod form;
 mod loops;
 mod memory;
-pub mod product;
-mod tile;
+mod products;
+mod routines;
 mod traffic;
 mod transpose;
 mod unroll;
 
-pub use tile::most_tiles;
-pub use transpose::needs_transposing;
-
-use crate::body::Routine;
 use crate::flow::{FixedLengths, Flow};
-use crate::fuse::Draft;
-use crate::group::{Kernel, SharedAxis};
-use crate::plan::{Plan, Sweep, Task, TileAxis};
-use crate::tuning::{NANOSECONDS_PER_SHARE, NANOSECONDS_PER_THREAD};
+use crate::fuse::{Draft, DraftWork};
+use crate::group::{Kernel, SharedAxis, Tiling};
+use crate::plan::{Buffer, Nest, Plan, Sweep, Task, TileAxis};
 use loops::Loops;
 use rustc_hash::FxHashMap;
-use tile::Tiling;
+use stridefuse_ir::NodeId;
+use stridefuse_lanes::Machine;
+
+/// A draft within one tile, on its way to becoming a nest.
+struct TiledDraft {
+    loops: Loops,
+    work: DraftWork,
+    nodes: Vec<NodeId>,
+}
+
+/// What the choices for a nest depend on, beside its loops.
+struct Setting<'a> {
+    machine: Machine,
+    fixed: FixedLengths,
+    buffers: &'a [Buffer],
+}
 
 /// The plan that runs `kernels`.
 pub fn schedule(flow: Flow, kernels: Vec<Kernel>) -> Plan {
@@ -43,9 +53,10 @@ pub fn schedule(flow: Flow, kernels: Vec<Kernel>) -> Plan {
         Plan { machine, buffers, constants, tasks: Vec::new(), temporary_bytes, scratch_bytes: 0 };
 
     // Indices that are computed are checked right after their kernel, and the others first of all.
-    let (mut tasks, mut waiting) = (Vec::new(), FxHashMap::<_, Vec<_>>::default());
+    let mut tasks = Vec::new();
+    let mut waiting = FxHashMap::<_, Vec<_>>::default();
     for check in checks {
-        match plan.buffers[check.buffer].materialised {
+        match plan.buffers[check.buffer].reason {
             Some(_) => waiting.entry(check.buffer).or_default().push(Task::Check(check)),
             None => tasks.push(Task::Check(check)),
         }
@@ -54,13 +65,13 @@ pub fn schedule(flow: Flow, kernels: Vec<Kernel>) -> Plan {
         let result = kernel.drafts[kernel.drafts.len() - 1].store().buffer;
         // Pieces are better cut each on its own if they have no axis in common, or need transposing.
         let transposes =
-            || kernel.drafts.iter().any(|draft| needs_transposing(draft, &plan.buffers));
+            || kernel.drafts.iter().any(|draft| draft.needs_transposing(&plan.buffers));
         let apart = kernel.scratch.is_empty()
             && (kernel.drafts.len() == 1 || kernel.axes.is_empty() || transposes());
         let sweeps = if apart {
             kernel.drafts.into_iter().map(|draft| lone_sweep(draft, fixed, &mut plan)).collect()
         } else {
-            let tilings = tile::choose(&kernel, &plan.buffers, &plan.machine);
+            let tilings = kernel.tilings(&plan.buffers, &plan.machine);
             vec![sweep(kernel, &tilings, fixed, &mut plan)]
         };
         tasks.push(Task::Kernel(sweeps));
@@ -71,61 +82,55 @@ pub fn schedule(flow: Flow, kernels: Vec<Kernel>) -> Plan {
     plan
 }
 
-impl Plan {
-    /// Says how many threads each sweep is for, in a call that has so many nanoseconds of `other` work.
-    /// A thread that is awake for the whole call is worth a small share.
-    pub fn assign_threads(&mut self, other: f64) {
-        let kernels = self
-            .tasks
-            .iter_mut()
-            .filter_map(|task| if let Task::Kernel(sweeps) = task { Some(sweeps) } else { None });
-        let shared: Vec<_> = kernels.flatten().filter(|sweep| sweep.tiles() > 1).collect();
-        let awake = (other + shared.iter().map(|sweep| sweep.nanoseconds).sum::<f64>())
-            / NANOSECONDS_PER_THREAD;
-        for sweep in shared {
-            let useful = (sweep.nanoseconds / NANOSECONDS_PER_SHARE).min(awake) as usize;
-            sweep.threads = useful.clamp(1, sweep.tiles());
-        }
-    }
-}
-
 fn lone_sweep(draft: Draft, fixed: FixedLengths, plan: &mut Plan) -> Sweep {
     let draft = loops::simplify(draft, &plan.buffers);
-    let (kernel, tilings) = transpose::stage(draft, &mut plan.buffers).unwrap_or_else(|draft| {
-        let kernel =
-            Kernel { axes: SharedAxis::all_of(&draft), drafts: vec![*draft], scratch: Vec::new() };
-        let tilings = tile::choose(&kernel, &plan.buffers, &plan.machine);
-        (kernel, tilings)
-    });
+    if let Some(transposed) = transpose::Transposed::find(&draft, &plan.buffers) {
+        let tiles = transposed.tiles(&draft);
+        let kernel = transposed.kernel(draft, &tiles, &mut plan.buffers);
+        let tilings = transpose::tilings(&kernel, &tiles);
+        return sweep(kernel, &tilings, fixed, plan);
+    }
+    let kernel =
+        Kernel { axes: SharedAxis::all_of(&draft), drafts: vec![draft], scratch: Vec::new() };
+    let tilings = kernel.tilings(&plan.buffers, &plan.machine);
     sweep(kernel, &tilings, fixed, plan)
 }
 
 fn sweep(kernel: Kernel, tilings: &[Tiling], fixed: FixedLengths, plan: &mut Plan) -> Sweep {
-    let Plan { machine, ref mut buffers, .. } = *plan;
-    let (bytes, nanoseconds) = (kernel.bytes(buffers), kernel.nanoseconds(buffers, &machine));
+    let machine = plan.machine;
+    let bytes = kernel.bytes(&plan.buffers);
+    let nanoseconds = kernel.nanoseconds(&plan.buffers, &machine);
 
-    let shapes = memory::scratch_shapes(&kernel, tilings, buffers);
-    let numbered = kernel.drafts.into_iter().enumerate();
-    let mut all: Vec<_> =
-        numbered.map(|(number, draft)| Loops::new(draft, number, tilings, buffers)).collect();
-    let (scratch_bytes, mut work_bytes) = (memory::place_scratch(&shapes, &mut all, buffers), 0);
-    for loops in &mut all {
-        loops.sort_and_merge();
-        if let Some(Routine::Multiply(factors)) = loops.body.routine {
-            work_bytes =
-                product::schedule(loops, factors, scratch_bytes, buffers, &machine).max(work_bytes);
-        }
+    let shapes = memory::scratch_shapes(&kernel, tilings, &plan.buffers);
+    let mut drafts = Vec::with_capacity(kernel.drafts.len());
+    for (number, draft) in kernel.drafts.into_iter().enumerate() {
+        let loops = Loops::new(&draft, number, tilings, &plan.buffers);
+        drafts.push(TiledDraft { loops, work: draft.work, nodes: draft.nodes });
     }
-    plan.scratch_bytes = plan.scratch_bytes.max(scratch_bytes.saturating_add(work_bytes));
+    let value_bytes = memory::place_scratch(&shapes, &mut drafts, &mut plan.buffers);
+    drafts.iter_mut().for_each(|draft| draft.loops.sort_and_merge());
 
-    let setting = form::Setting { machine, fixed, buffers };
-    let finish = |mut loops: Loops| {
-        form::choose(&mut loops, &setting);
-        classify::into_nest(loops, buffers)
+    let setting = Setting { machine, fixed, buffers: &plan.buffers };
+    let into_nest = |TiledDraft { mut loops, work, nodes }| match work {
+        DraftWork::Loop(mut body) => {
+            form::choose(&mut loops, &mut body, &setting);
+            classify::into_nest(&loops, body, nodes, setting.buffers)
+        }
+        DraftWork::Routine(routine) => routines::into_nest(loops, routine, nodes, setting.buffers),
+        // Products run in turn, so all have their work area right behind the values.
+        DraftWork::Product(factors) => {
+            products::into_nest(loops, factors, nodes, value_bytes, &setting)
+        }
     };
-    let nests = combine::neighbours(all, &setting).into_iter().map(finish).collect();
-    let axis =
-        |(axis, tile): &Tiling| TileAxis { extent: axis.extent as usize, tile: *tile as usize };
+    let nests: Vec<Nest> =
+        combine::neighbours(drafts, &setting).into_iter().map(into_nest).collect();
+    let work_bytes = nests.iter().map(|nest| nest.work.work_area_bytes()).max().unwrap_or(0);
+    plan.scratch_bytes = plan.scratch_bytes.max(value_bytes.saturating_add(work_bytes));
+
+    let axis = |tiling: &Tiling| TileAxis {
+        extent: tiling.axis.extent as usize,
+        tile: tiling.length as usize,
+    };
     let mut sweep =
         Sweep { axes: tilings.iter().map(axis).collect(), nests, nanoseconds, threads: 1 };
     traffic::add_hints(&mut sweep, bytes, &machine);

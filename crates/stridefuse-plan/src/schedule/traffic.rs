@@ -1,164 +1,213 @@
 //! Hints for sweeps that outgrow the caches. They change no result.
 
-use crate::body::{Routine, TypedAccess};
-use crate::plan::{Home, Nest, Pointer, Sweep};
+use crate::body::{Body, TypedAccess};
+use crate::plan::{Home, Nest, Pointer, Sweep, Work};
+use crate::routine::Routine;
 use crate::tuning::{
-    AHEAD_BYTES, LARGEST_GROUP, LEAST_AHEAD_BYTES, LINE_BYTES, MOST_HINTS, Machine,
+    self, AHEAD_BYTES, LARGEST_GROUP, LEAST_AHEAD_BYTES, LINE_BYTES, MOST_HINTS,
     SHORTEST_COPY_BYTES, SHORTEST_STREAM_BYTES, WIDEST_PITCH_AHEAD_BYTES,
 };
-use stridefuse_lanes::{Class, Prefetch};
+use smallvec::SmallVec;
+use stridefuse_lanes::{Class, Machine, Prefetch};
+
+/// An access of a loop that passes over more memory than stays in cache.
+#[derive(Clone, Copy)]
+struct Large {
+    nest: usize,
+    access: usize,
+    kind: TypedAccess,
+}
+
+/// One more pointer for a loop, which it only prefetches through.
+struct Hint {
+    nest: usize,
+    pointer: Pointer,
+    kind: TypedAccess,
+}
 
 /// Adds prefetches, streaming stores and plain copies to a sweep that moves this many `bytes`.
 pub fn add_hints(sweep: &mut Sweep, bytes: f64, machine: &Machine) {
-    if bytes < machine.prefetch_from_bytes() {
+    if bytes < tuning::prefetch_from_bytes(machine) {
         return;
     }
-    let streams = bytes >= machine.stream_from_bytes()
-        && matches!(&sweep.nests[..], [nest] if can_stream(sweep, nest));
-    sweep.nests[0].body.streams = streams;
-    for number in (0..sweep.nests.len()).filter(|_| !streams) {
-        let nest = &sweep.nests[number];
-        let run = sweep.length(&nest.loops[0]) * nest.body.accesses[0].dtype.size();
-        if nest.body.routine.is_none() && nest.body.is_plain_copy() && run >= SHORTEST_COPY_BYTES {
-            sweep.nests[number].body.routine = Some(Routine::Copy);
-        }
+    let streams = bytes >= tuning::stream_from_bytes(machine) && can_stream(sweep);
+    if streams {
+        loop_body(&mut sweep.nests[0]).streams = true;
+    } else {
+        use_plain_copies(sweep);
     }
-    let large: Vec<(usize, usize)> = (0..sweep.nests.len())
-        .flat_map(|nest| (0..sweep.nests[nest].pointers.len()).map(move |access| (nest, access)))
-        .filter(|&(nest, access)| is_large(sweep, &sweep.nests[nest], access, machine))
-        .collect();
 
-    // Nests that share rows take turns at memory and at arithmetic. For the two to overlap, each
-    // fetches in proportion to its work: this tile for the nests after it, the next one for the others.
-    let shares_rows = sweep
-        .nests
-        .iter()
-        .flat_map(|nest| &nest.pointers)
-        .any(|pointer| pointer.home == Home::Scratch);
-    let work = |nest: &Nest| {
-        (iterations(sweep, nest) * nest.body.strip.unwrap_or(1)) as f64
-            * f64::from(nest.body.cost())
-    };
-    let works: Vec<_> = sweep.nests.iter().map(work).collect();
-    let has_hosts = shares_rows && !sweep.axes.is_empty();
-    let ahead = (AHEAD_BYTES / large.len().max(1)).next_multiple_of(LEAST_AHEAD_BYTES) as i32;
-    let is_far = bytes >= machine.far_from_bytes();
-    let mut fetched = Vec::new();
-    for (number, access) in large {
-        let nest = &sweep.nests[number];
-        let (pointer, kind) = (&nest.pointers[access], nest.body.accesses[access]);
+    let large = large_accesses(sweep, machine);
+    let ahead = (AHEAD_BYTES / large.len().max(1)).next_multiple_of(LEAST_AHEAD_BYTES);
+    let is_far = bytes >= tuning::far_from_bytes(machine);
+    let mut fetched: Vec<Pointer> = Vec::new();
+    for large in large {
+        let nest = &sweep.nests[large.nest];
+        let pointer = &nest.pointers[large.access];
         // One hint serves all the taps of a filter.
-        let is_near = |&(buffer, offset): &(_, isize)| {
-            buffer == pointer.buffer && offset.abs_diff(pointer.offset) < LINE_BYTES as usize
+        let is_near = |other: &Pointer| {
+            other.buffer == pointer.buffer
+                && other.offset.abs_diff(pointer.offset) < LINE_BYTES as usize
         };
-        if fetched.iter().any(is_near) || (streams && nest.stores(access)) {
+        if fetched.iter().any(is_near) || streams && nest.stores(large.access) {
             continue;
         }
-        fetched.push((pointer.buffer, pointer.offset));
-        let hosts = (0..sweep.nests.len())
-            .filter(|&host| has_hosts && sweep.nests[host].body.routine.is_none());
-        let room = |&host: &usize| works[host] / (sweep.nests[host].hints + 1) as f64;
-        let host = hosts.max_by(|a, b| room(a).total_cmp(&room(b)));
-        let spread = host.and_then(|host| Some((host, spread_over(sweep, number, access, host)?)));
-        match spread.or_else(|| Some((number, (rows_ahead(sweep, nest, access, ahead)?, kind)))) {
-            Some((host, (hint, kind))) => {
-                let host = &mut sweep.nests[host];
-                host.body.prefetches.push(Prefetch {
-                    access: host.pointers.len(),
-                    ahead: 0,
-                    is_far,
-                });
-                host.body.accesses.push(kind);
-                host.pointers.push(hint);
-                host.hints += 1;
+        fetched.push(pointer.clone());
+        match spread(sweep, large).or_else(|| rows_ahead(sweep, large, ahead)) {
+            Some(hint) => {
+                let nest = &mut sweep.nests[hint.nest];
+                let access = nest.pointers.len();
+                nest.pointers.push(hint.pointer);
+                nest.hints += 1;
+                let body = loop_body(nest);
+                body.accesses.push(hint.kind);
+                body.prefetches.push(Prefetch { access, ahead: 0, is_far });
             }
             None => {
-                let is_backwards = kind.class.stride().is_some_and(|stride| stride < 0);
-                let ahead = if is_backwards { -ahead } else { ahead };
-                sweep.nests[number].body.prefetches.push(Prefetch { access, ahead, is_far });
+                let is_backwards = large.kind.class.stride().is_some_and(|stride| stride < 0);
+                let ahead = if is_backwards { -(ahead as i32) } else { ahead as i32 };
+                let prefetch = Prefetch { access: large.access, ahead, is_far };
+                loop_body(&mut sweep.nests[large.nest]).prefetches.push(prefetch);
             }
         }
     }
 }
 
-/// A pointer that is a few rows before `access`, if what lies `ahead` bytes on in a row's own
+fn loop_body(nest: &mut Nest) -> &mut Body {
+    match &mut nest.work {
+        Work::Loop(body) => body,
+        Work::Routine(_) | Work::Product { .. } => unreachable!("only loops get hints"),
+    }
+}
+
+fn can_stream(sweep: &Sweep) -> bool {
+    let [nest @ Nest { work: Work::Loop(body), .. }] = &sweep.nests[..] else { return false };
+    let all_stores_can = body.stores.iter().all(|store| {
+        let TypedAccess { dtype, class, .. } = body.accesses[store.slot.access];
+        let run_bytes = sweep.length(&nest.loops[0]) * dtype.size();
+        class == Class::Unit
+            && store.slot.offset.is_none()
+            && dtype.size() >= 4
+            && run_bytes >= SHORTEST_STREAM_BYTES
+    });
+    all_stores_can && !body.in_place && body.strip.is_none()
+}
+
+fn use_plain_copies(sweep: &mut Sweep) {
+    for number in 0..sweep.nests.len() {
+        let nest = &sweep.nests[number];
+        let run_bytes = sweep.length(&nest.loops[0]) * nest.pointers[0].dtype.size();
+        if nest.body().is_some_and(Body::is_plain_copy) && run_bytes >= SHORTEST_COPY_BYTES {
+            sweep.nests[number].work = Work::Routine(Routine::Copy);
+        }
+    }
+}
+
+fn large_accesses(sweep: &Sweep, machine: &Machine) -> Vec<Large> {
+    let mut all = Vec::new();
+    for (number, nest) in sweep.nests.iter().enumerate() {
+        let Some(body) = nest.body() else { continue };
+        for (access, (pointer, &kind)) in nest.pointers.iter().zip(&body.accesses).enumerate() {
+            let has_runs = (kind.class != Class::Strided || kind.spans_strip)
+                && pointer.strides[0] != 0
+                && !pointer.is_indexed;
+            let bytes = || sweep.elements(nest, access) * kind.dtype.size();
+            let is_memory = matches!(pointer.home, Home::Port(_) | Home::Temporaries);
+            if is_memory && has_runs && bytes() >= tuning::large_operand_bytes(machine) {
+                all.push(Large { nest: number, access, kind });
+            }
+        }
+    }
+    all
+}
+
+/// A pointer that is a few rows before the access, if what lies `ahead` bytes on in a row's own
 /// direction is often not what comes next. A reversed row of 4 KiB would spend a quarter of its hints
 /// on the row before it, and the next row would start with none.
-fn rows_ahead(sweep: &Sweep, nest: &Nest, access: usize, ahead: i32) -> Option<Pointer> {
-    let (pointer, ahead) = (&nest.pointers[access], ahead as usize);
-    let (&step, outer) = pointer.strides.split_first()?;
-    let (row, &pitch) =
-        (step.unsigned_abs().saturating_mul(sweep.length(&nest.loops[0])), outer.first()?);
+fn rows_ahead(sweep: &Sweep, large: Large, ahead: usize) -> Option<Hint> {
+    let nest = &sweep.nests[large.nest];
+    let pointer = &nest.pointers[large.access];
+    let (&step, outer_strides) = pointer.strides.split_first()?;
+    let row_bytes = step.unsigned_abs().saturating_mul(sweep.length(&nest.loops[0]));
+    let pitch = *outer_strides.first()?;
     let follows_on = |&stride: &isize| {
-        stride.signum() == step.signum() && stride.unsigned_abs() <= row.max(ahead)
+        stride.signum() == step.signum() && stride.unsigned_abs() <= row_bytes.max(ahead)
     };
-    let pays = (row..=WIDEST_PITCH_AHEAD_BYTES).contains(&pitch.unsigned_abs())
-        && !outer.iter().any(follows_on)
+    let pays = (row_bytes..=WIDEST_PITCH_AHEAD_BYTES).contains(&pitch.unsigned_abs())
+        && !outer_strides.iter().any(follows_on)
         && nest.hints < MOST_HINTS;
-    let offset = pointer.offset.wrapping_add(pitch.wrapping_mul(ahead.div_ceil(row) as isize));
-    pays.then(|| Pointer { offset, ..pointer.clone() })
+    let rows = ahead.div_ceil(row_bytes) as isize;
+    let offset = pointer.offset.wrapping_add(pitch.wrapping_mul(rows));
+    pays.then(|| Hint {
+        nest: large.nest,
+        pointer: Pointer { offset, ..pointer.clone() },
+        kind: large.kind,
+    })
 }
 
-fn iterations(sweep: &Sweep, nest: &Nest) -> usize {
-    nest.loops.iter().map(|each| sweep.length(each)).product()
-}
-
-fn is_large(sweep: &Sweep, nest: &Nest, access: usize, machine: &Machine) -> bool {
-    let (pointer, TypedAccess { dtype, class, spans_strip }) =
-        (&nest.pointers[access], nest.body.accesses[access]);
-    nest.body.routine.is_none()
-        && matches!(pointer.home, Home::Port(_) | Home::Temporaries)
-        && (class != Class::Strided || spans_strip)
-        && pointer.strides[0] != 0
-        && !pointer.is_indexed
-        && sweep.elements(nest, access) * dtype.size() >= machine.large_operand_bytes()
-}
-
-fn can_stream(sweep: &Sweep, nest: &Nest) -> bool {
-    !nest.body.in_place
-        && nest.body.routine.is_none()
-        && nest.body.strip.is_none()
-        && nest.body.stores.iter().all(|store| {
-            let TypedAccess { dtype, class, .. } = nest.body.accesses[store.slot.access];
-            let run = sweep.length(&nest.loops[0]) * dtype.size();
-            class == Class::Unit
-                && store.slot.offset.is_none()
-                && dtype.size() >= 4
-                && run >= SHORTEST_STREAM_BYTES
-        })
-}
-
-/// A pointer with which nest `host` passes once over what `access` of nest `number` touches in a
-/// tile. There is one if that is a single run of memory, of which each of the host's iterations can
-/// take about the same few elements.
-fn spread_over(
-    sweep: &Sweep,
-    number: usize,
-    access: usize,
-    host: usize,
-) -> Option<(Pointer, TypedAccess)> {
-    let (nest, is_ahead, host) = (&sweep.nests[number], number <= host, &sweep.nests[host]);
-    let (pointer, dtype) = (&nest.pointers[access], nest.body.accesses[access].dtype);
-    let dense = |nest: &Nest, each: usize| {
-        let mut run = (each * dtype.size()) as isize;
-        let mut step = |length: usize| {
-            run *= length as isize;
-            run / length as isize
-        };
-        nest.loops.iter().map(|each| step(sweep.length(each))).collect()
+/// Nests that share scratch take turns at memory and at arithmetic. For the two to overlap, each loop
+/// prefetches in proportion to its work: this tile for the nests after it, and the next for the others.
+///
+/// So the loop with the most work to spare *hosts* a pointer that passes once over what the access
+/// touches in a tile. There is one if that is a single run of memory, of which each of the host's
+/// iterations can take about the same few elements.
+fn spread(sweep: &Sweep, large: Large) -> Option<Hint> {
+    let uses_scratch = |nest: &Nest| {
+        nest.work.work_area_bytes() > 0
+            || nest.pointers.iter().any(|pointer| pointer.home == Home::Scratch)
     };
-    let (elements, turns) =
-        (iterations(sweep, nest) * nest.body.run_of(access), iterations(sweep, host));
-    let each = host.body.strip.unwrap_or((elements / turns).clamp(1, LARGEST_GROUP as usize));
-    let fits = elements.abs_diff(each * turns) <= elements / 8 && host.hints < MOST_HINTS;
+    if sweep.axes.is_empty() || !sweep.nests.iter().any(uses_scratch) {
+        return None;
+    }
+    let work_per_hint = |&number: &usize| {
+        let nest = &sweep.nests[number];
+        let cost = nest.body().map_or(0, Body::cost);
+        sweep.elements_in_tile(nest) as f64 * f64::from(cost) / (nest.hints + 1) as f64
+    };
+    let loops = (0..sweep.nests.len()).filter(|&number| sweep.nests[number].body().is_some());
+    let host_number = loops.max_by(|a, b| work_per_hint(a).total_cmp(&work_per_hint(b)))?;
+    let host = &sweep.nests[host_number];
+
+    let nest = &sweep.nests[large.nest];
+    let pointer = &nest.pointers[large.access];
+    let dtype = large.kind.dtype;
+    let run = nest.work.run(large.access);
+    if pointer.strides != dense_strides(sweep, nest, run * dtype.size()) || host.hints >= MOST_HINTS
+    {
+        return None;
+    }
+    let elements = sweep.iterations_in_tile(nest) * run;
+    let turns = sweep.iterations_in_tile(host);
+    let per_turn = host.strip().unwrap_or((elements / turns).clamp(1, LARGEST_GROUP as usize));
+    if elements.abs_diff(per_turn * turns) > elements / 8 {
+        return None;
+    }
+    let has_run = large.nest <= host_number;
     let next_tile = sweep.axes[0].tile as isize * pointer.tile_strides[0];
-    let hint = Pointer {
-        offset: pointer.offset + if is_ahead { next_tile } else { 0 },
-        strides: dense(host, each),
+    let pointer = Pointer {
+        offset: pointer.offset + if has_run { next_tile } else { 0 },
+        strides: dense_strides(sweep, host, per_turn * dtype.size()),
         ..pointer.clone()
     };
-    let class =
-        if each == 1 { Class::Unit } else { Class::Grouped { stride: each as i16, parts: 1 } };
-    let kind = TypedAccess { dtype, class, spans_strip: false };
-    (fits && pointer.strides == dense(nest, nest.body.run_of(access))).then_some((hint, kind))
+    let class = if per_turn == 1 {
+        Class::Unit
+    } else {
+        Class::Grouped { stride: per_turn as i16, parts: 1 }
+    };
+    Some(Hint {
+        nest: host_number,
+        pointer,
+        kind: TypedAccess { dtype, class, spans_strip: false },
+    })
+}
+
+/// The strides with which the loops of `nest` pass over one run of memory, `bytes` in each iteration.
+fn dense_strides(sweep: &Sweep, nest: &Nest, bytes: usize) -> SmallVec<[isize; 4]> {
+    let mut strides = SmallVec::new();
+    let mut stride = bytes as isize;
+    for each in &nest.loops {
+        strides.push(stride);
+        stride *= sweep.length(each) as isize;
+    }
+    strides
 }

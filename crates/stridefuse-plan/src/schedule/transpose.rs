@@ -4,130 +4,131 @@
 //! copied into scratch by a transposing copy, which moves square blocks through vector shuffles. If
 //! that is all there is to do, the copy writes the output itself.
 
-use super::tile::Tiling;
 use crate::affine::{Affine, PerLoop};
-use crate::body::{Body, Routine, Slot, Store, Term};
-use crate::fuse::{Draft, Region};
-use crate::group::{Kernel, SharedAxis};
+use crate::fuse::{Draft, DraftWork, Region};
+use crate::group::{Kernel, SharedAxis, Tiling};
 use crate::plan::{Buffer, Home, Reason};
+use crate::routine::{Routine, SOURCE, TARGET};
 use crate::tuning::{
-    CONFLICTING_PITCH_BYTES, LARGEST_GROUP, LINE_BYTES, MOST_TRANSPOSED_INPUTS, SHORT_LOOP,
-    SHORTEST_TRANSPOSED_SIDE, TRANSPOSED_BATCH_BYTES, TRANSPOSED_TILE_BYTES,
+    CONFLICTING_PITCH_BYTES, LINE_BYTES, MOST_TRANSPOSED_INPUTS, TRANSPOSED_BATCH_BYTES,
+    TRANSPOSED_INPUT_RUN_BYTES, TRANSPOSED_OUTPUT_RUN_BYTES,
 };
-use stridefuse_ir::DType;
 
-/// The loop that a load is contiguous along, if that makes blocks with the output's `fast` loop.
-/// Where one side is a few channels and the other long, groups do better.
-fn across(draft: &Draft, region: &Region, fast: usize, buffers: &[Buffer]) -> Option<usize> {
-    let (extents, strides) = (&draft.space.extents, &region.position.strides);
-    let at = (0..extents.len()).find(|&at| at != fast && strides[at] == 1)?;
-    let (short, long) = (extents[fast].min(extents[at]), extents[fast].max(extents[at]));
-    let is_channels = short <= SHORT_LOOP
-        && long > LARGEST_GROUP
-        && strides[fast].abs().min(draft.store().position.strides[at].abs()) <= LARGEST_GROUP;
-    let pays = short >= SHORTEST_TRANSPOSED_SIDE
-        && short * long > LARGEST_GROUP
-        && strides[fast].abs() >= extents[at]
-        && !is_channels;
-    let is_plain =
-        !region.is_store && !region.is_indexed && buffers[region.buffer].home != Home::Nowhere;
-    (pays && is_plain && draft.space.fold.is_none()).then_some(at)
+/// The loop that the output is contiguous along, once a draft is [simplified](super::loops::simplify).
+const FAST: usize = 0;
+
+/// The inputs of a draft that go through transposing copies.
+pub struct Transposed {
+    regions: Vec<usize>,
+    /// The loop that they are contiguous along.
+    across: usize,
+    /// One more loop, so that small matrices can share a tile.
+    batch: Option<usize>,
+    /// The size of their largest element.
+    element_bytes: i64,
 }
 
-/// Whether the draft would have a transposing copy if it were alone.
-pub fn needs_transposing(draft: &Draft, buffers: &[Buffer]) -> bool {
-    let fast = draft.store().position.strides.iter().position(|stride| stride.abs() == 1);
-    let is_large = |region: &&Region| draft.footprint(region, buffers) >= draft.space.len() as f64;
-    fast.is_some_and(|fast| {
-        draft
-            .regions
-            .iter()
-            .filter(is_large)
-            .any(|region| across(draft, region, fast, buffers).is_some())
-    })
-}
-
-fn copy_body(dtype: DType) -> Body {
-    let slot = |access| Slot { access, part: 0, offset: None };
-    let stores = vec![Store { slot: slot(1), value: 0, fold: None }];
-    Body {
-        terms: vec![(Term::Load(slot(0)), dtype.carrier())],
-        stores,
-        routine: Some(Routine::Transpose),
-        ..Body::default()
-    }
-}
-
-/// The kernel and the tilings that run the simplified `draft` with transposing copies, or the draft
-/// again if it needs none.
-pub fn stage(
-    mut draft: Draft,
-    buffers: &mut Vec<Buffer>,
-) -> Result<(Kernel, Vec<Tiling>), Box<Draft>> {
-    let extents = draft.space.extents.clone();
-    let across_of = |region: &Region| across(&draft, region, 0, buffers);
-    let Some(across) = draft.regions.iter().find_map(across_of) else {
-        return Err(Box::new(draft));
-    };
-    let staged = (0..draft.regions.len())
-        .filter(|&region| across_of(&draft.regions[region]) == Some(across));
-    let staged: Vec<usize> = staged.take(MOST_TRANSPOSED_INPUTS).collect();
-    let dtype = |region: usize| buffers[draft.regions[region].buffer].dtype;
-    let size = staged.iter().map(|&region| dtype(region).size()).max().unwrap_or(1) as i64;
-
-    let mut tiles = PerLoop::from_elem(1, extents.len());
-    tiles[across] = extents[across].min(TRANSPOSED_TILE_BYTES[0] / size);
-    tiles[0] = extents[0].min(TRANSPOSED_TILE_BYTES[1] / size);
-    let batch = (1..extents.len()).find(|&at| at != across);
-    if let Some(batch) = batch {
-        tiles[batch] =
-            (TRANSPOSED_BATCH_BYTES / (tiles[0] * tiles[across] * size)).clamp(1, extents[batch]);
+impl Transposed {
+    pub fn find(draft: &Draft, buffers: &[Buffer]) -> Option<Self> {
+        let across_of = |region: &Region| draft.transposed_loop(region, FAST, buffers);
+        let across = draft.regions.iter().find_map(across_of)?;
+        let alike =
+            (0..draft.regions.len()).filter(|&at| across_of(&draft.regions[at]) == Some(across));
+        let regions: Vec<usize> = alike.take(MOST_TRANSPOSED_INPUTS).collect();
+        let size = |&region: &usize| buffers[draft.regions[region].buffer].dtype.size() as i64;
+        Some(Self {
+            element_bytes: regions.iter().map(size).max()?,
+            regions,
+            across,
+            batch: (1..draft.space.extents.len()).find(|&at| at != across),
+        })
     }
 
-    let target = &draft.store().position.strides;
-    let is_direct = draft.regions.len() == 2
-        && draft.body.terms.len() == 1
-        && dtype(0) == dtype(1)
-        && !draft.body.in_place
-        && target[0] == 1
-        && target[across] * size % CONFLICTING_PITCH_BYTES != 0;
-    let (mut drafts, mut scratch) = (Vec::new(), Vec::new());
-    if is_direct {
-        draft.body = copy_body(dtype(0));
+    /// The length of a tile along each loop.
+    pub fn tiles(&self, draft: &Draft) -> PerLoop {
+        let extents = &draft.space.extents;
+        let mut tiles = PerLoop::from_elem(1, extents.len());
+        tiles[self.across] =
+            extents[self.across].min(TRANSPOSED_INPUT_RUN_BYTES / self.element_bytes);
+        tiles[FAST] = extents[FAST].min(TRANSPOSED_OUTPUT_RUN_BYTES / self.element_bytes);
+        if let Some(batch) = self.batch {
+            let matrix_bytes = tiles[FAST] * tiles[self.across] * self.element_bytes;
+            tiles[batch] = (TRANSPOSED_BATCH_BYTES / matrix_bytes).clamp(1, extents[batch]);
+        }
+        tiles
     }
-    for region in staged.into_iter().filter(|_| !is_direct) {
-        let source = draft.regions[region].clone();
+
+    /// The copies, and then `draft` on what they leave in scratch.
+    pub fn kernel(&self, mut draft: Draft, tiles: &[i64], buffers: &mut Vec<Buffer>) -> Kernel {
+        let mut drafts = Vec::new();
+        let mut scratch = Vec::new();
+        if self.is_all_there_is_to_do(&draft, buffers) {
+            draft.work = DraftWork::Routine(Routine::Transpose);
+        } else {
+            for &region in &self.regions {
+                let source = draft.regions[region].clone();
+                let tile = self.add_tile_buffer(&source, tiles, buffers);
+                scratch.push(tile.buffer);
+                drafts.push(Draft {
+                    space: draft.space.clone(),
+                    regions: vec![source, Region { is_store: true, ..tile.clone() }],
+                    work: DraftWork::Routine(Routine::Transpose),
+                    nodes: Vec::new(),
+                });
+                draft.regions[region] = tile;
+            }
+        }
+        let mut axes = SharedAxis::all_of(&draft);
+        drafts.push(draft);
+        axes.iter_mut().for_each(|axis| axis.digits.resize(drafts.len(), axis.digits[0]));
+        Kernel { drafts, axes, scratch }
+    }
+
+    /// Whether the draft only moves elements, to rows that a copy can write well.
+    fn is_all_there_is_to_do(&self, draft: &Draft, buffers: &[Buffer]) -> bool {
+        let DraftWork::Loop(body) = &draft.work else { return false };
+        if draft.regions.len() != 2 || body.terms.len() != 1 || body.in_place {
+            return false;
+        }
+        let dtype = |region: usize| buffers[draft.regions[region].buffer].dtype;
+        let strides = &draft.regions[TARGET].position.strides;
+        let rows_conflict =
+            strides[self.across] * self.element_bytes % CONFLICTING_PITCH_BYTES == 0;
+        dtype(SOURCE) == dtype(TARGET) && strides[FAST] == 1 && !rows_conflict
+    }
+
+    /// Scratch for one tile of `source`. It has the output's order, so that the loops that read it merge
+    /// and group as they would with no transpose.
+    fn add_tile_buffer(&self, source: &Region, tiles: &[i64], buffers: &mut Vec<Buffer>) -> Region {
         let Buffer { dtype, node, .. } = buffers[source.buffer];
-        // The tile has the output's order, so that the loops that read it merge and group as they
-        // would with no transpose. One line more keeps long rows from all falling into one cache set.
-        let mut position = Affine { offset: 0, strides: PerLoop::from_elem(0, extents.len()) };
+        let mut position = Affine { offset: 0, strides: PerLoop::from_elem(0, tiles.len()) };
         let mut len = 1;
-        for at in (0..extents.len()).filter(|&at| at == 0 || at == across || Some(at) == batch) {
-            if at == across && len * size >= CONFLICTING_PITCH_BYTES {
+        let is_in_tile = |&at: &usize| at == FAST || at == self.across || Some(at) == self.batch;
+        for at in (0..tiles.len()).filter(is_in_tile) {
+            // One line more keeps long rows from all falling into one cache set.
+            if at == self.across && len * self.element_bytes >= CONFLICTING_PITCH_BYTES {
                 len += LINE_BYTES / dtype.size() as i64;
             }
             position.strides[at] = len;
             len *= tiles[at];
         }
-
-        let tile = Region { buffer: buffers.len(), position, is_indexed: false, is_store: false };
-        scratch.push(tile.buffer);
-        let materialised = Some((usize::MAX, Reason::Transposed));
-        buffers.push(Buffer { home: Home::Scratch, start: 0, dtype, len, node, materialised });
-        let regions = vec![source, Region { is_store: true, ..tile.clone() }];
-        drafts.push(Draft {
-            space: draft.space.clone(),
-            regions,
-            nodes: Vec::new(),
-            body: copy_body(dtype),
+        let reason = Some(Reason::Transposed);
+        buffers.push(Buffer {
+            home: Home::Scratch,
+            start: 0,
+            dtype,
+            len,
+            node,
+            reason,
+            prim: None,
         });
-        draft.regions[region] = tile;
+        Region::load(buffers.len() - 1, position)
     }
+}
 
-    let mut axes = SharedAxis::all_of(&draft);
-    drafts.push(draft);
-    axes.iter_mut().for_each(|axis| axis.digits.resize(drafts.len(), axis.digits[0]));
-    let tilings =
-        axes.iter().cloned().zip(tiles).filter(|(axis, tile)| *tile < axis.extent).collect();
-    Ok((Kernel { drafts, axes, scratch }, tilings))
+/// Those axes of such a kernel that its `tiles` cut.
+pub fn tilings(kernel: &Kernel, tiles: &[i64]) -> Vec<Tiling> {
+    let all =
+        kernel.axes.iter().zip(tiles).map(|(axis, &length)| Tiling { axis: axis.clone(), length });
+    all.filter(|tiling| tiling.length < tiling.axis.extent).collect()
 }

@@ -4,7 +4,7 @@ use super::operand::{IntoTerm, Term};
 use super::{Operand, Value};
 use crate::{DType, Element};
 use std::ops;
-use stridefuse_ir::op::{BinaryOp, UnaryOp};
+use stridefuse_ir::op::{BinaryOp, Composite, Function, UnaryOp};
 use stridefuse_ir::{Op, Real};
 
 /// Makes a method of each row of a table of ops that names one.
@@ -52,13 +52,55 @@ impl<'g> Value<'g> {
     /// `min(max(x, low), high)`. NaN passes on.
     #[track_caller]
     pub fn clamp(self, low: impl Operand<'g>, high: impl Operand<'g>) -> Self {
-        self.apply(Op::Clamp, &[low.term(), high.term()])
+        self.apply(Op::Composite(Composite::Clamp), &[low.term(), high.term()])
     }
 
     /// x where it is above 0, and `x * slope` elsewhere.
     #[track_caller]
     pub fn leaky_relu(self, slope: f64) -> Self {
-        self.apply(Op::LeakyRelu(Real(slope)), &[])
+        self.apply(Op::Composite(Composite::LeakyRelu(Real(slope))), &[])
+    }
+
+    /// The logarithm to base 10. A power of ten gives a whole number.
+    #[track_caller]
+    pub fn log10(self) -> Self {
+        self.apply(Op::Composite(Composite::Function(Function::Log10)), &[])
+    }
+
+    /// `sqrt(x² + other²)`, with no overflow on the way.
+    #[track_caller]
+    pub fn hypot(self, other: impl Operand<'g>) -> Self {
+        self.apply(Op::Composite(Composite::Function(Function::Hypot)), &[other.term()])
+    }
+
+    /// `log(exp(x) + exp(other))`, with no overflow on the way.
+    #[track_caller]
+    pub fn logaddexp(self, other: impl Operand<'g>) -> Self {
+        self.apply(Op::Composite(Composite::Function(Function::LogAddExp)), &[other.term()])
+    }
+
+    /// Whether the sign bit is set, as it is in -0.
+    #[track_caller]
+    pub fn signbit(self) -> Self {
+        self.apply(Op::Composite(Composite::Function(Function::SignBit)), &[])
+    }
+
+    /// The magnitude of x with the sign of `other`.
+    #[track_caller]
+    pub fn copysign(self, other: impl Operand<'g>) -> Self {
+        self.apply(Op::Composite(Composite::Function(Function::CopySign)), &[other.term()])
+    }
+
+    /// The lesser. Of a number and a NaN it is the number.
+    #[track_caller]
+    pub fn fmin(self, other: impl Operand<'g>) -> Self {
+        self.apply(Op::Composite(Composite::Function(Function::FMin)), &[other.term()])
+    }
+
+    /// The greater. Of a number and a NaN it is the number.
+    #[track_caller]
+    pub fn fmax(self, other: impl Operand<'g>) -> Self {
+        self.apply(Op::Composite(Composite::Function(Function::FMax)), &[other.term()])
     }
 
     /// Converts as Rust's `as` does, and to `bool` as `!= 0`. A cast to `f16` or `bf16` always

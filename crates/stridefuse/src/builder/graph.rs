@@ -137,7 +137,7 @@ impl Graph {
     #[track_caller]
     pub fn output(&self, name: &str, value: Value<'_>) {
         self.edit(|nodes, _| {
-            let added = self.own(value).and_then(|node| nodes.add_output(name, node));
+            let added = self.node(value).and_then(|node| nodes.add_output(name, node));
             added.map_err(|error| error.about(format_args!("output `{name}`")))
         });
     }
@@ -196,7 +196,7 @@ impl Graph {
         self.value(|nodes, origin| {
             let op = op?;
             let operands = terms.iter().map(|term| match *term {
-                Term::Value(value) => self.own(value).map(ir::Argument::Node),
+                Term::Value(value) => self.node(value).map(ir::Argument::Node),
                 Term::Literal(literal) => Ok(ir::Argument::Literal(literal)),
             });
             let operands: Result<Vec<_>> = operands.collect();
@@ -208,7 +208,7 @@ impl Graph {
 
     /// The node of a value, if the value is of this graph. Only a failed graph has values without
     /// a node, and `edit` never runs on one.
-    pub(super) fn own(&self, value: Value<'_>) -> Result<NodeId> {
+    pub(super) fn node(&self, value: Value<'_>) -> Result<NodeId> {
         let node = value.node.filter(|_| std::ptr::eq(self, value.graph));
         node.ok_or_else(|| Error::new(ErrorKind::Graph, "a value of this graph", "one of another"))
     }
@@ -222,7 +222,7 @@ impl Graph {
         origin: Origin,
     ) -> Result<NodeId> {
         match term {
-            Term::Value(value) => self.own(value),
+            Term::Value(value) => self.node(value),
             Term::Literal(literal) => {
                 nodes.add(Op::Constant(dtype, literal.bits(dtype)?), &[], None, origin)
             }

@@ -12,7 +12,7 @@ impl<'g> Value<'g> {
     /// Softmax along `axis`. A row of nothing but -inf gives NaN.
     #[track_caller]
     pub fn softmax(self, axis: isize) -> Self {
-        self.apply(Op::Softmax(Axis(axis)), &[])
+        self.apply(Op::Composite(Composite::Softmax(Axis(axis))), &[])
     }
 
     /// The logarithm of that, finite wherever the true value is.
@@ -21,16 +21,38 @@ impl<'g> Value<'g> {
         self.apply(Op::Composite(Composite::LogSoftmax(Axis(axis))), &[])
     }
 
+    /// Attention, of these scores `[.., queries, keys]` and the `values` `[.., keys, channels]`. It is
+    /// `softmax(-1).matmul(values)`, but a row of nothing but -inf gives zeros.
+    ///
+    /// ```
+    /// use stridefuse::{Graph, View};
+    ///
+    /// let graph = Graph::new();
+    /// let scores = graph.input::<f32>("scores", (2, 2));
+    /// graph.output("y", scores.attend(graph.input::<f32>("values", (2, 1))));
+    /// let scores = [3.0, 3.0, f32::NEG_INFINITY, f32::NEG_INFINITY];
+    /// let inputs = [View::new(&scores, &[2, 2])?, View::new(&[1.0f32, 2.0], &[2, 1])?];
+    /// assert_eq!(graph.compile()?.eval(&inputs)?[0].as_slice::<f32>()?, [1.5, 0.0]);
+    /// # Ok::<(), stridefuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn attend(self, values: Self) -> Self {
+        self.apply(Op::Composite(Composite::Attend), &[Term::Value(values)])
+    }
+
     /// `x / sqrt(mean(x * x) + eps) * weight`, over the last axis.
     #[track_caller]
     pub fn rms_norm(self, weight: impl Operand<'g>, eps: f64) -> Self {
-        self.apply(Op::Norm(NormOp::Rms, Real(eps)), &[weight.term()])
+        self.apply(Op::Composite(Composite::Norm(NormOp::Rms, Real(eps))), &[weight.term()])
     }
 
     /// `(x - mean(x)) / sqrt(variance(x) + eps) * weight + bias`, over the last axis.
     #[track_caller]
     pub fn layer_norm(self, weight: impl Operand<'g>, bias: impl Operand<'g>, eps: f64) -> Self {
-        self.apply(Op::Norm(NormOp::Layer, Real(eps)), &[weight.term(), bias.term()])
+        self.apply(
+            Op::Composite(Composite::Norm(NormOp::Layer, Real(eps))),
+            &[weight.term(), bias.term()],
+        )
     }
 
     /// Rotary position embedding, from tables: each pair of channels `(a, b)` of the last axis

@@ -3,8 +3,7 @@
 //! No method here fails. The first error stays in the graph with the caller's line, and every
 //! value built after it is a placeholder.
 
-mod blocks;
-mod composites;
+pub(crate) mod composites;
 mod elementwise;
 mod gradient;
 mod graph;

@@ -58,7 +58,7 @@ impl Graph {
         rows: Value<'g>,
         value: impl Operand<'g>,
     ) {
-        self.add_store(target, value.term(), |_, _| Ok(Place::Rows(Axis(axis), self.own(rows)?)));
+        self.add_store(target, value.term(), |_, _| Ok(Place::Rows(Axis(axis), self.node(rows)?)));
     }
 
     /// What the stores so far leave of their `target`, which itself always reads as it was before the
@@ -75,7 +75,7 @@ impl Graph {
     /// ```
     #[track_caller]
     pub fn stored<'g>(&'g self, target: Value<'g>) -> Value<'g> {
-        self.value(|nodes, origin| nodes.stored(self.own(target)?, origin))
+        self.value(|nodes, origin| nodes.stored(self.node(target)?, origin))
     }
 
     #[track_caller]
@@ -87,7 +87,7 @@ impl Graph {
     ) {
         self.edit(|nodes, origin| {
             let add = || {
-                let target = self.own(target)?;
+                let target = self.node(target)?;
                 let value = self.node_of(value, nodes[target].dtype, nodes, origin)?;
                 let place = place(nodes, origin)?;
                 nodes.add_store(Store { target, value, place, origin })

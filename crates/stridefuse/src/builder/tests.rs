@@ -76,7 +76,8 @@ fn equal_nodes_merge_and_dead_ones_go() {
 #[test]
 fn every_table_op_has_its_method() {
     let graph = Graph::new();
-    let (x, i) = (graph.input::<f32>("x", [4]), graph.input::<i32>("i", [4]));
+    let x = graph.input::<f32>("x", [4]);
+    let i = graph.input::<i32>("i", [4]);
     macro_rules! named_alike {
         ($arguments:tt $($method:ident)*) => {
             vec![$((stringify!($method), op_name(x.$method $arguments))),*]
@@ -95,8 +96,8 @@ fn every_table_op_has_its_method() {
     let spellings = "neg not add sub mul div rem and or xor shl shr".split(' ');
     pairs.extend(spellings.zip(operators.into_iter().map(op_name)));
     pairs.iter().for_each(|(method, op)| assert_eq!(method, op));
-    // `peak` and the mean squared deviation are only for composites.
-    assert_eq!(pairs.len() + 2, UnaryOp::ALL.len() + BinaryOp::ALL.len() + ReduceOp::ALL.len());
+    // `peak` is only for composites.
+    assert_eq!(pairs.len() + 1, UnaryOp::ALL.len() + BinaryOp::ALL.len() + ReduceOp::ALL.len());
 }
 
 #[test]
@@ -194,7 +195,8 @@ fn assignments_are_their_operators() {
 #[test]
 fn an_f32_goes_on_the_left_of_a_borrowed_value() {
     let graph = Graph::new();
-    let (x, seven) = (graph.scalar::<f64>("x"), 7f32);
+    let x = graph.scalar::<f64>("x");
+    let seven = 7f32;
     let values = [seven + &x, (seven - &x).abs(), seven * &x, seven / &x, seven % &x, 0.1 * &x];
     graph.output("y", graph.stack(&values, 0));
     let results = graph.compile().unwrap().eval(&[crate::View::scalar(&2f64)]).unwrap();

@@ -69,7 +69,7 @@ impl<'g> Value<'g> {
     /// Names the value in the text form, in plans and in errors. An input keeps its own name.
     #[track_caller]
     pub fn named(self, name: &str) -> Self {
-        self.graph.edit(|nodes, _| nodes.set_name(self.graph.own(self)?, name));
+        self.graph.edit(|nodes, _| nodes.set_name(self.graph.node(self)?, name));
         self
     }
 

@@ -63,7 +63,8 @@ impl<'g> Value<'g> {
     #[track_caller]
     pub fn slice_between(self, axis: isize, start: impl Size, stop: impl Size) -> Self {
         let op = start.dim().and_then(|start| {
-            let (start, stop) = (Some(start.into()), Some(stop.dim()?.into()));
+            let start = Some(start.into());
+            let stop = Some(stop.dim()?.into());
             Ok(Op::Slice(Slice { axis: Axis(axis), start, stop, step: 1 }))
         });
         self.view("slice", op)
@@ -124,7 +125,7 @@ impl<'g> Value<'g> {
     pub fn split<const PARTS: usize>(self, axis: isize, sizes: [usize; PARTS]) -> [Self; PARTS] {
         let total = sizes.iter().try_fold(0, |total: usize, &size| total.checked_add(size));
         self.graph.edit(|nodes, _| {
-            let shape = &nodes[self.graph.own(self)?].shape;
+            let shape = &nodes[self.graph.node(self)?].shape;
             let fits = Axis(axis).check(shape.len()).and_then(|at| match shape[at].fixed() {
                 Some(size) if Some(size) == total => Ok(()),
                 _ => {
@@ -135,10 +136,12 @@ impl<'g> Value<'g> {
             fits.map_err(|error| error.about("`split`"))
         });
         // A closure would hide the caller's line from the nodes.
-        let (mut parts, mut start) = ([self; PARTS], 0usize);
+        let mut parts = [self; PARTS];
+        let mut start = 0usize;
         for (part, size) in parts.iter_mut().zip(sizes) {
             let stop = start.saturating_add(size);
-            (*part, start) = (self.slice(axis, start..stop), stop);
+            *part = self.slice(axis, start..stop);
+            start = stop;
         }
         parts
     }

@@ -21,18 +21,18 @@ pub struct Channels {
 impl Channels {
     /// `share` of a head turns, unless the model counts channels instead.
     pub fn of(model_type: &ModelType, layer: &Layer, share: f64) -> Result<Self> {
-        let Layer { settings, own, .. } = layer;
+        let Layer { settings, parameters, .. } = layer;
         if model_type.latent || (!model_type.known && settings.has(LATENT)) {
             return Self::latent(settings);
         }
         let head_dim = head_dim(model_type, settings)?;
-        let by_share = model_type.known && (own.has(FRACTION) || settings.has(FRACTION));
+        let by_share = model_type.known && (parameters.has(FRACTION) || settings.has(FRACTION));
         let (key, span) = match settings.size(COUNT)?.filter(|_| !by_share) {
             Some(count) => (COUNT, count),
             None => (FRACTION, (head_dim as f64 * share) as usize),
         };
         if !(1..=head_dim).contains(&span) {
-            let holder = if own.has(key) { own } else { settings };
+            let holder = if parameters.has(key) { parameters } else { settings };
             return Err(holder.refuse(key, format_args!("a part of a head of {head_dim} channels")));
         }
         let rounds = model_type.known && key == FRACTION && span < head_dim;

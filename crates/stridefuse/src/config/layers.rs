@@ -22,7 +22,7 @@ pub struct Layer<'a> {
     /// The model's settings, under their usual names.
     pub settings: Keys<'a>,
     /// The scaling's keys.
-    pub own: Keys<'a>,
+    pub parameters: Keys<'a>,
 }
 
 /// A config's `rope_parameters` and `rope_scaling`.
@@ -162,14 +162,15 @@ impl<'a> Model<'a> {
     }
 
     fn layer(&self, name: &str, parameters: &Parameters<'a>) -> Result<Layer<'a>> {
-        let (label, main) = (self.label(name), &parameters.main);
+        let label = self.label(name);
+        let main = &parameters.main;
         let apart = main.is_nested() || self.is_split();
         let shared = parameters.shared.as_ref().filter(|shared| !shared.entries.is_empty());
         let stands_in = self.model_type.flat && !self.model_type.layer(label, false)?.pinned;
         let stated = main.has(label) || (stands_in && shared.is_some());
         let layer =
             if apart { self.model_type.layer(label, stated)? } else { LayerType::default() };
-        let mut own = match (apart, self.is_split()) {
+        let mut parameters = match (apart, self.is_split()) {
             (false, _) => main.clone(),
             (true, false) => main.need(label, Keys::object)?,
             (true, true) => main.object(label)?.unwrap_or_default(),
@@ -181,12 +182,12 @@ impl<'a> Model<'a> {
             if shared.text("rope_type")?.or(shared.text("type")?) == Some("yarn") {
                 shared.fill_from(&layer.yarn);
             }
-            shared.fill_from(&own);
-            own = shared;
+            shared.fill_from(&parameters);
+            parameters = shared;
         }
         if !(main.is_nested() && self.keys.has("rope_parameters")) {
-            self.adopt_listed(name, &mut own)?;
+            self.adopt_listed(name, &mut parameters)?;
         }
-        Ok(Layer { apart, settings: self.settings(apart.then_some(name), &layer)?, own })
+        Ok(Layer { apart, settings: self.settings(apart.then_some(name), &layer)?, parameters })
     }
 }

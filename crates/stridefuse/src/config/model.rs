@@ -40,8 +40,9 @@ impl<'a> Model<'a> {
     }
 
     pub fn rotation(&self, layer: &Layer, length: usize) -> Result<ResolvedRope> {
-        let (Layer { settings, own, apart }, model_type) = (layer, &self.model_type);
-        let (scaling, scale) = scaling::named(own, model_type)?;
+        let Layer { settings, parameters, apart } = layer;
+        let model_type = &self.model_type;
+        let (scaling, scale) = scaling::named(parameters, model_type)?;
         let base = self.base(layer)?;
         let fraction = self.fraction(layer, scaling)?;
         let whole = scaling == "proportional" || (scaling == "default" && !model_type.partial);
@@ -55,7 +56,7 @@ impl<'a> Model<'a> {
             Spectrum { inv_freq: plain.0.pair_frequencies(dim), attention_factor: 1.0 };
         let inputs = Inputs {
             model: settings,
-            own,
+            parameters,
             per_layer_type: *apart,
             base,
             dim: span as f64,
@@ -68,7 +69,7 @@ impl<'a> Model<'a> {
             if model_type.mscale {
                 let long = inputs.length > inputs.original_length()?;
                 let key = if long { "long_mscale" } else { "short_mscale" };
-                spectrum.attention_factor = own.need(key, Keys::positive)?;
+                spectrum.attention_factor = parameters.need(key, Keys::positive)?;
             }
         }
 
@@ -77,7 +78,7 @@ impl<'a> Model<'a> {
             Rope::with_frequencies(self.pairing, &inv_freq).attention_factor(attention_factor);
         scaled.0.check(None).map_err(|error| error.about(format_args!("the {scaling} scaling")))?;
         let mut rope = if scaling == "default" { plain } else { scaled }.start(start);
-        rope.0.sections = sections::of(model_type.streams.as_ref(), own, dim / 2)?;
+        rope.0.sections = sections::of(model_type.streams.as_ref(), parameters, dim / 2)?;
         if model_type.backwards {
             rope = rope.inverse();
             // Subtracting keeps a pair that stands still at 0, where negating would give -0.
@@ -86,17 +87,17 @@ impl<'a> Model<'a> {
         Ok(ResolvedRope { rope, head_dim, inv_freq, scaling })
     }
 
-    fn base(&self, Layer { settings, own, .. }: &Layer) -> Result<f64> {
-        let stated = if own.entries.contains_key(BASE) { own } else { &self.keys };
+    fn base(&self, Layer { settings, parameters, .. }: &Layer) -> Result<f64> {
+        let stated = if parameters.entries.contains_key(BASE) { parameters } else { &self.keys };
         if self.model_type.nullable && stated.is_null(BASE) {
             return Err(stated.refuse(BASE, "a number").with_help(WITHOUT));
         }
-        own.positive(BASE)?.map_or_else(|| settings.need(BASE, Keys::positive), Ok)
+        parameters.positive(BASE)?.map_or_else(|| settings.need(BASE, Keys::positive), Ok)
     }
 
-    fn fraction(&self, Layer { settings, own, .. }: &Layer, scaling: &str) -> Result<f64> {
-        let found = match [own, settings].into_iter().find(|keys| keys.has(FRACTION)) {
-            _ if self.model_type.whole => own.fraction(FRACTION)?,
+    fn fraction(&self, Layer { settings, parameters, .. }: &Layer, scaling: &str) -> Result<f64> {
+        let found = match [parameters, settings].into_iter().find(|keys| keys.has(FRACTION)) {
+            _ if self.model_type.whole => parameters.fraction(FRACTION)?,
             Some(holder) => holder.fraction(FRACTION)?,
             None if scaling == "default" => self.model_type.unscaled_fraction,
             // A scaling heeds the model's factor even where the model's own code does not.

@@ -30,33 +30,33 @@ const KEYS: &str = "rope_type type rope_theta partial_rotary_factor factor atten
     max_position_embeddings llama_4_scaling_beta";
 
 /// The scaling that `own` names.
-pub fn named(own: &Keys, model_type: &ModelType) -> Result<Scaling> {
-    let key = if own.has("rope_type") { "rope_type" } else { "type" };
-    let name = match own.text(key)? {
+pub fn named(parameters: &Keys, model_type: &ModelType) -> Result<Scaling> {
+    let key = if parameters.has("rope_type") { "rope_type" } else { "type" };
+    let name = match parameters.text(key)? {
         // Dropping the factor of a scaling that lost its name would be a guess.
-        None if own.has("factor") || own.has("long_factor") => "",
+        None if parameters.has("factor") || parameters.has("long_factor") => "",
         None | Some("mrope") => "default",
         Some("su") => "longrope",
         Some(name) => model_type.aliases.text(name)?.unwrap_or(name),
     };
     let scaling = SCALINGS.iter().copied().find(|(known, _)| *known == name).ok_or_else(|| {
         let names: Vec<_> = SCALINGS.iter().map(|(name, _)| *name).collect();
-        own.refuse(key, format_args!("a known scaling ({})", names.join(", ")))
+        parameters.refuse(key, format_args!("a known scaling ({})", names.join(", ")))
     })?;
     if !model_type.known {
-        refuse_strange_keys(own)?;
+        refuse_strange_keys(parameters)?;
     }
-    let by_alpha = model_type.alpha && name == "dynamic" && own.nonzero("alpha")?.is_some();
+    let by_alpha = model_type.alpha && name == "dynamic" && parameters.nonzero("alpha")?.is_some();
     Ok(if by_alpha { ("dynamic", alpha) } else { scaling })
 }
 
 /// Only a model's own code tells whether such a key changes the rotation.
-fn refuse_strange_keys(own: &Keys) -> Result<()> {
-    let strange = |key: &&&str| own.has(key) && !KEYS.split(' ').any(|known| known == **key);
-    own.entries.keys().find(strange).map_or(Ok(()), |key| {
+fn refuse_strange_keys(parameters: &Keys) -> Result<()> {
+    let strange = |key: &&&str| parameters.has(key) && !KEYS.split(' ').any(|known| known == **key);
+    parameters.entries.keys().find(strange).map_or(Ok(()), |key| {
         let help = "what it means to an unknown model type would be a guess. Remove it if it \
             leaves RoPE as it is";
-        Err(own.refuse(key, "no such key").with_help(help))
+        Err(parameters.refuse(key, "no such key").with_help(help))
     })
 }
 
@@ -64,7 +64,7 @@ fn refuse_strange_keys(own: &Keys) -> Result<()> {
 pub struct Inputs<'a> {
     pub model: &'a Keys<'a>,
     /// The scaling's own keys.
-    pub own: &'a Keys<'a>,
+    pub parameters: &'a Keys<'a>,
     pub per_layer_type: bool,
     pub base: f64,
     /// The `dim` in `base^(-2i/dim)`.
@@ -86,7 +86,7 @@ impl Inputs<'_> {
         if self.model.has(ORIGINAL_LENGTH) && !self.per_layer_type {
             return self.model.need(ORIGINAL_LENGTH, Keys::positive);
         }
-        self.own.positive(ORIGINAL_LENGTH)?.map_or_else(|| self.max_length(), Ok)
+        self.parameters.positive(ORIGINAL_LENGTH)?.map_or_else(|| self.max_length(), Ok)
     }
 
     fn max_length(&self) -> Result<f64> {
@@ -94,11 +94,11 @@ impl Inputs<'_> {
     }
 
     fn factor(&self) -> Result<f64> {
-        self.own.need("factor", Keys::positive)
+        self.parameters.need("factor", Keys::positive)
     }
 
     fn factor_or_extension(&self) -> Result<f64> {
-        match self.own.positive("factor")? {
+        match self.parameters.positive("factor")? {
             Some(factor) => Ok(factor),
             None => Ok(self.max_length()? / self.original_length()?),
         }
@@ -135,7 +135,7 @@ fn dynamic(inputs: &Inputs, spectrum: &mut Spectrum) -> Result<()> {
 
 /// Hunyuan's `dynamic` raises the base once, whatever the length.
 fn alpha(inputs: &Inputs, spectrum: &mut Spectrum) -> Result<()> {
-    raise_base(inputs, spectrum, inputs.own.need("alpha", Keys::positive)?);
+    raise_base(inputs, spectrum, inputs.parameters.need("alpha", Keys::positive)?);
     Ok(())
 }
 
@@ -148,33 +148,37 @@ fn raise_base(inputs: &Inputs, spectrum: &mut Spectrum, stretch: f64) {
 /// Pairs that turn more than `beta_fast` times in the original length stay, those that turn fewer
 /// than `beta_slow` times are slowed, and a ramp over the pair index joins them.
 fn yarn(inputs: &Inputs, spectrum: &mut Spectrum) -> Result<()> {
-    let own = inputs.own;
-    let (factor, original) = (inputs.factor_or_extension()?, inputs.original_length()?);
+    let parameters = inputs.parameters;
+    let factor = inputs.factor_or_extension()?;
+    let original = inputs.original_length()?;
     let pairs = inputs.dim / 2.0;
     let pair_turning = |times: f64| pairs * log(original / (times * TAU)) / log(inputs.base);
-    let mut from = pair_turning(own.nonzero("beta_fast")?.unwrap_or(32.0));
-    let mut to = pair_turning(own.nonzero("beta_slow")?.unwrap_or(1.0));
-    if own.enabled("truncate")? {
-        (from, to) = (from.floor(), to.ceil());
+    let mut from = pair_turning(parameters.nonzero("beta_fast")?.unwrap_or(32.0));
+    let mut to = pair_turning(parameters.nonzero("beta_slow")?.unwrap_or(1.0));
+    if parameters.enabled("truncate")? {
+        from = from.floor();
+        to = to.ceil();
     }
-    let (from, to) = (from.max(0.0), to.min(2.0 * pairs - 1.0));
+    let from = from.max(0.0);
+    let to = to.min(2.0 * pairs - 1.0);
     let width = if from == to { 0.001 } else { to - from };
     spectrum.scale(|pair, _| slowed((pair as f64 - from) / width, factor));
 
     let gain = |weight: f64| 1.0 + 0.1 * weight * log(factor.max(1.0));
-    let derived = match (own.nonzero("mscale")?, own.nonzero("mscale_all_dim")?) {
+    let derived = match (parameters.nonzero("mscale")?, parameters.nonzero("mscale_all_dim")?) {
         (Some(rotated), Some(all)) => gain(rotated) / gain(all),
         _ => gain(1.0),
     };
-    spectrum.attention_factor = own.positive("attention_factor")?.unwrap_or(derived);
+    spectrum.attention_factor = parameters.positive("attention_factor")?.unwrap_or(derived);
     Ok(())
 }
 
 /// As [`yarn`], but the ramp is over the number of turns.
 fn llama3(inputs: &Inputs, spectrum: &mut Spectrum) -> Result<()> {
-    let (factor, original) = (inputs.factor()?, inputs.original_length()?);
-    let low = inputs.own.need("low_freq_factor", Keys::positive)?;
-    let high = inputs.own.need("high_freq_factor", Keys::positive)?;
+    let factor = inputs.factor()?;
+    let original = inputs.original_length()?;
+    let low = inputs.parameters.need("low_freq_factor", Keys::positive)?;
+    let high = inputs.parameters.need("high_freq_factor", Keys::positive)?;
     spectrum.scale(|_, frequency| match original * frequency / TAU {
         turns if turns < low => 1.0 / factor,
         turns if turns >= high => 1.0,
@@ -185,16 +189,18 @@ fn llama3(inputs: &Inputs, spectrum: &mut Spectrum) -> Result<()> {
 
 /// A divisor for each pair, from one list up to the original length and from another beyond.
 fn longrope(inputs: &Inputs, spectrum: &mut Spectrum) -> Result<()> {
-    let (own, pairs) = (inputs.own, spectrum.inv_freq.len());
-    let list = |key| match own.positives(key)? {
+    let parameters = inputs.parameters;
+    let pairs = spectrum.inv_freq.len();
+    let list = |key| match parameters.positives(key)? {
         Some(list) if list.len() == pairs => Ok(list),
-        _ => Err(own.refuse(key, format_args!("{pairs} numbers, one for each pair"))),
+        _ => Err(parameters.refuse(key, format_args!("{pairs} numbers, one for each pair"))),
     };
-    let (short, long) = (list("short_factor")?, list("long_factor")?);
+    let short = list("short_factor")?;
+    let long = list("long_factor")?;
     let original = inputs.original_length()?;
     let divisors = if inputs.length > original { long } else { short };
     spectrum.scale(|pair, _| 1.0 / divisors[pair]);
-    spectrum.attention_factor = match own.positive("attention_factor")? {
+    spectrum.attention_factor = match parameters.positive("attention_factor")? {
         Some(given) => given,
         None => (1.0 + log(inputs.factor_or_extension()?.max(1.0)) / log(original)).sqrt(),
     };
@@ -203,7 +209,7 @@ fn longrope(inputs: &Inputs, spectrum: &mut Spectrum) -> Result<()> {
 
 /// Pairs span the whole head, but only the first `fraction` of them turn.
 fn proportional(inputs: &Inputs, spectrum: &mut Spectrum) -> Result<()> {
-    let factor = inputs.own.positive("factor")?.unwrap_or(1.0);
+    let factor = inputs.parameters.positive("factor")?.unwrap_or(1.0);
     let turning = (inputs.fraction * spectrum.inv_freq.len() as f64) as usize;
     spectrum.scale(|pair, _| if pair < turning { 1.0 / factor } else { 0.0 });
     Ok(())

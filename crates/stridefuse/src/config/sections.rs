@@ -9,11 +9,11 @@ const KEY: &str = "mrope_section";
 /// A known model deals out pairs in its own order, whatever `mrope_interleaved` says.
 pub fn of(
     streams: Option<&Streams>,
-    own: &Keys,
+    parameters: &Keys,
     pairs: usize,
 ) -> Result<Option<(SectionOrder, Vec<usize>)>> {
     let total = |sizes: &[usize]| sizes.iter().fold(0usize, |all, &size| all.saturating_add(size));
-    let (order, sizes) = match (streams, own.counts(KEY)?) {
+    let (order, sizes) = match (streams, parameters.counts(KEY)?) {
         (Some(Streams { order, count, sections: None }), _) => {
             (*order, in_turns(&vec![pairs; *count], pairs))
         }
@@ -23,16 +23,16 @@ pub fn of(
             let refit = elastic && total(&sizes) != pairs;
             (*order, if refit { in_turns(&sizes, pairs) } else { sizes })
         }
-        (None, Some(given)) if own.flag("mrope_interleaved")? == Some(true) => {
+        (None, Some(given)) if parameters.flag("mrope_interleaved")? == Some(true) => {
             (SectionOrder::Interleaved, given)
         }
         (None, Some(given)) => (SectionOrder::Chunked, given),
         (None, None) => return Ok(None),
     };
     if total(&sizes) != pairs {
-        let error = own.refuse(KEY, format_args!("sections that add up to {pairs} pairs"));
+        let error = parameters.refuse(KEY, format_args!("sections that add up to {pairs} pairs"));
         let help = format_args!("the model type's default is {sizes:?}");
-        return Err(if own.has(KEY) { error } else { error.with_help(help) });
+        return Err(if parameters.has(KEY) { error } else { error.with_help(help) });
     }
     Ok(Some((order, sizes)))
 }

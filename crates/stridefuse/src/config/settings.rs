@@ -103,14 +103,14 @@ impl<'a> Model<'a> {
     }
 
     /// Puts into `own` the settings that the config lists layer by layer.
-    pub fn adopt_listed(&self, name: &str, own: &mut Keys<'a>) -> Result<()> {
+    pub fn adopt_listed(&self, name: &str, parameters: &mut Keys<'a>) -> Result<()> {
         for setting in [BASE, FRACTION] {
             let Some((key, mut items)) = self.listed(setting, name)? else { continue };
             items.retain(|item| **item != Value::Number(0.0));
             items.dedup();
             match items[..] {
                 [] => {}
-                [value] => own.adopt(setting, value, &self.keys, key),
+                [value] => parameters.adopt(setting, value, &self.keys, key),
                 _ => return Err(self.keys.refuse(key, "one value for each of the `layer_types`")),
             }
         }

@@ -54,7 +54,7 @@ pub struct Wrapper {
     /// Whether `defaults` also fill the gaps in a config that is there.
     pub merged: bool,
     /// Keys of the wrapper that look like a language model's, but are for another part.
-    pub own: &'static str,
+    pub outer_keys: &'static str,
 }
 
 /// A model type that rotates.
@@ -167,7 +167,7 @@ impl Row {
                 aliases: part(row, "aliases")?,
                 defaults: part(row, "defaults")?,
                 merged: on(row, "merged")?,
-                own: words(row, "own")?,
+                outer_keys: words(row, "own")?,
             }))
         } else {
             Self::Model(Box::new(ModelType::read(row, true)?))

@@ -50,7 +50,8 @@ fn take(parser: &mut Jiter, first: Peek, depth: usize) -> JiterResult<Value> {
             return Err(JiterError { error_type, index: parser.current_index() });
         }
         Peek::Array => {
-            let (mut items, mut next) = (Vec::new(), parser.known_array()?);
+            let mut items = Vec::new();
+            let mut next = parser.known_array()?;
             while let Some(first) = next {
                 items.push(take(parser, first, depth - 1)?);
                 next = parser.array_step()?;
@@ -58,7 +59,8 @@ fn take(parser: &mut Jiter, first: Peek, depth: usize) -> JiterResult<Value> {
             Value::List(items)
         }
         Peek::Object => {
-            let (mut entries, mut next) = (Object::new(), parser.known_object()?.map(String::from));
+            let mut entries = Object::new();
+            let mut next = parser.known_object()?.map(String::from);
             while let Some(key) = next {
                 let first = parser.peek()?;
                 entries.insert(key, take(parser, first, depth - 1)?);

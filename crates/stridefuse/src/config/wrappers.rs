@@ -12,7 +12,8 @@ pub fn language_model(root: &Object, has_pairing: bool) -> Result<(ModelType, Ke
     let mut keys = Keys::root(root);
     let mut name = keys.text(TYPE)?;
     // The config that has the name, and every name on the way, for errors.
-    let (mut named, mut names) = (keys.clone(), Vec::from_iter(name));
+    let mut named = keys.clone();
+    let mut names = Vec::from_iter(name);
     loop {
         let inner;
         (keys, inner) =
@@ -30,7 +31,8 @@ pub fn language_model(root: &Object, has_pairing: bool) -> Result<(ModelType, Ke
                 }
             };
         if inner.is_some() {
-            (name, named) = (inner, keys.clone());
+            name = inner;
+            named = keys.clone();
             names.extend(inner);
         }
     }
@@ -41,7 +43,7 @@ fn unwrap<'a>(wrapper: &Wrapper, mut keys: Keys<'a>) -> Result<(Keys<'a>, Option
     let place = wrapper.places.split(' ').find(|place| keys.has(place));
     let Some(mut text) = place.map(|place| keys.object(place)).transpose()?.flatten() else {
         // Older configs have the language model's keys beside the wrapper's.
-        keys.entries.retain(|key, _| !wrapper.own.split(' ').any(|own| own == *key));
+        keys.entries.retain(|key, _| !wrapper.outer_keys.split(' ').any(|outer| outer == *key));
         keys.fill_from(&wrapper.defaults);
         return Ok((keys, Some(wrapper.inner)));
     };

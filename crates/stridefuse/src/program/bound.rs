@@ -36,7 +36,8 @@ impl Program {
     /// # Errors
     /// If a tensor does not fit its [`Port`](crate::Port), or no code can be made.
     pub fn bind(&self, inputs: &[View], targets: &[ViewMut]) -> Result<Bound> {
-        let (call, shared) = (Call { inputs, targets }, &*self.0);
+        let call = Call { inputs, targets };
+        let shared = &*self.0;
         if shared.backend == Backend::Interpreter {
             shared.interface.resolve_call(call)?;
             return Ok(Bound {
@@ -63,7 +64,8 @@ impl Bound {
             in_default_mode(|| {
                 executable.run(
                     &shared.interface.graph,
-                    (inputs, &mut *targets),
+                    inputs,
+                    targets,
                     &shared.threads,
                     &mut self.workspace,
                     |_, task| task(),

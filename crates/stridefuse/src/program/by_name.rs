@@ -98,7 +98,7 @@ impl<'a> ByName<'a> {
             placed.map_err(|error| self.with_advice(error, name))?;
         }
         let views =
-            views.into_iter().zip(&self.lent).map(|(own, lent)| own.or_else(|| lent.clone()));
+            views.into_iter().zip(&self.lent).map(|(given, lent)| given.or_else(|| lent.clone()));
         self.inputs.complete(views.collect())
     }
 

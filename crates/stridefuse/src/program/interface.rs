@@ -1,15 +1,16 @@
 //! The tensors that a program takes, and the check of a call against them.
 
-use crate::runtime::Call;
+use crate::builder::composites;
+use crate::runtime::{Call, Tensors};
 use crate::{DType, Error, ErrorKind, Layout, Result, View};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 use std::sync::Arc;
-use stridefuse_ir::{Bindings, Dim, Extents, Graph, List, suggest};
+use stridefuse_ir::{Bindings, Dim, Extents, Graph, List, Op, suggest};
+use stridefuse_lanes::Machine;
 use stridefuse_plan::Request;
 use stridefuse_plan::plan::{Listing, Plan};
 use stridefuse_plan::ports::{self, Direction};
-use stridefuse_plan::tuning::Machine;
 
 /// One tensor of a call.
 #[derive(Clone, Debug)]
@@ -53,12 +54,19 @@ pub(super) fn some_of<'a>(mut names: impl Iterator<Item = &'a str>) -> String {
     List(&shown).to_string()
 }
 
-/// The size of each named dimension in a call, and the shape of each node.
-pub(super) type Sizes = (Bindings, Vec<Extents>);
+/// The sizes in one call.
+#[derive(Clone, Debug)]
+pub(super) struct Sizes {
+    /// Of each named dimension.
+    pub bindings: Bindings,
+    /// Of each node.
+    pub shapes: Vec<Extents>,
+}
 
 /// Clones share all but the dimensions that they fix.
 #[derive(Clone)]
 pub(super) struct Interface {
+    /// The graph that is planned.
     pub graph: Arc<Graph>,
     /// Inputs, outputs, then updated inputs.
     pub ports: Arc<[ports::Port]>,
@@ -66,7 +74,7 @@ pub(super) struct Interface {
     pub public: Arc<[Port]>,
     pub inputs: usize,
     pub outputs: usize,
-    /// The graph as it was written, if it has composites. Their own rules word an error best.
+    /// The graph as it was written, if that may be another. The rules of its composites word an error best.
     written: Option<Arc<Graph>>,
     /// The dimensions that the graph names.
     dim_names: Arc<FxHashSet<Arc<str>>>,
@@ -75,7 +83,10 @@ pub(super) struct Interface {
 }
 
 impl Interface {
-    pub fn new(graph: Graph, written: Option<Graph>, dims: &[(String, usize)]) -> Result<Self> {
+    pub fn new(written: Graph, dims: &[(String, usize)]) -> Result<Self> {
+        let is_rewritten = |op: &Op| matches!(op, Op::Composite(_) | Op::Bitcast(_));
+        let kept = written.nodes().any(|(_, node)| is_rewritten(&node.op)).then(|| written.clone());
+        let graph = composites::for_the_planner(written)?;
         let ports = ports::ports(&graph);
         let public = |port: &ports::Port| Port {
             name: port.name.clone(),
@@ -91,10 +102,15 @@ impl Interface {
             public: ports.iter().map(public).collect(),
             ports: ports.into(),
             graph: Arc::new(graph),
-            written: written.map(Arc::new),
+            written: kept.map(Arc::new),
             fixed: Arc::default(),
         };
         interface.fixing(dims.iter().map(|(name, size)| (&**name, *size)))
+    }
+
+    /// The graph that the interpreter runs. It has the same ports.
+    pub fn interpreted(&self) -> Result<Graph> {
+        composites::for_the_interpreter(Graph::clone(self.written.as_ref().unwrap_or(&self.graph)))
     }
 
     /// The same, with these dimensions fixed as well.
@@ -197,24 +213,35 @@ impl Interface {
                 ));
             }
         }
-        Ok((bindings, shapes))
+        Ok(Sizes { bindings, shapes })
+    }
+
+    /// Checks that `call` has a tensor for each port.
+    pub fn check_counts(&self, call: Call) -> Result<()> {
+        self.check_count("input", 0..self.inputs, call.inputs.len())?;
+        self.check_count("target", self.inputs..self.ports.len(), call.targets.len())
     }
 
     /// [`Self::resolve`] for a whole call.
     pub fn resolve_call(&self, call: Call) -> Result<Sizes> {
-        self.check_count("input", 0..self.inputs, call.inputs.len())?;
-        self.check_count("target", self.inputs..self.ports.len(), call.targets.len())?;
-        self.resolve(&call.tensors().enumerate().collect::<SmallVec<[_; 8]>>())
+        self.check_counts(call)?;
+        self.resolve_all(&call.tensors().collect())
     }
 
-    /// The sizes of the names in a call whose inputs fit. Nothing else is checked of the outputs' shapes.
-    pub fn bind_call(&self, call: Call) -> Option<Bindings> {
+    /// [`Self::resolve`] for the tensors of all ports.
+    pub fn resolve_all(&self, tensors: &Tensors) -> Result<Sizes> {
+        self.resolve(&tensors.iter().copied().enumerate().collect::<SmallVec<[_; 8]>>())
+    }
+
+    /// The sizes of the names, if the `tensors` of all ports have their declared shapes. This is much less
+    /// than [`Self::resolve_all`] checks, and quicker.
+    pub fn bind_all(&self, tensors: &Tensors) -> Option<Bindings> {
         let mut bindings = Bindings::clone(&self.fixed);
-        (call.inputs.len() == self.inputs && call.len() == self.ports.len()).then_some(())?;
         let mut named = Vec::new();
-        for (number, (port, (dtype, layout))) in self.ports.iter().zip(call.tensors()).enumerate() {
+        for (number, (port, &(dtype, layout))) in self.ports.iter().zip(tensors).enumerate() {
             // Most tensors of a large graph are weights, and have no name to bind.
-            let (dims, sizes) = (&self.graph[port.node].shape, layout.shape());
+            let dims = &self.graph[port.node].shape;
+            let sizes = layout.shape();
             if dtype != port.dtype
                 || !dims.iter().map(Dim::fixed).eq(sizes.iter().copied().map(Some))
             {
@@ -223,7 +250,7 @@ impl Interface {
             }
         }
         let fits = |(dim, &size): (&Dim, &usize)| {
-            dim.bind(&bindings).is_ok_and(|dim| dim.fixed().is_none_or(|own| own == size))
+            dim.bind(&bindings).is_ok_and(|dim| dim.fixed().is_none_or(|bound| bound == size))
         };
         named.into_iter().all(fits).then_some(bindings)
     }
@@ -231,7 +258,7 @@ impl Interface {
     /// What the planner is asked, for nodes of these `shapes` and ports of these `layouts`.
     pub fn request<'a>(
         &'a self,
-        (bindings, shapes): &'a Sizes,
+        Sizes { bindings, shapes }: &'a Sizes,
         layouts: &'a [&'a Layout],
         machine: Machine,
     ) -> Request<'a> {
@@ -246,7 +273,7 @@ impl Interface {
     /// Each node's shape in a call whose named dimensions have these sizes.
     pub fn resolve_dims(&self, dims: &[(&str, usize)]) -> Result<Sizes> {
         let bindings = self.bind_dims(dims.iter().copied())?;
-        self.node_shapes(&bindings).map(|shapes| (bindings, shapes))
+        self.node_shapes(&bindings).map(|shapes| Sizes { bindings, shapes })
     }
 
     /// Each port's shape, out of each node's.

@@ -8,23 +8,24 @@ mod jit;
 mod options;
 mod oracle;
 mod profile;
+mod stage;
 
 pub use bound::Bound;
 pub use by_name::ByName;
-pub use explain::{Explanation, Stage, Target};
+pub use explain::Explanation;
 pub use interface::{Port, Shapes};
 pub use jit::Stats;
 pub use options::{Backend, Options};
 pub use oracle::Agreement;
 pub use profile::{KernelProfile, Profile};
+pub use stage::{Stage, Target};
 
 use crate::runtime::{Call, Executable, Threads, in_default_mode};
 use crate::{Graph, Layout, Result, Tensor, View, ViewMut};
-use interface::Interface;
+use interface::{Interface, Sizes};
 use jit::Jit;
 use std::fmt;
 use std::sync::Arc;
-use stridefuse_ir::{Bindings, Extents, Op};
 
 /// A graph that is ready to run, at any length and on any strides.
 ///
@@ -76,21 +77,15 @@ impl Graph {
     /// # Errors
     /// As for [`Self::compile`], or if the back end cannot run on this machine.
     pub fn compile_with(&self, options: Options) -> Result<Program> {
-        let written = Some(self.finish()?)
-            .filter(|graph| graph.nodes().any(|(_, node)| matches!(node.op, Op::Composite(_))));
-        Program::new(self.spelt_out(|_| true)?, written, &options)
+        Program::new(self.finish()?, &options)
     }
 }
 
 impl Program {
-    fn new(
-        graph: stridefuse_ir::Graph,
-        written: Option<stridefuse_ir::Graph>,
-        options: &Options,
-    ) -> Result<Self> {
+    fn new(graph: stridefuse_ir::Graph, options: &Options) -> Result<Self> {
         let backend = options.backend.resolve()?;
         Ok(Self(Arc::new(Shared {
-            interface: Interface::new(graph, written, &options.dims)?,
+            interface: Interface::new(graph, &options.dims)?,
             backend,
             requested: options.backend,
             threads: Threads {
@@ -151,7 +146,7 @@ impl Program {
     /// # Errors
     /// If a dimension is missing or unknown, or the graph does not work at these sizes.
     pub fn shapes(&self, dims: &[(&str, usize)]) -> Result<Shapes> {
-        Ok(self.0.interface.port_shapes(&self.0.interface.resolve_dims(dims)?.1))
+        Ok(self.0.interface.port_shapes(&self.0.interface.resolve_dims(dims)?.shapes))
     }
 
     /// The shapes of a call on these `inputs` and `updated` inputs, for a caller that allocates the
@@ -160,7 +155,7 @@ impl Program {
     /// # Errors
     /// If a tensor does not fit its [`Port`], or the graph does not work at these sizes.
     pub fn shapes_for(&self, inputs: &[View], updated: &[View]) -> Result<Shapes> {
-        Ok(self.0.interface.port_shapes(&self.resolve_inputs(inputs, updated)?.1))
+        Ok(self.0.interface.port_shapes(&self.resolve_inputs(inputs, updated)?.shapes))
     }
 
     /// How much it has compiled so far.
@@ -192,7 +187,7 @@ impl Program {
             }
             let executable = jit.executable(interface, Call { inputs, targets })?;
             let result = jit.borrower.with_workspace(executable.needs_workspace(), |workspace| {
-                executable.run(&interface.graph, (inputs, targets), threads, workspace, observe)
+                executable.run(&interface.graph, inputs, targets, threads, workspace, observe)
             });
             result.expect("the executable was chosen for these tensors").map(|()| Some(executable))
         })
@@ -212,7 +207,7 @@ impl Program {
     /// As for [`Self::run`].
     pub fn eval_updating(&self, inputs: &[View], updated: &mut [ViewMut]) -> Result<Vec<Tensor>> {
         let before: Vec<View> = updated.iter().map(ViewMut::view).collect();
-        let (_, shapes) = self.resolve_inputs(inputs, &before)?;
+        let shapes = self.resolve_inputs(inputs, &before)?.shapes;
         let interface = &self.0.interface;
         let allocate = |port: &stridefuse_plan::ports::Port| {
             let shape = &shapes[port.node.index()];
@@ -240,11 +235,7 @@ impl Program {
     }
 
     /// The bindings and each node's shape, from the inputs alone.
-    fn resolve_inputs(
-        &self,
-        inputs: &[View],
-        updated: &[View],
-    ) -> Result<(Bindings, Vec<Extents>)> {
+    fn resolve_inputs(&self, inputs: &[View], updated: &[View]) -> Result<Sizes> {
         let interface = &self.0.interface;
         let updated_ports = interface.inputs + interface.outputs..interface.ports.len();
         interface.check_count("input", 0..interface.inputs, inputs.len())?;

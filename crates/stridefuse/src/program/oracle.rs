@@ -84,9 +84,10 @@ impl Program {
 
     pub(super) fn interpret(&self, inputs: &[View], targets: &mut [ViewMut]) -> Result<()> {
         let interface = &self.0.interface;
-        let (bindings, _) = interface.resolve_call(Call { inputs, targets })?;
+        let bindings = interface.resolve_call(Call { inputs, targets })?.bindings;
         let updated: Vec<View> = targets[interface.outputs..].iter().map(ViewMut::view).collect();
-        let results = interp::run(&interface.graph, &bindings, self.arrays(inputs, &updated)?)?;
+        let results =
+            interp::run(&interface.interpreted()?, &bindings, self.arrays(inputs, &updated)?)?;
         results.iter().zip(targets).for_each(|(result, target)| write_array(result, target));
         Ok(())
     }
@@ -106,14 +107,14 @@ impl Program {
     }
 
     fn judge(&self, inputs: &[View], updated: &[View]) -> Result<Agreement> {
-        let (bindings, _) = self.resolve_inputs(inputs, updated)?;
+        let bindings = self.resolve_inputs(inputs, updated)?.bindings;
         let mut copies = updated.iter().map(View::to_tensor).collect::<Result<Vec<_>>>()?;
         let outputs = self.eval_updating(
             inputs,
             &mut copies.iter_mut().map(Tensor::view_mut).collect::<Vec<_>>(),
         )?;
 
-        let graph = &self.0.interface.graph;
+        let graph = &self.0.interface.interpreted()?;
         let mut alone =
             |op: &Op, operands: &[&Array], literal| self.run_alone(op, operands, literal);
         let (expected, findings) =
@@ -146,7 +147,9 @@ impl Program {
     /// The result of one op on this program's back end.
     fn run_alone(&self, op: &Op, operands: &[&Array], ends_in_literal: bool) -> Result<Array> {
         let origin = Origin::Code(std::panic::Location::caller());
-        let (mut graph, mut nodes, mut tensors) = (Graph::default(), Vec::new(), Vec::new());
+        let mut graph = Graph::default();
+        let mut nodes = Vec::new();
+        let mut tensors = Vec::new();
         for (number, operand) in operands.iter().enumerate() {
             if ends_in_literal && number + 1 == operands.len() {
                 let literal = Op::Constant(operand.dtype, operand.bits[0]);
@@ -167,7 +170,7 @@ impl Program {
         }
         let result = graph.add(op.clone(), &nodes, None, origin)?;
         graph.add_output("y", result)?;
-        let program = Self::new(graph, None, &Options::new().backend(self.backend()).threads(1))?;
+        let program = Self::new(graph, &Options::new().backend(self.backend()).threads(1))?;
         to_array(&program.eval(&tensors.iter().map(Tensor::view).collect::<Vec<_>>())?[0].view())
     }
 }

@@ -62,7 +62,9 @@ impl Program {
     /// # Errors
     /// As for [`Self::run`].
     pub fn profile(&self, inputs: &[View], targets: &mut [ViewMut]) -> Result<Profile> {
-        let (mut times, mut since, mut checking) = (Vec::new(), None, Duration::ZERO);
+        let mut times = Vec::new();
+        let mut since = None;
+        let mut checking = Duration::ZERO;
         let ran = self.run_observed(inputs, targets, |phase, task| {
             let start = *since.get_or_insert_with(Instant::now);
             task();
@@ -76,7 +78,8 @@ impl Program {
             }
         })?;
         let Some(executable) = ran else { return Ok(Profile { kernels: Vec::new() }) };
-        let (mut kernels, mut times) = (Vec::new(), times.into_iter());
+        let mut kernels = Vec::new();
+        let mut times = times.into_iter();
         for (compiled, part) in executable.plans() {
             let plan = &compiled.plan;
             let listing = part.map_or_else(
@@ -100,7 +103,8 @@ impl Program {
 impl fmt::Display for Profile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.kernels.iter().enumerate().try_for_each(|(number, kernel)| {
-            let (time, rate) = (kernel.time.as_secs_f64() * 1e6, kernel.gigabytes_per_second());
+            let time = kernel.time.as_secs_f64() * 1e6;
+            let rate = kernel.gigabytes_per_second();
             write!(f, "kernel {number:<4} {time:>9.2} µs {rate:>7.1} GB/s  {}", kernel.name)?;
             if !kernel.views.is_empty() {
                 write!(f, " (through {})", kernel.views.join(", "))?;

@@ -1,12 +1,14 @@
 //! All that runs for one kind of call: the plan of the whole graph, or that of each of its parts.
 
+use super::arguments::{ARGUMENT_BYTES, LEAF_LOOPS};
+use super::compiled::CompiledTask;
 use super::signature::Signature;
-use super::threads::Share;
-use super::tile::{self, Area, Memory};
+use super::threads::SweepSize;
+use super::tile::{self, Memory, ThreadArea};
 use super::workspace::{ALIGNMENT, Workspace};
-use super::{Call, Compiled, Threads, indices, threads};
+use super::{Call, Compiled, Tensors, Threads, indices, tensors_of, threads};
 use crate::{Result, View, ViewMut};
-use std::mem::MaybeUninit;
+use std::mem::{MaybeUninit, discriminant};
 use std::sync::Arc;
 use stridefuse_ir::Graph;
 use stridefuse_plan::parts::{Part, Parts, Source};
@@ -25,95 +27,142 @@ pub enum Phase {
 pub struct Executable {
     signature: Signature,
     inputs: usize,
-    /// What the links are of, unless there is one for the whole graph.
+    /// What the segments are of, unless there is one for the whole graph.
     parts: Option<Arc<Parts>>,
-    links: Vec<Link>,
-    /// For each sweep of each link, what threads share, and the number of that link.
-    shares: Vec<Share>,
-    owners: Vec<usize>,
-    /// The links and tasks that are run twice: first of all, so that a bad index leaves nothing written.
-    early: Vec<[usize; 2]>,
-    /// The most that a link needs.
-    temporary_bytes: usize,
-    scratch_bytes: usize,
-    most_pointers: usize,
+    segments: Vec<Segment>,
+    /// For each sweep of each segment.
+    sweep_sizes: Vec<SweepSize>,
+    segment_of_sweep: Vec<usize>,
+    /// The tasks that are run twice: first of all, so that a bad index leaves nothing written.
+    early_tasks: Vec<TaskPlace>,
+    room: Room,
     most_threads: usize,
-    /// If the whole plan is one call of one leaf on the ports, the port and offset of each pointer.
-    direct: Option<Vec<(usize, isize)>>,
+    /// If the whole plan is one call of one leaf on the ports, its pointers.
+    direct: Option<Vec<DirectPointer>>,
 }
 
 /// One plan, with the numbers of its first port and sweep among those of all.
-struct Link {
+struct Segment {
     compiled: Arc<Compiled>,
     first_port: usize,
     first_sweep: usize,
 }
 
+#[derive(Clone, Copy)]
+struct TaskPlace {
+    segment: usize,
+    task: usize,
+}
+
+struct DirectPointer {
+    port: usize,
+    offset: isize,
+}
+
+/// The bytes in each piece of the workspace, as the segment that needs the most has them.
+///
+/// ```text
+/// | passed | temporaries | arguments | scratch | arguments | scratch | ..
+///                        '----- thread 0 ------'----- thread 1 ------'
+/// ```
+///
+/// Scratch is last, so that what ran past its end would leave the workspace, where tests have a guard page.
+#[derive(Clone, Copy)]
+struct Room {
+    /// For the values that pass from part to part.
+    passed: usize,
+    temporaries: usize,
+    /// How many pointers the arguments of a leaf are for.
+    pointers: usize,
+    scratch: usize,
+}
+
+impl Room {
+    fn shared_bytes(self) -> usize {
+        padded(self.passed).saturating_add(padded(self.temporaries))
+    }
+
+    fn thread_bytes(self) -> usize {
+        padded(self.scratch.saturating_add(self.pointers * ARGUMENT_BYTES))
+    }
+
+    fn bytes(self, threads: usize) -> usize {
+        self.shared_bytes().saturating_add(self.thread_bytes().saturating_mul(threads))
+    }
+
+    /// In a workspace that begins at `start`.
+    #[inline]
+    fn area_of(self, start: usize, thread: usize) -> ThreadArea {
+        let pointers = start + self.shared_bytes() + thread * self.thread_bytes();
+        ThreadArea {
+            pointers,
+            steps: pointers + self.pointers * size_of::<usize>(),
+            scratch: pointers + self.thread_bytes() - self.scratch,
+        }
+    }
+}
+
 impl Executable {
-    /// The executable of a whole graph, for calls like this one.
-    pub fn whole(call: Call, compiled: Compiled) -> Self {
-        assert!(compiled.signature.matches(call.inputs.len(), call));
+    /// The executable of a whole graph on these `tensors`, of which the first are `inputs`.
+    pub fn whole(tensors: &Tensors, inputs: usize, compiled: Compiled) -> Self {
+        assert!(compiled.signature.fits(tensors));
         let direct = direct_pointers(&compiled.plan);
-        Self { direct, ..Self::of(call, None, [Arc::new(compiled)]) }
+        Self { direct, ..Self::of(tensors, inputs, None, vec![Arc::new(compiled)]) }
     }
 
     /// The same of `parts`, given the plan of each. There is none if a check has to wait for a part that
     /// writes the caller's memory.
-    pub fn in_parts(call: Call, parts: &Arc<Parts>, compiled: Vec<Arc<Compiled>>) -> Option<Self> {
-        let (mut early, mut has_written) = (Vec::new(), false);
-        let mut known: Vec<Option<(usize, Vec<usize>)>> = vec![None; parts.kinds];
-        assert_eq!(parts.parts.len(), compiled.len());
-        for (link, (part, own)) in parts.parts.iter().zip(&compiled).enumerate() {
-            assert!(own.signature.fits(&call.tensors_of(part)));
-            let is_port = |port: usize| matches!(part.sources[port], Source::Port(_));
-            if has_written && own.tasks.iter().any(|(_, scan)| scan.is_some()) {
-                let is_alike = |&(other, _): &(usize, _)| {
-                    let theirs = parts.parts[other].sources.iter().map(std::mem::discriminant);
-                    Arc::ptr_eq(&compiled[other], own)
-                        && theirs.eq(part.sources.iter().map(std::mem::discriminant))
-                };
-                if !known[part.kind].as_ref().is_some_and(is_alike) {
-                    known[part.kind] = Some((link, own.plan.checking_tasks(is_port)?));
-                }
-                early.extend(
-                    known[part.kind].iter().flat_map(|(_, tasks)| tasks).map(|&task| [link, task]),
-                );
-            }
-            has_written |= part.writes_a_port();
+    pub fn in_parts(
+        tensors: &Tensors,
+        inputs: usize,
+        parts: &Arc<Parts>,
+        plans: Vec<Arc<Compiled>>,
+    ) -> Option<Self> {
+        assert_eq!(parts.parts.len(), plans.len());
+        for (part, compiled) in parts.parts.iter().zip(&plans) {
+            assert!(compiled.signature.fits(&tensors_of(part, tensors)));
         }
-        Some(Self { early, ..Self::of(call, Some(parts.clone()), compiled) })
+        let early_tasks = early_tasks(parts, &plans)?;
+        Some(Self { early_tasks, ..Self::of(tensors, inputs, Some(parts.clone()), plans) })
     }
 
     fn of(
-        call: Call,
+        tensors: &Tensors,
+        inputs: usize,
         parts: Option<Arc<Parts>>,
-        compiled: impl IntoIterator<Item = Arc<Compiled>>,
+        plans: Vec<Arc<Compiled>>,
     ) -> Self {
-        let (mut links, mut shares, mut owners, mut first_port) =
-            (Vec::new(), Vec::new(), Vec::new(), 0);
-        for (number, compiled) in compiled.into_iter().enumerate() {
-            let (sweeps, first_sweep) = (compiled.plan.kernels().flatten(), shares.len());
-            shares
-                .extend(sweeps.map(|sweep| Share { tiles: sweep.tiles(), threads: sweep.threads }));
-            owners.resize(shares.len(), number);
-            links.push(Link { compiled, first_port, first_sweep });
+        let most =
+            |of: fn(&Compiled) -> usize| plans.iter().map(|each| of(each)).max().unwrap_or(0);
+        let room = Room {
+            passed: parts.as_ref().map_or(0, |parts| parts.passed_bytes),
+            temporaries: most(|compiled| compiled.plan.temporary_bytes),
+            pointers: most(|compiled| compiled.most_pointers),
+            scratch: most(|compiled| compiled.plan.scratch_bytes),
+        };
+        let mut segments = Vec::new();
+        let mut sweep_sizes = Vec::new();
+        let mut segment_of_sweep = Vec::new();
+        let mut first_port = 0;
+        for (number, compiled) in plans.into_iter().enumerate() {
+            let first_sweep = sweep_sizes.len();
+            for sweep in compiled.plan.kernels().flatten() {
+                sweep_sizes.push(SweepSize { tiles: sweep.tiles(), threads: sweep.threads });
+                segment_of_sweep.push(number);
+            }
+            segments.push(Segment { compiled, first_port, first_sweep });
             first_port += parts.as_ref().map_or(0, |parts| parts.parts[number].ports.len());
         }
-        let most = |of: fn(&Compiled) -> usize| {
-            links.iter().map(|link| of(&link.compiled)).max().unwrap_or(0)
-        };
         Self {
-            signature: Signature::of(call.tensors()),
-            inputs: call.inputs.len(),
-            temporary_bytes: padded(most(|compiled| compiled.plan.temporary_bytes)),
-            scratch_bytes: padded(most(|compiled| compiled.plan.scratch_bytes)),
-            most_pointers: most(|compiled| compiled.most_pointers),
-            most_threads: shares.iter().map(|share| share.threads).max().unwrap_or(1),
+            signature: Signature::of(tensors.iter().copied()),
+            inputs,
             parts,
-            links,
-            shares,
-            owners,
-            early: Vec::new(),
+            segments,
+            most_threads: sweep_sizes.iter().map(|size| size.threads).max().unwrap_or(1),
+            sweep_sizes,
+            segment_of_sweep,
+            early_tasks: Vec::new(),
+            room,
             direct: None,
         }
     }
@@ -124,13 +173,26 @@ impl Executable {
         self.signature.matches(self.inputs, call)
     }
 
-    /// Each plan in its turn, with its part unless it is of the whole graph.
-    pub fn plans(&self) -> impl Iterator<Item = (&Arc<Compiled>, Option<&Part>)> {
-        self.links.iter().enumerate().map(|(number, link)| (&link.compiled, self.part(number)))
+    /// Whether it is for a call on these tensors.
+    pub fn fits(&self, tensors: &Tensors) -> bool {
+        self.signature.fits(tensors)
     }
 
-    fn part(&self, link: usize) -> Option<&Part> {
-        self.parts.as_ref().map(|parts| &parts.parts[link])
+    /// What it has a plan for each of, unless it has one for the whole graph.
+    pub fn parts(&self) -> Option<&Parts> {
+        self.parts.as_deref()
+    }
+
+    /// Each plan in its turn, with its part unless it is of the whole graph.
+    pub fn plans(&self) -> impl Iterator<Item = (&Arc<Compiled>, Option<&Part>)> {
+        self.segments
+            .iter()
+            .enumerate()
+            .map(|(number, segment)| (&segment.compiled, self.part(number)))
+    }
+
+    fn part(&self, segment: usize) -> Option<&Part> {
+        self.parts().map(|parts| &parts.parts[segment])
     }
 
     /// Runs on these `threads`, and passes each task to `observe` to be run. Returns
@@ -139,7 +201,8 @@ impl Executable {
     pub fn run(
         &self,
         graph: &Graph,
-        (inputs, targets): (&[View], &mut [ViewMut]),
+        inputs: &[View],
+        targets: &mut [ViewMut],
         threads: &Threads,
         workspace: &mut Workspace,
         mut observe: impl FnMut(Phase, &mut dyn FnMut()),
@@ -148,14 +211,14 @@ impl Executable {
         if !self.matches(call) {
             return None;
         }
-        let Some(places) = &self.direct else {
-            return Some(self.run_steps(graph, call, threads, workspace, observe));
+        let Some(direct) = &self.direct else {
+            return Some(self.run_tasks(graph, call, threads, workspace, observe));
         };
         let mut pointers = [MaybeUninit::uninit(); DIRECT_POINTERS];
-        for (pointer, &(port, offset)) in pointers.iter_mut().zip(places) {
+        for (pointer, &DirectPointer { port, offset }) in pointers.iter_mut().zip(direct) {
             pointer.write(call.address(port).wrapping_add_signed(offset));
         }
-        let launch = &self.links[0].compiled.launches[0];
+        let launch = &self.segments[0].compiled.launches[0];
         // SAFETY: conditions 1 and 2 hold, the plan needs no workspace and has no check, and each
         // of the leaf's pointers has been written.
         observe(Phase::Kernel, &mut || unsafe { launch.call(pointers.as_ptr().cast()) });
@@ -168,7 +231,20 @@ impl Executable {
         self.direct.is_none()
     }
 
-    fn run_steps(
+    /// Lists the address of each port of each segment. Values pass between parts from `passed` on.
+    fn list_ports(&self, call: Call, passed: usize, addresses: &mut Vec<usize>) {
+        addresses.clear();
+        let Some(parts) = &self.parts else {
+            return addresses.extend((0..call.len()).map(|port| call.address(port)));
+        };
+        let sources = parts.parts.iter().flat_map(|part| &part.sources);
+        addresses.extend(sources.map(|source| match *source {
+            Source::Port(port) => call.address(port),
+            Source::Passed { offset, .. } => passed + offset,
+        }));
+    }
+
+    fn run_tasks(
         &self,
         graph: &Graph,
         call: Call,
@@ -176,82 +252,59 @@ impl Executable {
         workspace: &mut Workspace,
         mut observe: impl FnMut(Phase, &mut dyn FnMut()),
     ) -> Result<()> {
-        let (threads, pool) = (threads.for_call(self.most_threads), threads.pool.as_deref());
-        // What each thread needs for itself is scratch, and then the arguments of a leaf.
-        let area_bytes =
-            self.scratch_bytes.saturating_add(padded(self.most_pointers * tile::ARGUMENT_BYTES));
-        let passed_bytes = padded(self.parts.as_ref().map_or(0, |parts| parts.passed_bytes));
-        let shared_bytes = passed_bytes.saturating_add(self.temporary_bytes);
-        let passed =
-            workspace.room(area_bytes.saturating_mul(threads).saturating_add(shared_bytes))?;
-        let Workspace { homes, sorted, .. } = workspace;
-        homes.clear();
-        match &self.parts {
-            None => homes.extend((0..call.len()).map(|port| call.address(port))),
-            Some(parts) => {
-                homes.extend(parts.parts.iter().flat_map(|part| &part.sources).map(|source| {
-                    match *source {
-                        Source::Port(port) => call.address(port),
-                        Source::Passed(start, _) => passed + start,
-                    }
-                }))
-            }
-        }
-        let memory = |link: &Link| Memory {
-            ports: &homes[link.first_port..],
-            constants: link.compiled.plan.constants.as_ptr().expose_provenance(),
-            temporaries: passed + passed_bytes,
+        let pool = threads.pool.as_deref();
+        let threads = threads.for_call(self.most_threads);
+        let start = workspace.room(self.room.bytes(threads))?;
+        let Workspace { ports, sorted, .. } = workspace;
+        self.list_ports(call, start, ports);
+        let memory = |segment: &Segment| Memory {
+            ports: &ports[segment.first_port..],
+            constants: segment.compiled.plan.constants.as_ptr().expose_provenance(),
+            temporaries: start + padded(self.room.passed),
         };
         let run_tiles = |number: usize, tiles, thread: usize| {
-            let link = &self.links[self.owners[number]];
-            let (Compiled { plan, launches, places, .. }, scratch) =
-                (&*link.compiled, passed + shared_bytes + thread * area_bytes);
-            let ([task, place, first], pointers) =
-                (places[number - link.first_sweep], scratch + self.scratch_bytes);
-            let area = Area {
-                scratch,
-                pointers,
-                steps: pointers + self.most_pointers * size_of::<usize>(),
-            };
+            let segment = &self.segments[self.segment_of_sweep[number]];
+            let (sweep, launches) = segment.compiled.sweep(number - segment.first_sweep);
+            let area = self.room.area_of(start, thread);
             // SAFETY: conditions 1 to 3 were established above and when this was made, and 4 is the order
             // of the tasks. Each thread has its own area, and each tile is given out once.
-            unsafe {
-                tile::run(
-                    &plan.tasks[task].sweeps()[place],
-                    &launches[first..],
-                    tiles,
-                    &memory(link),
-                    area,
-                )
-            }
+            unsafe { tile::run(sweep, launches, tiles, &memory(segment), area) }
         };
-        let mut run_task = |[number, task]: [usize; 2], run_sweep: &dyn Fn(usize)| {
-            let link = &self.links[number];
-            let (plan, (first, scan)) = (&link.compiled.plan, &link.compiled.tasks[task]);
-            let (Task::Check(check), Some(scan)) = (&plan.tasks[task], scan) else {
-                (link.first_sweep + first..)
-                    .take(plan.tasks[task].sweeps().len())
-                    .for_each(run_sweep);
-                return Ok(());
-            };
-            let graph = self.part(number).map_or(graph, |part| &part.graph);
-            // SAFETY: conditions 1 to 3, as above. A temporary's kernel has run before its check.
-            unsafe { indices::check(plan, (check, scan), graph, &memory(link), sorted) }
+        let mut run_task = |place: TaskPlace, run_sweep: &dyn Fn(usize)| {
+            let segment = &self.segments[place.segment];
+            let plan = &segment.compiled.plan;
+            match (&segment.compiled.tasks[place.task], &plan.tasks[place.task]) {
+                (CompiledTask::Kernel(sweeps), _) => {
+                    sweeps.clone().for_each(|sweep| run_sweep(segment.first_sweep + sweep));
+                    Ok(())
+                }
+                (CompiledTask::Check(walk), Task::Check(check)) => {
+                    let graph = self.part(place.segment).map_or(graph, |part| &part.graph);
+                    // SAFETY: conditions 1 to 3, as above. A temporary's kernel has run before its check.
+                    unsafe { indices::check(plan, check, walk, graph, &memory(segment), sorted) }
+                }
+                (CompiledTask::Check(_), Task::Kernel(_)) => {
+                    unreachable!("it was made from a check")
+                }
+            }
         };
 
         let mut verdict = Ok(());
-        if !self.early.is_empty() {
-            let alone = |sweep: usize| run_tiles(sweep, 0..self.shares[sweep].tiles, 0);
+        if !self.early_tasks.is_empty() {
+            let alone = |sweep: usize| run_tiles(sweep, 0..self.sweep_sizes[sweep].tiles, 0);
             observe(Phase::Check, &mut || {
-                verdict = self.early.iter().try_for_each(|&task| run_task(task, &alone))
+                verdict = self.early_tasks.iter().try_for_each(|&place| run_task(place, &alone))
             });
         }
-        threads::with_workers(&self.shares, (threads, pool), &run_tiles, |run_sweep| {
-            for (number, link) in self.links.iter().enumerate() {
-                for (task, (_, scan)) in link.compiled.tasks.iter().enumerate() {
+        threads::with_workers(&self.sweep_sizes, threads, pool, &run_tiles, |run_sweep| {
+            for (segment, Segment { compiled, .. }) in self.segments.iter().enumerate() {
+                for (task, kind) in compiled.tasks.iter().enumerate() {
                     std::mem::replace(&mut verdict, Ok(()))?;
-                    let phase = if scan.is_some() { Phase::Check } else { Phase::Kernel };
-                    observe(phase, &mut || verdict = run_task([number, task], run_sweep));
+                    let is_check = matches!(kind, CompiledTask::Check(_));
+                    let phase = if is_check { Phase::Check } else { Phase::Kernel };
+                    observe(phase, &mut || {
+                        verdict = run_task(TaskPlace { segment, task }, run_sweep)
+                    });
                 }
             }
             verdict
@@ -259,18 +312,54 @@ impl Executable {
     }
 }
 
-/// Small calls are mostly of this form, and to them the driver's loops would add much.
-fn direct_pointers(plan: &Plan) -> Option<Vec<(usize, isize)>> {
+/// The checks of the parts that come after a write to the caller's memory, and the kernels that compute
+/// their indices. There are none if those need a value from another part.
+fn early_tasks(parts: &Parts, plans: &[Arc<Compiled>]) -> Option<Vec<TaskPlace>> {
+    /// The latest part of a kind, and its tasks. The next is mostly alike.
+    #[derive(Clone)]
+    struct Latest {
+        segment: usize,
+        tasks: Vec<usize>,
+    }
+    let first_write = parts.parts.iter().position(Part::writes_a_port).unwrap_or(plans.len());
+    let mut latest_of_kind: Vec<Option<Latest>> = vec![None; parts.kinds];
+    let mut early = Vec::new();
+    for (segment, (part, compiled)) in
+        parts.parts.iter().zip(plans).enumerate().skip(first_write + 1)
+    {
+        if !compiled.tasks.iter().any(|task| matches!(task, CompiledTask::Check(_))) {
+            continue;
+        }
+        let is_alike = |other: &Latest| {
+            let their_sources = parts.parts[other.segment].sources.iter().map(discriminant);
+            Arc::ptr_eq(&plans[other.segment], compiled)
+                && their_sources.eq(part.sources.iter().map(discriminant))
+        };
+        let latest = &mut latest_of_kind[part.kind];
+        if !latest.as_ref().is_some_and(is_alike) {
+            let is_ready = |port: usize| matches!(part.sources[port], Source::Port(_));
+            *latest = Some(Latest { segment, tasks: compiled.plan.checking_tasks(is_ready)? });
+        }
+        let tasks = latest.iter().flat_map(|latest| &latest.tasks);
+        early.extend(tasks.map(|&task| TaskPlace { segment, task }));
+    }
+    Some(early)
+}
+
+/// Small calls are mostly of this form, and to them the loops over tiles would add much.
+fn direct_pointers(plan: &Plan) -> Option<Vec<DirectPointer>> {
     let [Task::Kernel(sweeps)] = &plan.tasks[..] else { return None };
     let [Sweep { axes, nests, .. }] = &sweeps[..] else { return None };
     let [nest] = &nests[..] else { return None };
     let fits = axes.is_empty()
-        && nest.loops.len() <= tile::LEAF_LOOPS
+        && plan.scratch_bytes == 0
+        && nest.loops.len() <= LEAF_LOOPS
         && nest.pointers.len() <= DIRECT_POINTERS;
-    let place = |pointer: &Pointer| {
-        if let Home::Port(port) = pointer.home { Some((port, pointer.offset)) } else { None }
+    let direct = |pointer: &Pointer| match pointer.home {
+        Home::Port(port) => Some(DirectPointer { port, offset: pointer.offset }),
+        _ => None,
     };
-    fits.then(|| nest.pointers.iter().map(place).collect())?
+    fits.then(|| nest.pointers.iter().map(direct).collect())?
 }
 
 #[inline]

@@ -10,7 +10,7 @@ use stridefuse_ir::{Extents, Graph};
 use stridefuse_plan::plan::{Check, Limit, Plan};
 
 /// The way through the indices of one check, which is worked out once for all calls.
-pub struct Scan {
+pub struct IndexWalk {
     /// Their layout, without the axes that they are broadcast along.
     distinct: Layout,
     /// The same in memory order, as runs of `length` neighbours from each of these positions.
@@ -18,7 +18,7 @@ pub struct Scan {
     length: usize,
 }
 
-impl Scan {
+impl IndexWalk {
     pub fn new(check: &Check) -> Self {
         let distinct = without_repeats(&check.layout);
         let mut runs = runs(&distinct);
@@ -35,36 +35,38 @@ impl Scan {
 /// Indices in memory.
 struct Indices<'a, T> {
     start: *const T,
-    scan: &'a Scan,
+    walk: &'a IndexWalk,
 }
 
 impl<'a, T: Copy + Into<i128>> Indices<'a, T> {
     /// # Safety
-    /// Each position of `scan` from `start` is a valid `T` for as long as the result lives.
-    unsafe fn new(start: usize, scan: &'a Scan) -> Self {
-        Self { start: with_exposed_provenance(start), scan }
+    /// Each position of `walk` from `start` is a valid `T` for as long as the result lives.
+    unsafe fn new(start: usize, walk: &'a IndexWalk) -> Self {
+        Self { start: with_exposed_provenance(start), walk }
     }
 
     fn iter(&self) -> impl Iterator<Item = i128> {
         // SAFETY: the promise of `new`.
-        self.scan.distinct.positions().map(|at| unsafe { self.start.add(at).read() }.into())
+        self.walk.distinct.positions().map(|at| unsafe { self.start.add(at).read() }.into())
     }
 
     /// The first that is not below `end`, and its number. `suspect` must flag each run that has one.
     fn first_outside(&self, end: usize, suspect: impl Fn(&[T]) -> bool) -> Option<(usize, i128)> {
-        // SAFETY: the promise of `new`, as each run is `length` positions of the scan.
-        let run = |at| unsafe { std::slice::from_raw_parts(self.start.add(at), self.scan.length) };
-        self.scan.starts.positions().any(|at| suspect(run(at))).then_some(())?;
+        // SAFETY: the promise of `new`, as each run is `length` positions of the walk.
+        let run = |at| unsafe { std::slice::from_raw_parts(self.start.add(at), self.walk.length) };
+        self.walk.starts.positions().any(|at| suspect(run(at))).then_some(())?;
         self.iter().enumerate().find(|(_, index)| !(0..end as i128).contains(index))
     }
 }
 
 /// Element `number` of `layout` without its broadcast axes, as an element of all of it.
 fn place_in(layout: &Layout, mut number: usize) -> usize {
-    let (mut place, mut unit) = (0, 1);
+    let mut place = 0;
+    let mut unit = 1;
     for (&size, &stride) in layout.shape().iter().zip(layout.strides()).rev() {
         if stride != 0 {
-            (place, number) = (place + number % size * unit, number / size);
+            place += number % size * unit;
+            number /= size;
         }
         unit *= size;
     }
@@ -72,21 +74,23 @@ fn place_in(layout: &Layout, mut number: usize) -> usize {
 }
 
 /// # Safety
-/// Conditions 1 to 3 of [`super`] hold, `scan` is the check's own, and its buffer has been written.
+/// Conditions 1 to 3 of [`super`] hold, `walk` is the check's own, and its buffer has been written.
 pub unsafe fn check(
     plan: &Plan,
-    (check, scan): (&Check, &Scan),
+    check: &Check,
+    walk: &IndexWalk,
     graph: &Graph,
     memory: &Memory,
     sorted: &mut Vec<u64>,
 ) -> Result<()> {
     let buffer = &plan.buffers[check.buffer];
     let start = memory.address(buffer.home, 0).wrapping_add_signed(buffer.start as isize);
-    let (end, must_differ) = (check.limit.end(), matches!(check.limit, Limit::Rows { .. }));
-    macro_rules! scan {
+    let end = check.limit.end();
+    let must_differ = matches!(check.limit, Limit::Rows { .. });
+    macro_rules! first_outside {
         ($type:ty, $signed:ty) => {{
             // SAFETY: the verifier has checked that the layout stays within the buffer.
-            let indices = unsafe { Indices::<$type>::new(start, scan) };
+            let indices = unsafe { Indices::<$type>::new(start, walk) };
             // A sign bit turns up if an index is negative or past the highest. So written, the
             // loop is vectorized even where the CPU cannot compare 64 bits.
             let highest = (end as i128 - 1).min(<$signed>::MAX.into()) as $signed;
@@ -97,21 +101,21 @@ pub unsafe fn check(
             if must_differ {
                 // An index that is broadcast repeats, which two of it show.
                 let again = indices.iter().take(check.layout.broadcast_axes().count().min(1));
-                make_room(sorted, scan.distinct.len() + 1)?;
+                make_room(sorted, walk.distinct.len() + 1)?;
                 sorted.extend(indices.iter().chain(again).map(|index| index as u64));
             }
             outside
         }};
     }
     let outside = match buffer.dtype {
-        DType::I8 => scan!(i8, i8),
-        DType::I16 => scan!(i16, i16),
-        DType::I32 => scan!(i32, i32),
-        DType::I64 => scan!(i64, i64),
-        DType::U16 => scan!(u16, i32),
-        DType::U32 => scan!(u32, i64),
-        DType::U64 => scan!(u64, i64),
-        _ => scan!(u8, i16),
+        DType::I8 => first_outside!(i8, i8),
+        DType::I16 => first_outside!(i16, i16),
+        DType::I32 => first_outside!(i32, i32),
+        DType::I64 => first_outside!(i64, i64),
+        DType::U16 => first_outside!(u16, i32),
+        DType::U32 => first_outside!(u32, i64),
+        DType::U64 => first_outside!(u64, i64),
+        _ => first_outside!(u8, i16),
     };
     let blame = |error| match check.limit {
         Limit::Gather { .. } => graph.blame(check.node, error),

@@ -9,6 +9,7 @@
 //!
 //! [`Compiled`] establishes 1 when it is made, and [`Executable`] the rest.
 
+mod arguments;
 mod compiled;
 mod executable;
 mod float_mode;
@@ -26,5 +27,5 @@ pub use compiled::Compiled;
 pub use executable::{Executable, Phase};
 pub use float_mode::in_default_mode;
 pub use pool::{Pool, Threads};
-pub use signature::{Call, Tensors};
+pub use signature::{Call, Tensors, hash_of, tensors_of};
 pub use workspace::{Borrower, Workspace};

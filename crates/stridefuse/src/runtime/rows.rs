@@ -2,37 +2,67 @@
 //!
 //! They are called as generated code is. Loop 0 is the row, access 0 the source and access 1 the target.
 
-use super::tile::strides_of;
+use super::arguments::{Counts, Steps, Strides, strides_of};
 use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
 use std::slice;
 use stridefuse_ir::DType;
 use stridefuse_lanes::order::SCAN_GROUP;
+use stridefuse_plan::routine::{SOURCE, TARGET};
 
-/// The addresses of the source and the target, their strides along each loop, and the loops' counts.
+/// The rows that a routine is given: planes of them, in the source and in the target.
 #[derive(Clone, Copy)]
 pub struct Rows {
-    starts: [usize; 2],
-    strides: [[isize; 3]; 2],
-    counts: [usize; 3],
+    source: Side,
+    target: Side,
+    /// The elements in a row.
+    length: usize,
+    rows: usize,
+    planes: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Side {
+    start: usize,
+    element_stride: isize,
+    row_stride: isize,
+    plane_stride: isize,
+}
+
+/// The addresses of one row.
+#[derive(Clone, Copy)]
+struct Row {
+    from: usize,
+    to: usize,
+}
+
+impl Side {
+    fn new(start: usize, [element_stride, row_stride, plane_stride]: Strides) -> Self {
+        Self { start, element_stride, row_stride, plane_stride }
+    }
+
+    #[inline]
+    fn row(&self, row: usize, plane: usize) -> usize {
+        self.start.wrapping_add_signed(
+            row as isize * self.row_stride + plane as isize * self.plane_stride,
+        )
+    }
 }
 
 impl Rows {
     /// From the arguments of a leaf.
-    pub fn new(starts: [usize; 2], steps: [[isize; 3]; 2], counts: [usize; 3]) -> Self {
-        Self { starts, strides: steps.map(|steps| strides_of(steps, &counts)), counts }
+    pub fn new(pointers: [usize; 2], steps: [Steps; 2], counts: Counts) -> Self {
+        let side = |access: usize| Side::new(pointers[access], strides_of(steps[access], &counts));
+        let [length, rows, planes] = counts;
+        Self { source: side(SOURCE), target: side(TARGET), length, rows, planes }
     }
 
-    /// The addresses at which a row of a plane starts.
     #[inline]
-    fn start(&self, row: usize, plane: usize) -> [usize; 2] {
-        let moved = |[_, down, across]: [isize; 3]| row as isize * down + plane as isize * across;
-        [0, 1].map(|access| self.starts[access].wrapping_add_signed(moved(self.strides[access])))
+    fn row(&self, row: usize, plane: usize) -> Row {
+        Row { from: self.source.row(row, plane), to: self.target.row(row, plane) }
     }
 
-    /// The same for every row.
-    fn all_starts(&self) -> impl Iterator<Item = [usize; 2]> {
-        let plane = move |plane| (0..self.counts[1]).map(move |row| self.start(row, plane));
-        (0..self.counts[2]).flat_map(plane)
+    fn iter(&self) -> impl Iterator<Item = Row> {
+        (0..self.planes).flat_map(move |plane| (0..self.rows).map(move |row| self.row(row, plane)))
     }
 }
 
@@ -41,10 +71,11 @@ impl Rows {
 /// # Safety
 /// As for [`scan`].
 pub unsafe fn copy(rows: &Rows, dtype: DType) {
-    for [from, to] in rows.all_starts() {
-        let (from, to) = (with_exposed_provenance::<u8>(from), with_exposed_provenance_mut(to));
+    for Row { from, to } in rows.iter() {
+        let from = with_exposed_provenance::<u8>(from);
+        let to = with_exposed_provenance_mut(to);
         // SAFETY: the caller's promise. The rows of an update in place may overlap.
-        unsafe { from.copy_to(to, rows.counts[0] * dtype.size()) };
+        unsafe { from.copy_to(to, rows.length * dtype.size()) };
     }
 }
 
@@ -99,26 +130,28 @@ pub unsafe fn scan(rows: &Rows, dtype: DType) {
 /// As for [`scan`].
 unsafe fn scan_as<T: Summand>(rows: &Rows) {
     const COLUMNS: usize = 16;
-    let is_dense = |level| rows.strides.iter().all(|own| own[level] == size_of::<T>() as isize);
-    let is_side_by_side = is_dense(1);
-    let together = if is_side_by_side { rows.counts[1] / COLUMNS * COLUMNS } else { 0 };
-    for plane in 0..rows.counts[2] {
+    let size = size_of::<T>() as isize;
+    let is_dense = rows.source.element_stride == size && rows.target.element_stride == size;
+    let is_side_by_side = rows.source.row_stride == size && rows.target.row_stride == size;
+    let together = if is_side_by_side { rows.rows / COLUMNS * COLUMNS } else { 0 };
+    for plane in 0..rows.planes {
         for row in (0..together).step_by(COLUMNS) {
             // SAFETY: the caller's promise, and each of the columns is a row of loop 1.
-            unsafe { scan_columns::<T, COLUMNS>(rows, rows.start(row, plane)) };
+            unsafe { scan_columns::<T, COLUMNS>(rows, rows.row(row, plane)) };
         }
-        for row in together..rows.counts[1] {
-            let ([from, to], length) = (rows.start(row, plane), rows.counts[0]);
+        for row in together..rows.rows {
+            let Row { from, to } = rows.row(row, plane);
+            let length = rows.length;
             // SAFETY: the caller's promise. A target shares no element with the source.
             unsafe {
-                if is_dense(0) {
+                if is_dense {
                     let from = slice::from_raw_parts(with_exposed_provenance::<T>(from), length);
                     scan_row(
                         from,
                         slice::from_raw_parts_mut(with_exposed_provenance_mut(to), length),
                     )
                 } else {
-                    scan_columns::<T, 1>(rows, [from, to])
+                    scan_columns::<T, 1>(rows, Row { from, to })
                 }
             };
         }
@@ -130,9 +163,9 @@ unsafe fn scan_as<T: Summand>(rows: &Rows) {
 /// # Safety
 /// As for [`scan`], and `N` rows start side by side at these addresses.
 #[inline]
-unsafe fn scan_columns<T: Summand, const N: usize>(rows: &Rows, [mut from, mut to]: [usize; 2]) {
-    let (mut totals, length, [forth, back]) =
-        ([T::NOTHING; N], rows.counts[0], rows.strides.map(|strides| strides[0]));
+unsafe fn scan_columns<T: Summand, const N: usize>(rows: &Rows, Row { mut from, mut to }: Row) {
+    let mut totals = [T::NOTHING; N];
+    let length = rows.length;
     let mut add_group = |count: usize| {
         let mut group = [T::NOTHING; N];
         for _ in 0..count {
@@ -143,7 +176,8 @@ unsafe fn scan_columns<T: Summand, const N: usize>(rows: &Rows, [mut from, mut t
                 std::array::from_fn(|column| T::narrow(T::add(totals[column], group[column])));
             // SAFETY: the same.
             unsafe { with_exposed_provenance_mut::<[T; N]>(to).write(sums) };
-            (from, to) = (from.wrapping_add_signed(forth), to.wrapping_add_signed(back));
+            from = from.wrapping_add_signed(rows.source.element_stride);
+            to = to.wrapping_add_signed(rows.target.element_stride);
         }
         totals = std::array::from_fn(|column| T::add(totals[column], group[column]));
     };
@@ -155,16 +189,17 @@ unsafe fn scan_columns<T: Summand, const N: usize>(rows: &Rows, [mut from, mut t
 fn scan_row<T: Summand>(from: &[T], to: &mut [T]) {
     let mut total = T::NOTHING;
     let mut add_group = |from: &[T], to: &mut [T]| {
-        let (mut group, mut sums) = (T::NOTHING, [T::NOTHING; SCAN_GROUP]);
+        let mut group = T::NOTHING;
+        let mut sums = [T::NOTHING; SCAN_GROUP];
         for (sum, element) in sums.iter_mut().zip(from) {
             group = T::add(group, element.widen());
             *sum = group;
         }
-        to.iter_mut().zip(sums).for_each(|(own, sum)| *own = T::narrow(T::add(total, sum)));
+        to.iter_mut().zip(sums).for_each(|(target, sum)| *target = T::narrow(T::add(total, sum)));
         total = T::add(total, group);
     };
-    let ((groups, rest), (sums, last)) =
-        (from.as_chunks::<SCAN_GROUP>(), to.as_chunks_mut::<SCAN_GROUP>());
+    let (groups, rest) = from.as_chunks::<SCAN_GROUP>();
+    let (sums, last) = to.as_chunks_mut::<SCAN_GROUP>();
     groups.iter().zip(sums).for_each(|(from, to)| add_group(from, to));
     add_group(rest, last);
 }
@@ -175,8 +210,8 @@ fn scan_row<T: Summand>(from: &[T], to: &mut [T]) {
 /// Each row of the source has consecutive, valid keys of `dtype`, which is `i32` or `i64`. Each row
 /// of the target has `width` initialised `i64`s that nobody else touches.
 pub unsafe fn order(rows: &Rows, dtype: DType, count: usize, width: usize) {
-    let length = rows.counts[0];
-    for [from, to] in rows.all_starts() {
+    let length = rows.length;
+    for Row { from, to } in rows.iter() {
         // SAFETY: the caller's promise.
         let words =
             unsafe { slice::from_raw_parts_mut(with_exposed_provenance_mut::<i64>(to), width) };
@@ -221,24 +256,28 @@ fn select<K: Copy + Ord, C: Copy + Ord>(
 ) {
     /// So many keys are tested at once, with no branch between them.
     const RUN: usize = 32;
-    let (mut held, first) = (room.len(), room.len());
+    let mut held = room.len();
+    let first = room.len();
     room.iter_mut()
         .zip(keys)
         .enumerate()
-        .for_each(|(index, (own, &key))| *own = candidate(key, index));
+        .for_each(|(index, (place, &key))| *place = candidate(key, index));
     if first < keys.len() {
-        let cut = |room: &mut [C]| (key_of(*room.select_nth_unstable(count - 1).1), count);
-        let mut bar;
-        (bar, held) = cut(room);
+        // Keeps the best `count`, and gives the key that a later one has to beat.
+        let cut = |room: &mut [C]| key_of(*room.select_nth_unstable(count - 1).1);
+        let mut bar = cut(room);
+        held = count;
         for (run, start) in keys[first..].chunks(RUN).zip((first..).step_by(RUN)) {
             if !run.iter().fold(false, |any, &key| any | (key < bar)) {
                 continue;
             }
             for (&key, index) in run.iter().zip(start..) {
                 if key < bar {
-                    (room[held], held) = (candidate(key, index), held + 1);
+                    room[held] = candidate(key, index);
+                    held += 1;
                     if held == room.len() {
-                        (bar, held) = cut(room);
+                        bar = cut(room);
+                        held = count;
                     }
                 }
             }

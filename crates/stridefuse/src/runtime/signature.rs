@@ -37,40 +37,32 @@ impl<'c> Call<'c, '_, '_> {
             None => self.targets[port - self.inputs.len()].origin().expose_provenance(),
         }
     }
+}
 
-    /// Equal for calls that one [`Signature`] matches.
-    pub fn hash(self) -> u64 {
-        let mut hasher = FxHasher::default();
-        for (_, layout) in self.tensors() {
-            for (&size, &stride) in
-                layout.shape().iter().zip(layout.strides()).filter(|(size, _)| **size != 1)
-            {
-                hasher.write_usize(size);
-                hasher.write_isize(stride);
-            }
+/// Equal for tensors that one [`Signature`] fits.
+#[inline]
+pub fn hash_of<'c>(tensors: impl Iterator<Item = (DType, &'c Layout)>) -> u64 {
+    let mut hasher = FxHasher::default();
+    for (_, layout) in tensors {
+        let axes = layout.shape().iter().zip(layout.strides());
+        for (&size, &stride) in axes.filter(|(size, _)| **size != 1) {
+            hasher.write_usize(size);
+            hasher.write_isize(stride);
         }
-        hasher.finish()
     }
+    hasher.finish()
 }
 
 /// The dtype and layout of each tensor of a plan.
 pub type Tensors<'c> = SmallVec<[(DType, &'c Layout); 16]>;
 
-impl<'c> Call<'c, '_, '_> {
-    /// The tensors that `part` has in this call.
-    pub fn tensors_of(self, part: &'c Part) -> Tensors<'c> {
-        let tensor = |(source, port): (&'c Source, &Port)| match *source {
-            Source::Passed(_, ref layout) => (port.dtype, layout),
-            Source::Port(port) => match self.inputs.get(port) {
-                Some(view) => (view.dtype(), view.layout()),
-                None => {
-                    let view = &self.targets[port - self.inputs.len()];
-                    (view.dtype(), view.layout())
-                }
-            },
-        };
-        part.sources.iter().zip(&part.ports).map(tensor).collect()
-    }
+/// The tensors that `part` has, when the whole graph has `all`.
+pub fn tensors_of<'c>(part: &'c Part, all: &[(DType, &'c Layout)]) -> Tensors<'c> {
+    let tensor = |(source, port): (&'c Source, &Port)| match source {
+        Source::Passed { layout, .. } => (port.dtype, layout),
+        Source::Port(port) => all[*port],
+    };
+    part.sources.iter().zip(&part.ports).map(tensor).collect()
 }
 
 pub struct Signature(Vec<(DType, Axes)>);
@@ -99,7 +91,8 @@ impl Signature {
     #[inline]
     pub fn matches(&self, inputs: usize, call: Call) -> bool {
         let (inputs, targets) = self.0.split_at(inputs);
-        (inputs.len(), targets.len()) == (call.inputs.len(), call.targets.len())
+        inputs.len() == call.inputs.len()
+            && targets.len() == call.targets.len()
             && inputs
                 .iter()
                 .zip(call.inputs)
@@ -113,7 +106,9 @@ impl Signature {
 
 #[inline]
 fn fits((known, axes): &(DType, Axes), dtype: DType, layout: &Layout) -> bool {
-    let (shape, strides, axes) = (layout.shape(), layout.strides(), &axes[..]);
+    let shape = layout.shape();
+    let strides = layout.strides();
+    let axes = &axes[..];
     let same = |axis: usize| {
         shape[axis] == axes[axis].0 && (strides[axis] == axes[axis].1 || shape[axis] == 1)
     };

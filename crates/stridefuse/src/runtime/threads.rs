@@ -38,7 +38,7 @@ pub fn in_pool() -> usize {
 
 /// What the threads need to know of a sweep.
 #[derive(Clone, Copy)]
-pub struct Share {
+pub struct SweepSize {
     pub tiles: usize,
     /// How many threads it can keep busy.
     pub threads: usize,
@@ -51,8 +51,9 @@ pub type Run<'a> = &'a (dyn Fn(usize, Range<usize>, usize) + Sync);
 /// must come in their order. Each thread's number is below `threads`, and is no other's at that time.
 #[inline]
 pub fn with_workers<T>(
-    sweeps: &[Share],
-    (threads, pool): (usize, Option<&dyn Pool>),
+    sweeps: &[SweepSize],
+    threads: usize,
+    pool: Option<&dyn Pool>,
     run: Run,
     call: impl FnOnce(&dyn Fn(usize)) -> T,
 ) -> T {
@@ -65,7 +66,7 @@ pub fn with_workers<T>(
         return call(&|sweep| board.lead_in(sweep, pool));
     }
     let work = |thread: usize| in_default_mode(|| board.serve(thread));
-    let loan = Loan(Arc::default(), &board.next);
+    let loan = Loan { work: Arc::default(), next: &board.next };
     // SAFETY: only the lifetime changes. Workers use the reference under the read lock alone, and
     // `loan` takes it back under the write lock before `work` goes out of scope, panic or not.
     loan.set(Some(unsafe { std::mem::transmute::<Work<'_>, Work<'static>>(&work) }));
@@ -74,7 +75,7 @@ pub fn with_workers<T>(
 
 /// Where the threads of one call meet.
 struct Board<'a> {
-    sweeps: &'a [Share],
+    sweeps: &'a [SweepSize],
     run: Run<'a>,
     /// One more than the number of the current sweep, and below that the first tile that nobody has taken.
     next: AtomicU64,
@@ -86,21 +87,22 @@ struct Board<'a> {
 
 impl Board<'_> {
     /// Puts up a sweep for the threads to share, or else runs it.
-    fn open(&self, sweep: usize) -> Option<Share> {
-        let share @ Share { tiles, threads } = self.sweeps[sweep];
+    fn open(&self, sweep: usize) -> Option<SweepSize> {
+        let size @ SweepSize { tiles, threads } = self.sweeps[sweep];
         if threads < 2 || (tiles as u64) >> TILE_BITS > 0 {
             (self.run)(sweep, 0..tiles, 0);
             return None;
         }
         self.done.store(0, Relaxed);
         self.next.store((sweep as u64 + 1) << TILE_BITS, Release);
-        Some(share)
+        Some(size)
     }
 
     /// One sweep on the threads of a host. They are numbered as they come, as the host is not trusted to.
     fn lead_in(&self, sweep: usize, pool: &dyn Pool) {
-        let Some(Share { threads, .. }) = self.open(sweep) else { return };
-        let (threads, arrivals) = (threads.min(self.present.len()), AtomicUsize::new(0));
+        let Some(SweepSize { threads, .. }) = self.open(sweep) else { return };
+        let threads = threads.min(self.present.len());
+        let arrivals = AtomicUsize::new(0);
         pool.broadcast(&|| {
             let thread = arrivals.fetch_add(1, Relaxed);
             in_default_mode(|| while thread < threads && self.take_a_share(thread) {});
@@ -110,7 +112,7 @@ impl Board<'_> {
 
     /// The caller's part in one sweep with rayon.
     fn lead(&self, sweep: usize, loan: &Loan) {
-        let Some(Share { tiles, threads }) = self.open(sweep) else { return };
+        let Some(SweepSize { tiles, threads }) = self.open(sweep) else { return };
         for (thread, is_present) in self.present.iter().enumerate().take(threads).skip(1) {
             if !is_present.swap(true, Acquire) && !loan.invite(thread) {
                 is_present.store(false, Relaxed);
@@ -137,8 +139,8 @@ impl Board<'_> {
     fn take_a_share(&self, thread: usize) -> bool {
         let share = |next: u64| {
             let sweep = ((next >> TILE_BITS) as usize).checked_sub(1)?;
-            let (&Share { tiles, threads }, first) =
-                (self.sweeps.get(sweep)?, (next % (1 << TILE_BITS)) as usize);
+            let &SweepSize { tiles, threads } = self.sweeps.get(sweep)?;
+            let first = (next % (1 << TILE_BITS)) as usize;
             let count = (tiles - first).div_ceil(2 * threads.min(self.present.len()));
             (count > 0).then_some((sweep, first..first + count))
         };
@@ -160,9 +162,9 @@ fn pause(polls: usize) {
 /// has a queue of its own, and all other threads share that of the global pool.
 fn waiting_jobs() -> Arc<AtomicUsize> {
     static SHARED: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
-    thread_local!(static OWN: Arc<AtomicUsize> = Arc::default());
-    let own = rayon::current_thread_index().and_then(|_| OWN.try_with(Arc::clone).ok());
-    own.unwrap_or_else(|| SHARED.clone())
+    thread_local!(static OF_WORKER: Arc<AtomicUsize> = Arc::default());
+    let of_worker = rayon::current_thread_index().and_then(|_| OF_WORKER.try_with(Arc::clone).ok());
+    of_worker.unwrap_or_else(|| SHARED.clone())
 }
 
 type Work<'a> = &'a (dyn Fn(usize) + Sync);
@@ -172,16 +174,20 @@ type Work<'a> = &'a (dyn Fn(usize) + Sync);
 /// A rayon scope would wait for jobs that have not started, and run other jobs meanwhile. Either
 /// deadlocks if the caller holds a lock that those other jobs want, as on a host's tensors. This
 /// waits only for the workers that have come, which it tells to leave through their [`Board::next`].
-struct Loan<'a>(Arc<RwLock<Option<Work<'static>>>>, &'a AtomicU64);
+struct Loan<'a> {
+    work: Arc<RwLock<Option<Work<'static>>>>,
+    next: &'a AtomicU64,
+}
 
 impl Loan<'_> {
     fn set(&self, work: Option<Work<'static>>) {
-        *self.0.write().unwrap_or_else(PoisonError::into_inner) = work;
+        *self.work.write().unwrap_or_else(PoisonError::into_inner) = work;
     }
 
     /// Asks for a worker, unless too many jobs wait already.
     fn invite(&self, thread: usize) -> bool {
-        let (shared, waiting) = (self.0.clone(), waiting_jobs());
+        let shared = self.work.clone();
+        let waiting = waiting_jobs();
         if waiting.load(Relaxed) >= MOST_WAITING + thread {
             return false;
         }
@@ -198,9 +204,9 @@ impl Loan<'_> {
 
 impl Drop for Loan<'_> {
     fn drop(&mut self) {
-        self.1.store(ENDED, Relaxed);
+        self.next.store(ENDED, Relaxed);
         // The workers leave sooner than this thread would wake from a wait for the lock.
-        (0..MOST_POLLS).take_while(|_| self.0.try_write().is_err()).for_each(pause);
+        (0..MOST_POLLS).take_while(|_| self.work.try_write().is_err()).for_each(pause);
         self.set(None);
     }
 }

@@ -1,25 +1,20 @@
 //! The loops around the machine code: over tiles, and over what a leaf's three loops leave.
 
-use super::product::Driver;
+use super::arguments::{Counts, LEAF_LOOPS, Steps, steps_of};
+use super::product::Product;
 use super::rows::{self, Rows};
+use super::transpose;
 use smallvec::SmallVec;
 use std::ops::Range;
 use std::ptr::with_exposed_provenance_mut;
 use std::sync::Arc;
 use stridefuse_codegen::{Code, Entry};
 use stridefuse_ir::DType;
-use stridefuse_plan::body::Routine;
-use stridefuse_plan::plan::{Home, Nest, Pointer, Sweep};
+use stridefuse_lanes::Machine;
+use stridefuse_plan::plan::{Home, Nest, Pointer, Sweep, Work};
+use stridefuse_plan::routine::Routine;
 
-/// The loops that machine code runs itself.
-pub const LEAF_LOOPS: usize = 3;
-/// A pointer and its steps.
-pub const ARGUMENT_BYTES: usize = size_of::<usize>() + size_of::<Steps>();
-
-pub type Counts = [usize; LEAF_LOOPS];
-pub type Steps = [isize; LEAF_LOOPS];
-
-/// The code of each of the bodies that a nest's own has [compiled](stridefuse_plan::body::Body::compiled).
+/// The code of each of a nest's [leaves](Work::leaves).
 pub type Codes = SmallVec<[Arc<Code>; 1]>;
 
 /// The addresses that all threads share.
@@ -44,35 +39,42 @@ impl Memory<'_> {
 
 /// The addresses of one thread's own memory.
 #[derive(Clone, Copy)]
-pub struct Area {
+pub struct ThreadArea {
     pub scratch: usize,
+    /// Room for the arguments of a leaf.
     pub pointers: usize,
     pub steps: usize,
 }
 
 /// What runs a nest's first three loops.
-enum Leaf {
+enum Callee {
     Code(Entry),
     Copy(DType),
     Scan(DType),
     Order { dtype: DType, count: usize, width: usize },
-    Product(Box<Driver>),
+    Product(Box<Product>),
 }
 
-impl Leaf {
+impl Callee {
     /// # Safety
-    /// The arguments are those of the leaf's nest, and the verifier has checked every address that
-    /// they lead to.
+    /// The arguments are those of its nest, and the verifier has checked every address that they lead to.
+    /// If the plan has `scratch`, that is this thread's own.
     #[inline]
-    unsafe fn call(&self, pointers: *const usize, steps: *const Steps, counts: &Counts) {
-        // SAFETY: the caller's promise. A routine's nest has the pointers that it takes.
+    unsafe fn call(
+        &self,
+        pointers: *const usize,
+        steps: *const Steps,
+        counts: &Counts,
+        scratch: usize,
+    ) {
+        // SAFETY: the caller's promise. A routine's nest has a source and a target.
         unsafe {
             let rows = || {
                 Rows::new(pointers.cast::<[_; 2]>().read(), steps.cast::<[_; 2]>().read(), *counts)
             };
             match *self {
                 Self::Code(entry) => entry(pointers, steps, counts),
-                Self::Product(ref driver) => driver.run(pointers, steps, counts),
+                Self::Product(ref product) => product.run(pointers, counts, scratch),
                 Self::Copy(dtype) => rows::copy(&rows(), dtype),
                 Self::Scan(dtype) => rows::scan(&rows(), dtype),
                 Self::Order { dtype, count, width } => rows::order(&rows(), dtype, count, width),
@@ -83,7 +85,7 @@ impl Leaf {
 
 /// A nest's code, and its arguments for a full tile.
 pub struct Launch {
-    leaf: Leaf,
+    callee: Callee,
     /// Keeps generated code alive.
     _code: Codes,
     counts: Counts,
@@ -101,49 +103,28 @@ fn counts(nest: &Nest, length: impl Fn(usize) -> usize) -> Counts {
     std::array::from_fn(|level| nest.loops.get(level).map_or(1, |each| each.length(&length)))
 }
 
-/// Each loop's step makes up for how far the loop inside it has moved the pointer.
-#[inline]
-pub fn steps_of(strides: Steps, counts: &Counts) -> Steps {
-    let carry = |level: usize| {
-        strides[level].wrapping_sub(strides[level - 1].wrapping_mul(counts[level - 1] as isize))
-    };
-    [strides[0], carry(1), carry(2)]
-}
-
-/// Undoes [`steps_of`].
-#[inline]
-pub fn strides_of(mut steps: Steps, counts: &Counts) -> Steps {
-    for level in 1..LEAF_LOOPS {
-        steps[level] =
-            steps[level].wrapping_add(steps[level - 1].wrapping_mul(counts[level - 1] as isize));
-    }
-    steps
-}
-
 fn steps(pointer: &Pointer, counts: &Counts) -> Steps {
     steps_of(std::array::from_fn(|level| pointer.strides.get(level).copied().unwrap_or(0)), counts)
 }
 
 impl Launch {
-    /// A routine uses vectors of up to `vector_bytes`.
-    pub fn new(sweep: &Sweep, nest: &Nest, code: Codes, vector_bytes: usize) -> Self {
-        let dtype = nest.body.accesses[0].dtype;
-        let leaf = match nest.body.routine {
-            None => Leaf::Code(code[0].entry()),
-            Some(Routine::Multiply(_)) => unreachable!("the verifier refuses it"),
-            Some(Routine::Product(product)) => {
-                Leaf::Product(Box::new(Driver::new(product, &code, vector_bytes)))
+    pub fn new(sweep: &Sweep, nest: &Nest, code: Codes, machine: &Machine) -> Self {
+        let dtype = nest.pointers[0].dtype;
+        let callee = match nest.work {
+            Work::Loop(_) => Callee::Code(code[0].entry()),
+            Work::Routine(Routine::Transpose) => {
+                Callee::Code(transpose::entry(dtype.size(), machine.vector_bytes))
             }
-            Some(Routine::Transpose) => {
-                Leaf::Code(super::transpose::entry(dtype.size(), vector_bytes))
+            Work::Routine(Routine::Copy) => Callee::Copy(dtype),
+            Work::Routine(Routine::Scan) => Callee::Scan(dtype),
+            Work::Routine(Routine::Order { count, width }) => Callee::Order { dtype, count, width },
+            Work::Product { ref gemm, work_start } => {
+                Callee::Product(Box::new(Product::new(nest, gemm, work_start, &code, machine)))
             }
-            Some(Routine::Copy) => Leaf::Copy(dtype),
-            Some(Routine::Scan) => Leaf::Scan(dtype),
-            Some(Routine::Order { count, width }) => Leaf::Order { dtype, count, width },
         };
         let counts = counts(nest, |axis| sweep.axes[axis].tile);
         Self {
-            leaf,
+            callee,
             _code: code,
             counts,
             steps: nest.pointers.iter().map(|pointer| steps(pointer, &counts)).collect(),
@@ -153,11 +134,11 @@ impl Launch {
     /// Runs the leaf's own loops over a full tile.
     ///
     /// # Safety
-    /// The conditions of [`super`] hold, and `pointers` has each pointer's address in such a tile.
+    /// The conditions of [`super`] hold, the plan has no scratch, and `pointers` has each pointer's address in such a tile.
     #[inline]
     pub unsafe fn call(&self, pointers: *const usize) {
         // SAFETY: the caller's promise.
-        unsafe { self.leaf.call(pointers, self.steps.as_ptr(), &self.counts) }
+        unsafe { self.callee.call(pointers, self.steps.as_ptr(), &self.counts, 0) }
     }
 }
 
@@ -172,7 +153,7 @@ pub unsafe fn run(
     launches: &[Launch],
     tiles: Range<usize>,
     memory: &Memory,
-    area: Area,
+    area: ThreadArea,
 ) {
     if sweep.axes.is_empty() {
         for (nest, launch) in sweep.nests.iter().zip(launches) {
@@ -216,7 +197,7 @@ unsafe fn run_nest(
     spans: &[Span],
     is_full: bool,
     memory: &Memory,
-    area: Area,
+    area: ThreadArea,
 ) {
     let addresses = with_exposed_provenance_mut::<usize>(area.pointers);
     for (number, pointer) in nest.pointers.iter().enumerate() {
@@ -227,22 +208,23 @@ unsafe fn run_nest(
         let address = memory
             .address(pointer.home, area.scratch)
             .wrapping_add_signed(pointer.offset + moved.sum::<isize>());
-        // SAFETY: the area has room for a pointer for each pointer.
+        // SAFETY: the area has room for the address of each pointer.
         unsafe { addresses.add(number).write(address) };
     }
-    let (mut leaf_counts, mut leaf_steps) = (launch.counts, launch.steps.as_ptr());
+    let mut leaf_counts = launch.counts;
+    let mut leaf_steps = launch.steps.as_ptr();
     if !is_full {
         leaf_counts = counts(nest, |axis| spans[axis].length);
-        let own = with_exposed_provenance_mut::<Steps>(area.steps);
+        let short_steps = with_exposed_provenance_mut::<Steps>(area.steps);
         for (number, pointer) in nest.pointers.iter().enumerate() {
             // SAFETY: the area has room for the steps of each pointer.
-            unsafe { own.add(number).write(steps(pointer, &leaf_counts)) };
+            unsafe { short_steps.add(number).write(steps(pointer, &leaf_counts)) };
         }
-        leaf_steps = own;
+        leaf_steps = short_steps;
     }
     // SAFETY: the code is the nest's, and the verifier has checked every address that these
     // arguments lead to.
-    let leaf = || unsafe { launch.leaf.call(addresses, leaf_steps, &leaf_counts) };
+    let leaf = || unsafe { launch.callee.call(addresses, leaf_steps, &leaf_counts, area.scratch) };
     if nest.loops.len() <= LEAF_LOOPS {
         return leaf();
     }

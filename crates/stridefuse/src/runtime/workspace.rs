@@ -24,12 +24,16 @@ fn pool() -> MutexGuard<'static, Vec<Workspace>> {
     POOL.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// The unit that a workspace is allocated in.
+#[repr(align(128))]
+struct Lines(#[expect(dead_code, reason = "it only gives the size")] [u8; ALIGNMENT]);
+
 #[derive(Default)]
 pub struct Workspace {
     /// Only its capacity is used: kernels write each element before they read it.
-    block: Vec<u8>,
-    /// The address of each home that the threads share.
-    pub(super) homes: Vec<usize>,
+    block: Vec<Lines>,
+    /// The address of each port of each plan.
+    pub(super) ports: Vec<usize>,
     /// Room to sort indices in.
     pub(super) sorted: Vec<u64>,
     /// The [`Borrower`] for which it last grew.
@@ -89,13 +93,17 @@ impl Drop for Borrower {
 
 impl Workspace {
     fn bytes(&self) -> usize {
-        self.block.capacity() + size_of::<u64>() * (self.homes.capacity() + self.sorted.capacity())
+        self.block.capacity() * ALIGNMENT
+            + size_of::<u64>() * (self.ports.capacity() + self.sorted.capacity())
     }
 
-    /// The address of `bytes` of aligned memory, valid until the next request.
+    /// The address of `bytes` of aligned memory, valid until the next request. They are the end of the
+    /// block, however large that is.
     #[inline]
     pub(super) fn room(&mut self, bytes: usize) -> Result<usize> {
-        make_room(&mut self.block, bytes.saturating_add(ALIGNMENT))?;
-        Ok(self.block.as_mut_ptr().expose_provenance().next_multiple_of(ALIGNMENT))
+        let count = bytes.div_ceil(ALIGNMENT);
+        make_room(&mut self.block, count)?;
+        let unused = self.block.capacity() - count;
+        Ok(self.block.as_mut_ptr().wrapping_add(unused).expose_provenance())
     }
 }

@@ -87,10 +87,12 @@ fn array_shape<D: Dimension>(layout: &Layout) -> Result<StrideShape<D>> {
         let found = format!("shape {}", List(layout.shape()));
         return Err(Error::new(ErrorKind::Shape, format_args!("a tensor of rank {rank}"), found));
     }
-    let (mut shape, mut strides) = (D::zeros(layout.rank()), D::zeros(layout.rank()));
+    let mut shape = D::zeros(layout.rank());
+    let mut strides = D::zeros(layout.rank());
     for (axis, (&size, &stride)) in layout.shape().iter().zip(layout.strides()).enumerate() {
         // Only a stride that no step takes can be negative.
-        (shape[axis], strides[axis]) = (size, stride.unsigned_abs());
+        shape[axis] = size;
+        strides[axis] = stride.unsigned_abs();
     }
     // ndarray checks the strides of an empty array against the buffer too.
     Ok(if layout.is_empty() { shape.into() } else { shape.strides(strides) })

@@ -69,7 +69,8 @@ impl<'a> View<'a> {
     /// a multiple of the element's size. [`Tensor::from_bytes`] copies from any address.
     pub fn from_bytes(bytes: &'a [u8], dtype: DType, shape: &[usize]) -> Result<Self> {
         check_bytes(bytes, dtype, shape)?;
-        let (size, past) = (dtype.size(), bytes.as_ptr().addr() % dtype.size());
+        let size = dtype.size();
+        let past = bytes.as_ptr().addr() % dtype.size();
         if past != 0 && !bytes.is_empty() {
             let expected = format!("{dtype} data that starts at a multiple of {size} bytes");
             let error = Error::new(ErrorKind::Layout, expected, format_args!("{past} past one"));

@@ -1,7 +1,7 @@
 //! The dtype rules of every op.
 
 use super::{Type, products};
-use crate::op::{Composite, Domain, ReduceOp};
+use crate::op::{Composite, Domain, Internal, ReduceOp};
 use crate::{DType, Error, ErrorKind, Op, Result};
 
 pub fn check_domain(domain: Domain, dtype: DType) -> Result<()> {
@@ -42,9 +42,9 @@ pub fn dtype(op: &Op, operands: &[Type]) -> Result<DType> {
             let expected = format!("the bits of one {}", dtype.carrier());
             return Err(Error::new(ErrorKind::DType, expected, format_args!("{bits:#x}")));
         }
-        Op::LeakyRelu(real) | Op::Norm(_, real) | Op::Composite(Composite::Var(_, real))
-            if real.0.is_nan() =>
-        {
+        Op::Composite(
+            Composite::LeakyRelu(real) | Composite::Norm(_, real) | Composite::Var(_, real),
+        ) if real.0.is_nan() => {
             return Err(Error::new(ErrorKind::Graph, "an attribute that is a number", "nan"));
         }
         Op::Bitcast(DType::Bool) => {
@@ -54,6 +54,11 @@ pub fn dtype(op: &Op, operands: &[Type]) -> Result<DType> {
         }
         Op::Input(dtype, _) | Op::Constant(dtype, _) | Op::Cast(dtype) | Op::Bitcast(dtype) => {
             return Ok(*dtype);
+        }
+        Op::Internal(Internal::Carried(dtype)) => return Ok(*dtype),
+        Op::Composite(Composite::Attend) => {
+            check_domain(Domain::Floats, operands[0].dtype)?;
+            return products::matmul_dtype(operands[0].dtype, operands[1].dtype);
         }
         Op::Matmul => return products::matmul_dtype(operands[0].dtype, operands[1].dtype),
         Op::QuantizedLinear(_) => {

@@ -15,7 +15,8 @@ pub(super) fn gather(table: &[Dim], indices: &[Dim], axis: Axis) -> Result<Shape
 
 /// `x` with the size that `indices` have on `axis`.
 fn along(x: &[Dim], indices: &[Dim], axis: Axis) -> Result<Shape> {
-    let (axis, mut shape) = (axis.check(x.len())?, Shape::from(x));
+    let axis = axis.check(x.len())?;
+    let mut shape = Shape::from(x);
     if indices.len() != x.len() {
         let expected = format!("indices of rank {}, like the operand {}", x.len(), List(x));
         return Err(misfit(expected, List(indices)).with_help("`unsqueeze` adds an axis"));

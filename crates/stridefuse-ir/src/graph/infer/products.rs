@@ -39,7 +39,8 @@ pub(super) fn matmul(a: &[Dim], b: &[Dim]) -> Result<Shape> {
             misfit("operands with at least one axis", both()).with_help("`mul` takes scalars")
         );
     }
-    let [(a_batch, a), (b_batch, b)] = [a, b].map(|x| x.split_at(x.len().saturating_sub(2)));
+    let (a_batch, a) = a.split_at(a.len().saturating_sub(2));
+    let (b_batch, b) = b.split_at(b.len().saturating_sub(2));
     if a[a.len() - 1].differs_from(&b[0]) {
         let error = misfit("as many columns on the left as rows on the right", both());
         return Err(error.with_help("weights that are stored as [out, in] need a `permute`"));
@@ -47,6 +48,14 @@ pub(super) fn matmul(a: &[Dim], b: &[Dim]) -> Result<Shape> {
     let batch = broadcast(a_batch, b_batch)
         .map_err(|_| misfit("batch axes that broadcast together", both()))?;
     Ok(batch.iter().chain(&a[..a.len() - 1]).chain(&b[1..]).cloned().collect())
+}
+
+pub(super) fn attend(scores: &[Dim], values: &[Dim]) -> Result<Shape> {
+    if scores.len() < 2 || values.len() < 2 {
+        let found = format!("{} and {}", List(scores), List(values));
+        return Err(misfit("scores and values with at least two axes", found));
+    }
+    matmul(scores, values)
 }
 
 pub(super) fn dequantize(blocks: &[Dim], format: BlockFormat) -> Result<Shape> {
@@ -68,7 +77,7 @@ pub(super) fn quantized_linear(x: &[Dim], blocks: &[Dim], format: BlockFormat) -
         return Err(misfit("blocks with one row for each output", List(blocks)));
     };
     match x.split_last() {
-        Some((own, rest)) if !own.differs_from(inner) => {
+        Some((length, rest)) if !length.differs_from(inner) => {
             Ok(rest.iter().chain([out]).cloned().collect())
         }
         _ => {

@@ -1,7 +1,7 @@
 //! The shape rules of every op.
 
 use super::{Type, indexing, products};
-use crate::op::{Composite, Like, Pad, Padding, ReduceOp, Slice, Windows};
+use crate::op::{Composite, Internal, Like, Pad, Padding, ReduceOp, Slice, Windows};
 use crate::quoting::check_name;
 use crate::rope::Rotation;
 use crate::shape::{permutation, positions};
@@ -31,20 +31,26 @@ pub fn shape(op: &Op, operands: &[Type], bindings: Option<&Bindings>) -> Result<
     let shape = match op {
         Op::Input(_, shape) => bind(known(shape)?)?,
         Op::Constant(..) => smallvec![],
-        Op::Unary(_) | Op::LeakyRelu(_) | Op::Cast(_) => x.into(),
-        Op::Binary(_) | Op::Select | Op::Fma | Op::Clamp => operands[1..]
-            .iter()
-            .try_fold(x.into(), |all: Shape, next| broadcast(&all, next.shape))?,
+        Op::Unary(_) | Op::Cast(_) | Op::Internal(Internal::Carried(_)) => x.into(),
+        Op::Binary(_)
+        | Op::Select
+        | Op::Fma
+        | Op::Composite(Composite::Function(_) | Composite::Clamp | Composite::LeakyRelu(_)) => {
+            operands[1..]
+                .iter()
+                .try_fold(x.into(), |all: Shape, next| broadcast(&all, next.shape))?
+        }
         Op::Reshape(target) => reshape(x, bind(target)?)?,
         Op::Permute(axes) => {
             let order = permutation(axes.iter().copied(), x.len())?;
             order.iter().map(|&axis| x[axis].clone()).collect()
         }
         Op::Flip(axis)
-        | Op::Softmax(axis)
         | Op::Cumsum(axis)
         | Op::Argsort(axis, _)
-        | Op::Composite(Composite::LogSoftmax(axis)) => axis.check(x.len()).map(|_| x.into())?,
+        | Op::Composite(Composite::Softmax(axis) | Composite::LogSoftmax(axis)) => {
+            axis.check(x.len()).map(|_| x.into())?
+        }
         Op::Broadcast(target) => {
             let target = bind(known(target)?)?;
             check_broadcast("an operand", x, &target)?;
@@ -56,10 +62,11 @@ pub fn shape(op: &Op, operands: &[Type], bindings: Option<&Bindings>) -> Result<
         Op::Iota(_, length) => bind(known(std::slice::from_ref(length))?)?,
         Op::IotaLike(axis) => {
             let axis = axis.check(x.len())?;
-            (0..x.len()).map(|own| if own == axis { x[own].clone() } else { ONE }).collect()
+            (0..x.len()).map(|other| if other == axis { x[axis].clone() } else { ONE }).collect()
         }
         Op::Squeeze(axis) => {
-            let (axis, mut shape) = (axis.check(x.len())?, Shape::from(x));
+            let axis = axis.check(x.len())?;
+            let mut shape = Shape::from(x);
             if shape.remove(axis).differs_from(&ONE) {
                 return Err(misfit(format_args!("size 1 on axis {axis}"), List(x)));
             }
@@ -74,6 +81,7 @@ pub fn shape(op: &Op, operands: &[Type], bindings: Option<&Bindings>) -> Result<
         Op::Windows(windows) => self::windows(windows, x)?,
         Op::Bitcast(to) => bitcast(x, operands[0].dtype, *to)?,
         Op::Matmul => products::matmul(x, operands[1].shape)?,
+        Op::Composite(Composite::Attend) => products::attend(x, operands[1].shape)?,
         Op::QuantizedLinear(format) => products::quantized_linear(x, operands[1].shape, *format)?,
         Op::Composite(Composite::Dequantize(format)) => products::dequantize(x, *format)?,
         Op::Gather(axis) => indexing::gather(x, operands[1].shape, *axis)?,
@@ -87,18 +95,13 @@ pub fn shape(op: &Op, operands: &[Type], bindings: Option<&Bindings>) -> Result<
         Op::Reduce(ReduceOp::Argmax | ReduceOp::Argmin, axes) if axes.len() != 1 => {
             return Err(misfit("one axis", axes.len()));
         }
-        Op::Reduce(
-            ReduceOp::Sum
-            | ReduceOp::Mean
-            | ReduceOp::MeanSquaredDeviation
-            | ReduceOp::Prod
-            | ReduceOp::Peak,
-            axes,
-        )
+        Op::Reduce(ReduceOp::Sum | ReduceOp::Mean | ReduceOp::Prod | ReduceOp::Peak, axes)
+        | Op::Internal(Internal::Greatest(axes))
         | Op::Composite(Composite::Var(axes, _) | Composite::LogSumExp(axes)) => {
             reduce(x, axes, 0)?
         }
         Op::Reduce(_, axes) => reduce(x, axes, 1)?,
+        Op::Internal(Internal::First(axes)) => first(x, axes)?,
         Op::TopK(axis, count) => {
             reduce(x, &[*axis], *count)?;
             with(axis.index(x.len()), Dim::Fixed(*count))
@@ -107,7 +110,7 @@ pub fn shape(op: &Op, operands: &[Type], bindings: Option<&Bindings>) -> Result<
             return Err(misfit("a scalar as the seed", List(x)));
         }
         Op::Composite(Composite::Random(shape)) => bind(known(shape)?)?,
-        Op::Norm(norm, _) => {
+        Op::Composite(Composite::Norm(norm, _)) => {
             split_channels(x)?;
             for (role, operand) in norm.parameters().iter().zip(&operands[1..]) {
                 check_broadcast(role, operand.shape, x)?;
@@ -116,7 +119,8 @@ pub fn shape(op: &Op, operands: &[Type], bindings: Option<&Bindings>) -> Result<
         }
         Op::Rope(rotation) => {
             let (channels, rows) = split_channels(x)?;
-            let (cos, sin) = (operands[1].shape, operands[2].shape);
+            let cos = operands[1].shape;
+            let sin = operands[2].shape;
             if differ(cos, sin) {
                 let found = format!("{} and {}", List(cos), List(sin));
                 return Err(misfit("cos and sin tables of one shape", found));
@@ -181,8 +185,18 @@ fn reduce(x: &[Dim], axes: &[Axis], least: usize) -> Result<Shape> {
     Ok(shape)
 }
 
+/// `x` with at most one element on each of the `axes`.
+fn first(x: &[Dim], axes: &[Axis]) -> Result<Shape> {
+    let mut shape = Shape::from(x);
+    for axis in positions(axes, x.len())? {
+        shape[axis] = Dim::Fixed(x[axis].fixed().map_or(1, |size| size.min(1)));
+    }
+    Ok(shape)
+}
+
 fn pad(pad: &Pad, operands: &[Type]) -> Result<Shape> {
-    let (x, more) = (operands[0].shape, pad.before.saturating_add(pad.after));
+    let x = operands[0].shape;
+    let more = pad.before.saturating_add(pad.after);
     if let Some(value) = operands.get(1).filter(|value| !value.shape.is_empty()) {
         return Err(misfit("a scalar to pad with", List(value.shape)));
     }
@@ -196,7 +210,8 @@ fn windows(&Windows { axis, size, step }: &Windows, x: &[Dim]) -> Result<Shape> 
     if step == 0 {
         return Err(Error::new(ErrorKind::Graph, "a `step` other than 0", 0));
     }
-    let (mut shape, axis) = (reduce(x, &[axis], size)?, axis.index(x.len()));
+    let mut shape = reduce(x, &[axis], size)?;
+    let axis = axis.index(x.len());
     shape[axis] =
         x[axis].fixed().map_or(Dim::Unknown, |length| Dim::Fixed((length - size) / step + 1));
     shape.push(Dim::Fixed(size));
@@ -328,11 +343,12 @@ fn like(view: &Like, x: &[Dim], models: &[Type], bindings: Option<&Bindings>) ->
         Like::Repeats => {
             check_broadcast("a model", model, x)?;
             let padded = model.iter().rev().chain(std::iter::repeat(&ONE));
-            let count = x.iter().rev().zip(padded).fold(ONE, |count, (size, own)| match own {
-                Dim::Fixed(1) => count.times(size),
-                Dim::Fixed(_) => count,
-                _ => Dim::Unknown,
-            });
+            let count =
+                x.iter().rev().zip(padded).fold(ONE, |count, (size, modelled)| match modelled {
+                    Dim::Fixed(1) => count.times(size),
+                    Dim::Fixed(_) => count,
+                    _ => Dim::Unknown,
+                });
             return Ok([count].into_iter().chain(model.iter().cloned()).collect());
         }
         Like::Unslice(range) if differ(x, &slice(model, range, bindings)?) => {

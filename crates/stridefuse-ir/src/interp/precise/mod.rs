@@ -29,7 +29,8 @@ pub struct TrueValue {
 impl TrueValue {
     fn rounded(value: Wide) -> Self {
         let last_place = (value.binade() - 52).clamp(-1074, 971);
-        let (rough, ulp) = (value.rough(), libm::scalbn(1.0, last_place));
+        let rough = value.rough();
+        let ulp = libm::scalbn(1.0, last_place);
         if rough.is_infinite() {
             return Self { nearest: rough, ulp, rest: 0.0 };
         }
@@ -91,7 +92,8 @@ fn sigmoid(x: Wide) -> Wide {
 }
 
 fn unary(op: U, at: f64) -> Wide {
-    let (x, size) = (Wide::from(at), Wide::from(at.abs()));
+    let x = Wide::from(at);
+    let size = Wide::from(at.abs());
     let other_leg = || ((ONE - x) * (ONE + x)).sqrt();
     match op {
         U::Recip => ONE / x,

@@ -15,7 +15,9 @@ pub fn pi() -> Wide {
 
 /// The sum of the series in which term k is term k - 1 times `ratio(k)`.
 fn series(first: Wide, ratio: impl Fn(f64) -> Wide) -> Wide {
-    let (mut sum, mut term, mut k) = (first, first, 0.0);
+    let mut sum = first;
+    let mut term = first;
+    let mut k = 0.0;
     while !term.is_zero() && term.exponent > sum.exponent - 100 {
         k += 1.0;
         term = term * ratio(k);
@@ -75,7 +77,8 @@ fn reduce(x: f64) -> (u64, Wide) {
     let word = |at: i32| usize::try_from(at).map_or(0, |at| u128::from(TWO_OVER_PI[at]));
     // The product with 2/π, with 2 bits before the point and 254 after. Earlier bits of 2/π add
     // whole turns.
-    let (mut product, mut carry) = ([0; 4], 0);
+    let mut product = [0; 4];
+    let mut carry = 0;
     for at in (0..4).rev() {
         let bit = exponent - 2 + 64 * at;
         let window = (word(bit >> 6) << 64 | word((bit >> 6) + 1)) << (bit & 63) >> 64;
@@ -94,7 +97,8 @@ fn reduce(x: f64) -> (u64, Wide) {
 /// The sine of a positive `x` plus some quarter turns.
 pub fn sin(x: f64, quarters: u64) -> Wide {
     let (whole, angle) = reduce(x);
-    let (quarters, step) = (quarters + whole, -angle * angle);
+    let quarters = quarters + whole;
+    let step = -angle * angle;
     let value = match quarters % 2 {
         0 => series(angle, |k| step / (2.0 * k * (2.0 * k + 1.0))),
         _ => series(ONE, |k| step / (2.0 * k * (2.0 * k - 1.0))),

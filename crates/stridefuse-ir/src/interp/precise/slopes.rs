@@ -26,7 +26,8 @@ pub fn true_slope(op: &Op, [a, b]: [f64; 2], position: usize) -> Option<f64> {
 }
 
 fn of_unary(op: U, at: f64) -> Option<Wide> {
-    let (x, of) = (Wide::from(at), |op| unary(op, at));
+    let x = Wide::from(at);
+    let of = |op| unary(op, at);
     let inverse = |x: Wide| (!x.is_zero()).then(|| ONE / x);
     let gated = |u: Wide, slope: Wide| sigmoid(u) + x * sigmoid(u) * sigmoid(-u) * slope;
     Some(match op {
@@ -60,7 +61,8 @@ fn of_unary(op: U, at: f64) -> Option<Wide> {
             (if x.is_negative() { tail } else { ONE - tail }) + x * density
         }
         U::GeluTanh => {
-            let (scale, square) = ((Wide::from(8.0) / pi()).sqrt(), x * x * 44715.0 / 1e6);
+            let scale = (Wide::from(8.0) / pi()).sqrt();
+            let square = x * x * 44715.0 / 1e6;
             gated(scale * x * (ONE + square), scale * (ONE + square * 3.0))
         }
         _ => unreachable!("{op} is exact"),

@@ -121,19 +121,20 @@ impl<'p, 'a> Picker<'p, 'a> {
         let mut shape = self.expander.shapes[node.index()].clone();
         let mut windows = Window::all_of(&shape);
         let count = index_count(std::slice::from_ref(&window));
-        (shape[axis], windows[axis]) = (count * window.length, window);
+        shape[axis] = count * window.length;
+        windows[axis] = window;
         let mut place = axis;
         let picked = if windows.len() < limits::RANK {
             self.pick(node, &windows)?
         } else {
             // There is no room for one more axis, so those of size 1 go.
             let whole = self.whole(node);
-            let stays = |&(own, &size): &(usize, &usize)| size > 1 || own == axis;
+            let stays = |&(other, &size): &(usize, &usize)| size > 1 || other == axis;
             let kept: Extents =
-                whole.shape().iter().enumerate().filter(stays).map(|(own, _)| own).collect();
-            let sizes: Extents = kept.iter().map(|&own| whole.shape()[own]).collect();
-            windows = kept.iter().map(|&own| windows[own].clone()).collect();
-            place = kept.partition_point(|&own| own < axis);
+                whole.shape().iter().enumerate().filter(stays).map(|(axis, _)| axis).collect();
+            let sizes: Extents = kept.iter().map(|&axis| whole.shape()[axis]).collect();
+            windows = kept.iter().map(|&axis| windows[axis].clone()).collect();
+            place = kept.partition_point(|&other| other < axis);
             let whole = self.expander.reshape(&whole, &sizes)?;
             self.take_from_whole(&whole, &windows)?
         };
@@ -147,7 +148,7 @@ impl<'p, 'a> Picker<'p, 'a> {
             Wanted::Values => self.expander.values[node.index()].clone(),
             Wanted::Places { positions, .. } => positions
                 .iter()
-                .find(|(own, _)| *own == node)
+                .find(|(view, _)| *view == node)
                 .expect("it is in the chain")
                 .1
                 .clone(),
@@ -190,16 +191,13 @@ impl<'p, 'a> Picker<'p, 'a> {
     /// Takes the part from the whole value. For run-time indices that must be in memory.
     fn take_from_whole(&mut self, whole: &Shaped, windows: &[Window]) -> Result<Shaped> {
         // Positions that no strides give are gathered like any other value.
-        let (wanted, is_strided) = match self.wanted {
-            Wanted::Places { positions, offsets, .. } if whole.prim != positions[0].1.prim => {
-                if offsets {
-                    (self.wanted, false)
-                } else {
-                    (Wanted::Values, true)
-                }
-            }
-            wanted => (wanted, true),
-        };
+        let has_no_strides = matches!(
+            self.wanted,
+            Wanted::Places { positions, .. } if whole.prim != positions[0].1.prim
+        );
+        let wants_offsets = matches!(self.wanted, Wanted::Places { offsets: true, .. });
+        let wanted = if has_no_strides && !wants_offsets { Wanted::Values } else { self.wanted };
+        let is_strided = !(has_no_strides && wants_offsets);
         let narrow = |part: Shaped, (axis, window): (usize, &Window)| {
             part.narrow(axis, window.first, window.length)
         };
@@ -214,10 +212,10 @@ impl<'p, 'a> Picker<'p, 'a> {
                 Wanted::Places { buffer, .. } => buffer,
             };
             let len = self.expander.flow.buffers[buffer].len;
-            let own = self.expander.offsets(index, whole.layout.strides()[axis], len)?;
+            let along_axis = self.expander.offsets(index, whole.layout.strides()[axis], len)?;
             offsets = Some(match offsets {
-                Some(others) => self.expander.binary(BinaryOp::Add, &others, &own)?,
-                None => own,
+                Some(others) => self.expander.binary(BinaryOp::Add, &others, &along_axis)?,
+                None => along_axis,
             });
         }
         let count = index_count(windows);
@@ -231,11 +229,12 @@ impl<'p, 'a> Picker<'p, 'a> {
             (Wanted::Values, None) => part.broadcast(&picked_shape(1, windows)),
             (Wanted::Values, Some(offsets)) => {
                 let distinct = part.without_repeats();
-                let own = [&[count], distinct.shape()].concat();
+                let gathered = [&[count], distinct.shape()].concat();
                 let offsets = self.as_column(&offsets, windows.len())?;
-                let edges = [distinct.broadcast(&own)?.edge(), offsets.broadcast(&own)?.edge()];
+                let edges =
+                    [distinct.broadcast(&gathered)?.edge(), offsets.broadcast(&gathered)?.edge()];
                 self.expander
-                    .push(Kind::Gather, self.expander.dtype(&part), &own, edges)
+                    .push(Kind::Gather, self.expander.dtype(&part), &gathered, edges)
                     .broadcast(&shape)
             }
         }

@@ -58,25 +58,34 @@ impl Picker<'_, '_> {
         to: &[usize],
         windows: &[Window],
     ) -> Result<Option<Vec<Window>>> {
-        let (mut inner, mut done) = (Vec::new(), 0);
+        let mut inner = Vec::new();
+        let mut done = 0;
         while let Some(&size) = to.get(done) {
             // The shortest runs of axes on both sides that have the same product.
-            let (mut ends, mut products) = ([inner.len(), done + 1], [1, size]);
-            while products[0] != products[1] {
-                let side = usize::from(products[1] < products[0]);
-                products[side] *= [from, to][side][ends[side]];
-                ends[side] += 1;
+            let mut from_end = inner.len();
+            let mut from_product = 1;
+            let mut to_end = done + 1;
+            let mut to_product = size;
+            while from_product != to_product {
+                if from_product < to_product {
+                    from_product *= from[from_end];
+                    from_end += 1;
+                } else {
+                    to_product *= to[to_end];
+                    to_end += 1;
+                }
             }
-            let (own, sizes, shown) =
-                (&from[inner.len()..ends[0]], &to[done..ends[1]], &windows[done..ends[1]]);
-            if own == sizes {
+            let source_sizes = &from[inner.len()..from_end];
+            let sizes = &to[done..to_end];
+            let shown = &windows[done..to_end];
+            if source_sizes == sizes {
                 inner.extend_from_slice(shown);
             } else {
                 let Some(run) = self.as_one_run(sizes, shown)? else { return Ok(None) };
-                let Some(digits) = self.digits(run, own)? else { return Ok(None) };
+                let Some(digits) = self.digits(run, source_sizes)? else { return Ok(None) };
                 inner.extend(digits);
             }
-            done = ends[1];
+            done = to_end;
         }
         inner.extend(Window::all_of(&from[inner.len()..]));
         Ok(Some(inner))
@@ -91,7 +100,8 @@ impl Picker<'_, '_> {
             .rev()
             .take_while(|(window, size)| window.is_whole(**size))
             .count();
-        let (outer, length) = (sizes.len() - whole, sizes[sizes.len() - whole..].iter().product());
+        let outer = sizes.len() - whole;
+        let length = sizes[sizes.len() - whole..].iter().product();
         if windows[..outer].iter().any(|window| window.length > 1) {
             return Ok(None);
         }
@@ -139,8 +149,8 @@ impl Picker<'_, '_> {
 
     /// Windows on axes of these `sizes` for the `run`, whose start counts its own lengths.
     fn digits(&mut self, run: Window, sizes: &[usize]) -> Result<Option<Vec<Window>>> {
-        let (mut windows, Window { mut first, mut index, mut length }) =
-            (Window::all_of(sizes), run);
+        let mut windows = Window::all_of(sizes);
+        let Window { mut first, mut index, mut length } = run;
         for (window, &size) in windows.iter_mut().zip(sizes).rev() {
             if length.is_multiple_of(size) {
                 length /= size;
@@ -156,7 +166,8 @@ impl Picker<'_, '_> {
                 window.index = Some(self.with_number(Mul, &digit, length as i64)?);
                 index = Some(self.with_number(Div, rest, runs as i64)?);
             }
-            (first, length) = (first / runs, 1);
+            first /= runs;
+            length = 1;
         }
         Ok(Some(windows))
     }

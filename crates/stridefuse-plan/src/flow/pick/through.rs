@@ -4,16 +4,19 @@ use super::{Picker, Window, picked_shape};
 use crate::body::Calc;
 use crate::flow::shaped::Shaped;
 use crate::tuning::FEW_PIECES;
-use stridefuse_ir::op::BinaryOp;
+use stridefuse_ir::op::{BinaryOp, Internal};
 use stridefuse_ir::{Axis, DType, Extents, NodeId, Op, Result, limits};
 
 impl Picker<'_, '_> {
     /// The node's op on parts of its operands, if the windows can pass it.
     pub(super) fn through(&mut self, id: NodeId, windows: &[Window]) -> Result<Option<Shaped>> {
-        let (graph, shapes) = (self.expander.graph, self.expander.shapes);
-        let (node, shape) = (&graph[id], &shapes[id.index()]);
+        let graph = self.expander.graph;
+        let shapes = self.expander.shapes;
+        let node = &graph[id];
+        let shape = &shapes[id.index()];
         let Some(&first) = node.operands.first() else { return Ok(None) };
-        let (source, rank) = (&shapes[first.index()], shape.len());
+        let source = &shapes[first.index()];
+        let rank = shape.len();
         if node
             .operands
             .iter()
@@ -48,26 +51,32 @@ impl Picker<'_, '_> {
             }
             Op::Concat(axis) => Op::Concat(shifted(axis)),
             Op::Reduce(op, axes) => Op::Reduce(*op, axes.iter().map(shifted).collect()),
-            Op::Softmax(axis) if is_whole(axis.index(rank)) => Op::Softmax(shifted(axis)),
-            Op::Norm(..) | Op::Rope(_) if is_whole(rank - 1) => node.op.clone(),
+            Op::Internal(Internal::Greatest(axes)) => {
+                Op::Internal(Internal::Greatest(axes.iter().map(shifted).collect()))
+            }
+            Op::Internal(Internal::First(axes)) => {
+                Op::Internal(Internal::First(axes.iter().map(shifted).collect()))
+            }
+            Op::Rope(_) if is_whole(rank - 1) => node.op.clone(),
+            Op::Bitcast(to) if to.size() == graph[first].dtype.size() => node.op.clone(),
             op if op.is_elementwise() || matches!(op, Op::Broadcast(_)) => op.clone(),
             _ => return Ok(None),
         };
         let mut operands = Vec::new();
         for &operand in &node.operands {
             // An axis of another size than the result's is broadcast, reduced or joined, and so whole.
-            let own = &shapes[operand.index()];
-            let mut inner = Window::all_of(own);
+            let operand_shape = &shapes[operand.index()];
+            let mut inner = Window::all_of(operand_shape);
             for (window, axis) in inner
                 .iter_mut()
-                .zip(rank - own.len()..)
+                .zip(rank - operand_shape.len()..)
                 .filter(|(window, axis)| window.length == shape[*axis])
             {
                 *window = windows[axis].clone();
             }
             let picked = self.pick(operand, &inner)?;
             let mut aligned = Extents::from_slice(picked.shape());
-            aligned.insert_many(1, std::iter::repeat_n(1, rank - own.len()));
+            aligned.insert_many(1, std::iter::repeat_n(1, rank - operand_shape.len()));
             operands.push(self.expander.reshape(&picked, &aligned)?);
         }
         let count = operands.iter().map(|operand| operand.shape()[0]).max().unwrap_or(1);
@@ -87,12 +96,11 @@ impl Picker<'_, '_> {
         start: usize,
         step: isize,
     ) -> Result<Shaped> {
-        let (Window { first, index, length }, mut inner) = (&windows[axis], windows.to_vec());
+        let Window { first, index, length } = &windows[axis];
+        let mut inner = windows.to_vec();
         let lowest = if step < 0 { first + length - 1 } else { *first };
-        let (lowest, span) = (
-            start.wrapping_add_signed(step * lowest as isize),
-            (length - 1) * step.unsigned_abs() + 1,
-        );
+        let lowest = start.wrapping_add_signed(step * lowest as isize);
+        let span = (length - 1) * step.unsigned_abs() + 1;
         inner[axis] = Window { first: lowest, index: index.clone(), length: span };
         if let Some(index) = index.as_ref().filter(|_| step != 1) {
             // A run-time index is never negative, so it takes the start in.
@@ -123,18 +131,20 @@ impl Picker<'_, '_> {
             return Ok(None);
         }
         let index = self.expander.cast(index, DType::I64)?;
-        let (mut seam, mut inner, mut chosen) = (-(*first as i64), windows.to_vec(), None);
+        let mut seam = -(*first as i64);
+        let mut inner = windows.to_vec();
+        let mut chosen = None;
         for &part in parts {
             let size = self.expander.shapes[part.index()][axis] as i64;
-            let own = self.with_number(BinaryOp::Sub, &index, seam)?;
-            let raised = self.with_number(BinaryOp::Max, &own, 0)?;
+            let within_part = self.with_number(BinaryOp::Sub, &index, seam)?;
+            let raised = self.with_number(BinaryOp::Max, &within_part, 0)?;
             inner[axis] = Window::at(self.with_number(BinaryOp::Min, &raised, size - 1)?);
             let mut picked = self.pick(part, &inner)?;
             if let Some(earlier) = &chosen {
                 let reaches = self.expander.calc(
                     Calc::Binary(BinaryOp::Eq),
                     DType::Bool,
-                    &[&own, &raised],
+                    &[&within_part, &raised],
                 )?;
                 let reaches = self.as_column(&reaches, windows.len())?;
                 picked = self.expander.calc(
@@ -143,7 +153,8 @@ impl Picker<'_, '_> {
                     &[&reaches, &picked, earlier],
                 )?;
             }
-            (chosen, seam) = (Some(picked), seam + size);
+            chosen = Some(picked);
+            seam += size;
         }
         Ok(chosen)
     }

@@ -1,22 +1,31 @@
 //! Each test spoils a sound plan in one way.
 
-use crate::plan::{Check, Limit, Nest, Plan, Sweep, Task};
+use crate::body::Body;
+use crate::plan::{Check, Limit, Nest, Plan, Sweep, Task, Work};
 use crate::ports::ports;
+use crate::product::Gemm;
 use stridefuse_ir::layout::row_major;
 use stridefuse_ir::{Bindings, text};
-use stridefuse_lanes::Class;
+use stridefuse_lanes::{Class, Machine};
 
 const FLIP: &str = "x = input f32[100]\nf = flip(x, axis=0)\ny = neg(f)\noutput y";
-const TILED: &str = "x = input f32[1001, 100]\ny = softmax(x, axis=1)\noutput y";
+const TILED: &str = "x = input f32[1001, 100]\ns = sum(x, axis=1)\nr = exp(x)\ny = div(r, s)\noutput y";
 const GATHER: &str =
     "t = input f32[9, 20]\ni = input i32[5]\nj = neg(i)\ny = gather(t, j)\noutput y";
+
+const STRIPS: &str = "x = input f32[50, 70]\nw = input f32[70, 1000]\ny = matmul(x, w)\noutput y";
+const DOTS: &str = "x = input f32[2, 70]\nw = input f32[30, 70]\nt = permute(w, axes=[1, 0])
+    y = matmul(x, t)\noutput y";
+const BLOCKS: &str =
+    "x = input f32[2, 96]\nw = input u8[20, 54]\ny = quantized_linear(x, w, format=q4_0)\noutput y";
 
 #[track_caller]
 fn assert_refused(graph: &str, fault: &str, spoil: impl FnOnce(&mut Plan)) {
     let graph = text::parse(graph).unwrap();
-    let (ports, shapes) = (ports(&graph), graph.resolve(&Bindings::default()).unwrap());
+    let ports = ports(&graph);
+    let shapes = graph.resolve(&Bindings::default()).unwrap();
     let layouts: Vec<_> = ports.iter().map(|port| row_major(&shapes[port.node.index()])).collect();
-    let machine = crate::tuning::Machine::with_vectors(32, 16, false);
+    let machine = Machine { vector_bytes: 32, ..Machine::default() };
     let request = crate::Request {
         bindings: &stridefuse_ir::Bindings::default(),
         graph: &graph,
@@ -40,6 +49,16 @@ fn last_sweep(plan: &mut Plan) -> &mut Sweep {
 
 fn last_nest(plan: &mut Plan) -> &mut Nest {
     last_sweep(plan).nests.last_mut().unwrap()
+}
+
+fn last_body(plan: &mut Plan) -> &mut Body {
+    let Work::Loop(body) = &mut last_nest(plan).work else { panic!("no loop") };
+    body
+}
+
+fn the_gemm(plan: &mut Plan) -> &mut Gemm {
+    let Work::Product { gemm, .. } = &mut last_nest(plan).work else { panic!("no product") };
+    gemm
 }
 
 fn the_check(plan: &mut Plan) -> &mut Check {
@@ -69,9 +88,7 @@ fn distances_that_would_wrap_around() {
 
 #[test]
 fn a_step_that_the_code_does_not_take() {
-    assert_refused(FLIP, "does not fit", |plan| {
-        last_nest(plan).body.accesses[0].class = Class::Unit
-    });
+    assert_refused(FLIP, "does not fit", |plan| last_body(plan).accesses[0].class = Class::Unit);
     assert_refused(GATHER, "does not fit", |plan| {
         last_nest(plan).pointers.last_mut().unwrap().strides[0] -= 1
     });
@@ -101,9 +118,7 @@ fn indices_that_are_not_checked_in_time() {
 
 #[test]
 fn a_store_to_an_input_or_a_load_of_nothing() {
-    assert_refused(FLIP, "a store to Port(0)", |plan| {
-        last_nest(plan).body.stores[0].slot.access = 0
-    });
+    assert_refused(FLIP, "a store to Port(0)", |plan| last_body(plan).stores[0].slot.access = 0);
     assert_refused(TILED, "before it is written", |plan| last_sweep(plan).nests.reverse());
     assert_refused(FLIP, "malformed", |plan| last_nest(plan).hints = 1);
 }
@@ -121,4 +136,45 @@ fn a_check_of_other_indices_with_the_same_limit() {
     spoil(|check| check.buffer += 1);
     spoil(|check| check.layout = row_major(&[4]));
     assert_refused(graph, "moved by", |plan| plan.constants[0] += 1);
+}
+
+#[test]
+fn tiles_that_write_the_same_elements() {
+    const LARGE: &str = "x = input f32[1000000]\ny = neg(x)\noutput y";
+    assert_refused(LARGE, "overlap", |plan| last_nest(plan).pointers[1].tile_strides[0] = 0);
+    assert_refused(STRIPS, "overlap", |plan| last_nest(plan).pointers[0].tile_strides[0] = 0);
+    assert_refused(TILED, "overlap", |plan| {
+        // Each row starts one element before the end of the row above it.
+        let result = last_nest(plan).pointers.last_mut().unwrap();
+        *result.strides.last_mut().unwrap() -= 4;
+        result.tile_strides[0] -= 4;
+    });
+}
+
+#[test]
+fn a_tile_that_reads_what_the_next_one_writes() {
+    let update =
+        "x = input f32[1000000]\ns = slice(x, axis=0, stop=999999)\ny = neg(s)\nstore(s, y)";
+    assert_refused(update, "overlap", |plan| last_nest(plan).pointers[0].offset += 4);
+}
+
+#[test]
+fn a_product_whose_driver_would_leave_its_memory() {
+    for graph in [STRIPS, DOTS, BLOCKS] {
+        assert_refused(graph, "leaves its home", |plan| plan.scratch_bytes -= 1);
+        assert_refused(graph, "does not fit", |plan| last_nest(plan).loops[0].extent += 1);
+        assert_refused(graph, "dense along its columns", |plan| {
+            last_nest(plan).pointers[0].strides[1] = 0
+        });
+        assert_refused(graph, "the stride that the code has", |plan| {
+            last_nest(plan).pointers[1].strides[0] = 0
+        });
+    }
+    assert_refused(BLOCKS, "no microkernel", |plan| the_gemm(plan).has_odd_block = false);
+    assert_refused(STRIPS, "every sum", |plan| last_nest(plan).loops[0].extent = 7);
+    assert_refused(STRIPS, "leave Sums", |plan| {
+        the_gemm(plan).k_block = 8;
+        the_gemm(plan).waiting.down = 1;
+        the_gemm(plan).waiting.across = 0;
+    });
 }

@@ -3,6 +3,7 @@
 use super::{Backward, slopes};
 use crate::Value;
 use stridefuse_ir::Op;
+use stridefuse_ir::op::Composite;
 use stridefuse_ir::op::{BinaryOp, UnaryOp};
 
 impl Value<'_> {
@@ -31,7 +32,8 @@ impl Value<'_> {
 
 impl<'g> Backward<'g> {
     pub(super) fn unary(&self, op: UnaryOp) -> Option<Value<'g>> {
-        let (x, dy) = (self.operands[0], self.dy);
+        let x = self.operands[0];
+        let dy = self.dy;
         match op {
             UnaryOp::Sign | UnaryOp::Round | UnaryOp::Floor | UnaryOp::Ceil | UnaryOp::Trunc => {
                 None
@@ -44,8 +46,12 @@ impl<'g> Backward<'g> {
     }
 
     pub(super) fn binary(&self, op: BinaryOp, position: usize) -> Option<Value<'g>> {
-        let (a, b, y, dy) = (self.operands[0], self.operands[1], self.y, self.dy);
-        let (own, other) = (self.operands[position], self.operands[1 - position]);
+        let a = self.operands[0];
+        let b = self.operands[1];
+        let y = self.y;
+        let dy = self.dy;
+        let operand = self.operands[position];
+        let other = self.operands[1 - position];
         Some(match (op, position) {
             (BinaryOp::Add, _) | (BinaryOp::Sub | BinaryOp::Rem | BinaryOp::Mod, 0) => dy,
             (BinaryOp::Sub, _) => -dy,
@@ -58,24 +64,31 @@ impl<'g> Backward<'g> {
             (BinaryOp::Pow, _) => dy.times(slopes::of_exponent(a, b)),
             (BinaryOp::Atan2, 0) => dy.times(slopes::over_squares(b, a, b)),
             (BinaryOp::Atan2, _) => dy.times(-slopes::over_squares(a, a, b)),
-            (BinaryOp::Min, _) => own.gt(other).select(0, a.eq(b).select(dy * 0.5, dy)),
-            (BinaryOp::Max, _) => own.lt(other).select(0, a.eq(b).select(dy * 0.5, dy)),
+            (BinaryOp::Min, _) => operand.gt(other).select(0, a.eq(b).select(dy * 0.5, dy)),
+            (BinaryOp::Max, _) => operand.lt(other).select(0, a.eq(b).select(dy * 0.5, dy)),
             _ => return None,
         })
     }
 
     /// As in `min` and `max`, the tests are those that a NaN fails, so it lets the gradient through.
     pub(super) fn other_elementwise(&self, op: &Op, position: usize) -> Value<'g> {
-        let (x, dy) = (self.operands[0], self.dy);
+        let x = self.operands[0];
+        let dy = self.dy;
         match (op, &self.operands[..], position) {
             (Op::Select, _, 1) => x.select(dy, 0),
             (Op::Select, ..) => x.select(0, dy),
             (Op::Fma, _, 2) => dy,
             (Op::Fma, ..) => dy.times(self.operands[1 - position]),
-            (Op::Clamp, &[_, low, high], 0) => (x.lt(low) | x.gt(high)).select(0, dy),
-            (Op::Clamp, &[_, low, high], 1) => (x.ge(low) | low.gt(high)).select(0, dy),
-            (Op::Clamp, &[_, low, high], _) => x.max(low).le(high).select(0, dy),
-            (Op::LeakyRelu(slope), ..) => {
+            (Op::Composite(Composite::Clamp), &[_, low, high], 0) => {
+                (x.lt(low) | x.gt(high)).select(0, dy)
+            }
+            (Op::Composite(Composite::Clamp), &[_, low, high], 1) => {
+                (x.ge(low) | low.gt(high)).select(0, dy)
+            }
+            (Op::Composite(Composite::Clamp), &[_, low, high], _) => {
+                x.max(low).le(high).select(0, dy)
+            }
+            (Op::Composite(Composite::LeakyRelu(slope)), ..) => {
                 x.gt(0).select(dy, dy.times(x.graph.constant(x.dtype(), slope.0)))
             }
             _ => dy.cast(super::gradient_dtype(x.dtype())),

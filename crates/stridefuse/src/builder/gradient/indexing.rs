@@ -11,14 +11,16 @@ impl<'g> Backward<'g> {
     }
 
     pub(super) fn take_along(&self, Axis(axis): Axis) -> Value<'g> {
-        let (x, dy) = (self.operands[0], self.dy);
+        let x = self.operands[0];
+        let dy = self.dy;
         // On its other axes `x` may have been broadcast against the indices.
         let zeros = x.zeros(dy.dtype()) + dy.sum(axis).zeros(dy.dtype());
         zeros.scatter_add(self.operands[1], dy, axis).sum_like(x)
     }
 
     pub(super) fn scatter(&self, op: ScatterOp, Axis(axis): Axis, position: usize) -> Value<'g> {
-        let (indices, dy) = (self.operands[1], self.dy);
+        let indices = self.operands[1];
+        let dy = self.dy;
         let spread = match (op, position) {
             (ScatterOp::Replace, 0) => return dy.scatter(indices, 0, axis),
             (_, 0) => return dy,

@@ -8,8 +8,10 @@ use stridefuse_ir::{Axis, DType, Dim, Op};
 
 impl<'g> Backward<'g> {
     pub(super) fn reduce(&self, op: ReduceOp, axes: &[Axis]) -> Option<Value<'g>> {
-        let (x, dy) = (self.operands[0], self.dy);
-        let (ones, dims) = (|| x.graph.constant(x.dtype(), 1), x.dims());
+        let x = self.operands[0];
+        let dy = self.dy;
+        let ones = || x.graph.constant(x.dtype(), 1);
+        let dims = x.dims();
         let length = axes
             .iter()
             .try_fold(1, |all, axis| Some(all * dims.get(axis.index(dims.len()))?.fixed()?));
@@ -19,18 +21,16 @@ impl<'g> Backward<'g> {
             (ReduceOp::Mean, None) => {
                 (dy / ones().like(Like::Broadcast, x).along(axes).sum()).like(Like::Broadcast, x)
             }
-            (ReduceOp::MeanSquaredDeviation, _) => {
-                let share = self.reduce(ReduceOp::Mean, axes)?;
-                share.times(centred(x, axes)) * 2
-            }
             (ReduceOp::Amax | ReduceOp::Amin | ReduceOp::Peak, _) => {
                 // Nothing equals a NaN, which then reaches the whole row.
-                let (wins, lost) = (x.eq(self.y), self.y.is_nan().select(dy.times(self.y), 0));
+                let wins = x.eq(self.y);
+                let lost = self.y.is_nan().select(dy.times(self.y), 0);
                 wins.select(dy / wins.select(ones(), 0).along(axes).sum(), lost)
             }
             (ReduceOp::Prod, _) => {
                 // The product of the others. A quotient gives it, once the zeros are set aside.
-                let (is_zero, nonzero) = (x.eq(0), x.eq(0).select(1, x));
+                let is_zero = x.eq(0);
+                let nonzero = x.eq(0).select(1, x);
                 let other_zeros = is_zero.to::<i64>().along(axes).sum() - is_zero.to::<i64>();
                 dy.times(other_zeros.gt(0).select(0, nonzero.along(axes).prod() / nonzero))
             }
@@ -38,9 +38,15 @@ impl<'g> Backward<'g> {
         })
     }
 
+    pub(super) fn variance(&self, axes: &[Axis]) -> Option<Value<'g>> {
+        let share = self.reduce(ReduceOp::Mean, axes)?;
+        Some(share.times(centred(self.operands[0], axes)) * 2)
+    }
+
     pub(super) fn log_softmax(&self, Axis(axis): Axis) -> Value<'g> {
         // For a weight near 1, `dy - weight * sum(dy)` cancels. The other weights add up to what is left.
-        let (dy, weights) = (self.dy, self.y.exp());
+        let dy = self.dy;
+        let weights = self.y.exp();
         let is_top = weights.gt(0.5);
         let others = |of: Value<'g>| is_top.select(0, of).sum(axis);
         is_top.select(
@@ -83,14 +89,18 @@ impl<'g> Backward<'g> {
     }
 
     pub(super) fn rope(&self, rotation: Rotation, position: usize) -> Value<'g> {
-        let (x, cos, sin, dy) = (self.operands[0], self.operands[1], self.operands[2], self.dy);
+        let x = self.operands[0];
+        let cos = self.operands[1];
+        let sin = self.operands[2];
+        let dy = self.dy;
         if position == 0 {
             // A quarter turn puts each channel's partner in its place.
             let table = |entry| x.graph.constant(cos.dtype(), entry).like(Like::Broadcast, cos);
             let is_zero = dy.eq(0) & dy.rope(table(0), table(1), rotation).eq(0);
             return dy.rope(cos, sin, rotation.inverse()).unless_from(is_zero);
         }
-        let [(a, b), (da, db)] = [x, dy].map(|heads| pairs(heads, cos, rotation));
+        let (a, b) = pairs(x, cos, rotation);
+        let (da, db) = pairs(dy, cos, rotation);
         let spread = match (position, rotation.inverse) {
             (1, _) => da.times(a) + db.times(b),
             (_, false) => db.times(a) - da.times(b),

@@ -10,7 +10,7 @@ mod products;
 mod slopes;
 mod views;
 
-use super::{Graph, Rope, Value};
+use super::{Graph, Rope, Value, composites};
 use crate::{DType, Error, ErrorKind, Result};
 use smallvec::SmallVec;
 use stridefuse_ir::op::{Composite, Like, NormOp};
@@ -64,7 +64,7 @@ impl Graph {
     }
 
     fn backward(&self, only: Option<&str>, wrt: &[&str]) -> Result<Graph> {
-        let forward = self.spelt_out(|op| !matches!(op, Composite::LogSoftmax(_)))?;
+        let forward = composites::for_the_gradient(self.finish()?)?;
         let floats =
             forward.outputs().iter().filter(|output| forward[output.node].dtype.is_float());
         let outputs: Vec<_> =
@@ -176,7 +176,14 @@ impl<'g> Backward<'g> {
             | Op::QuantizedLinear(_)
             | Op::Like(Like::Repeats | Like::Part(_)) => return Err(no_gradient(op.name())),
             Op::Composite(Composite::LogSoftmax(axis)) => Some(self.log_softmax(*axis)),
-            Op::Composite(_) => unreachable!("it has been spelt out"),
+            Op::Composite(Composite::Softmax(axis)) => Some(self.softmax(*axis)),
+            Op::Composite(Composite::Var(axes, _)) => self.variance(axes),
+            Op::Composite(Composite::Norm(NormOp::Rms, eps)) => {
+                Some(self.norm(self.operands[0], eps.0, position))
+            }
+            Op::Composite(Composite::Norm(NormOp::Layer, eps)) => {
+                Some(self.layer_norm(eps.0, position))
+            }
             Op::Bitcast(_) => None,
             Op::Matmul => return Ok(Some(self.matmul(position))),
             Op::Gather(axis) => return Ok(Some(self.gather(*axis))),
@@ -198,21 +205,22 @@ impl<'g> Backward<'g> {
             }
             Op::Unary(op) => self.unary(*op),
             Op::Binary(op) => self.binary(*op, position),
-            Op::Select | Op::Fma | Op::Clamp | Op::LeakyRelu(_) | Op::Cast(_) => {
+            Op::Select
+            | Op::Fma
+            | Op::Cast(_)
+            | Op::Composite(Composite::Clamp | Composite::LeakyRelu(_)) => {
                 Some(self.other_elementwise(op, position))
             }
             Op::Reduce(op, axes) => self.reduce(*op, axes),
-            Op::Softmax(axis) => Some(self.softmax(*axis)),
-            Op::Norm(NormOp::Rms, eps) => Some(self.norm(self.operands[0], eps.0, position)),
-            Op::Norm(NormOp::Layer, eps) => Some(self.layer_norm(eps.0, position)),
+            Op::Composite(_) | Op::Internal(_) => unreachable!("it has been spelt out"),
             Op::Rope(rotation) => return Ok(Some(self.rope(*rotation, position))),
             Op::RopeAt(rope) => {
                 Some(self.dy.rope_at(self.operands[1], &Rope((**rope).clone()).inverse()))
             }
         };
         // An operand that stands alone was not broadcast, even if its shape is not known yet.
-        let was_broadcast =
-            self.operands.len() > 1 && !matches!((op, position), (Op::Norm(..) | Op::RopeAt(_), 0));
+        let was_broadcast = self.operands.len() > 1
+            && !matches!((op, position), (Op::Composite(Composite::Norm(..)) | Op::RopeAt(_), 0));
         Ok(spread.map(|spread| {
             if was_broadcast { spread.sum_like(self.operands[position]) } else { spread }
         }))

@@ -7,25 +7,33 @@ use stridefuse_ir::{Dim, Op};
 
 impl<'g> Backward<'g> {
     pub(super) fn matmul(&self, position: usize) -> Value<'g> {
-        let (mut a, mut b, mut dy) = (self.operands[0], self.operands[1], self.dy);
+        let mut a = self.operands[0];
+        let mut b = self.operands[1];
+        let mut dy = self.dy;
         if b.rank() == 1 {
-            (b, dy) = (b.unsqueeze(1), dy.unsqueeze(-1));
+            b = b.unsqueeze(1);
+            dy = dy.unsqueeze(-1);
         }
         if a.rank() == 1 {
-            (a, dy) = (a.unsqueeze(0), dy.unsqueeze(-2));
+            a = a.unsqueeze(0);
+            dy = dy.unsqueeze(-2);
         }
         // Weights that all batches share take their rows in one product, with no gradient for each.
         if let (2, Some(rows), Some(gradients)) = (b.rank(), a.rows(), dy.rows()) {
-            (a, dy) = (rows, gradients);
+            a = rows;
+            dy = gradients;
         }
         let gradient = match position {
             0 => dy.matmul(b.unless_unused(dy, -2).transpose(-1, -2)).sum_like(a),
             _ => a.unless_unused(dy, -1).transpose(-1, -2).matmul(dy).sum_like(b),
         };
-        let own = self.operands[position];
-        let gradient =
-            if gradient.dtype() == own.dtype() { gradient } else { gradient.cast(own.dtype()) };
-        gradient.like(Like::Reshape, own)
+        let operand = self.operands[position];
+        let gradient = if gradient.dtype() == operand.dtype() {
+            gradient
+        } else {
+            gradient.cast(operand.dtype())
+        };
+        gradient.like(Like::Reshape, operand)
     }
 }
 

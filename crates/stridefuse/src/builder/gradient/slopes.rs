@@ -68,7 +68,8 @@ pub(super) fn unary<'g>(op: UnaryOp, x: Value<'g>, y: Value<'g>) -> Option<Value
             below + x * PEAK_DENSITY * (x * x * -0.5).exp()
         }
         UnaryOp::GeluTanh => {
-            let (x, scale) = (x.clamp(-GELU_IS_FLAT, GELU_IS_FLAT), 4.0 * PEAK_DENSITY);
+            let x = x.clamp(-GELU_IS_FLAT, GELU_IS_FLAT);
+            let scale = 4.0 * PEAK_DENSITY;
             let (gate, rest) = logistic(x * (x * x).fma(scale * GELU_CUBE, scale));
             gate * (x * rest * (x * x).fma(3.0 * scale * GELU_CUBE, scale) + 1.0)
         }
@@ -104,7 +105,8 @@ pub(super) fn of_base<'g>(a: Value<'g>, b: Value<'g>) -> Value<'g> {
     }
     // `a^(b-1)` may be out of range where its product with `b` is not, so it goes in as two halves.
     // The sign comes from `b`, as `b - 1` may round to an even number.
-    let (is_whole, is_even) = (b.trunc().eq(b), (b * 0.5).trunc().eq(b * 0.5));
+    let is_whole = b.trunc().eq(b);
+    let is_even = (b * 0.5).trunc().eq(b * 0.5);
     let minus_one = a.graph.constant(a.dtype(), -1);
     let below_zero = is_whole.select(is_even.select(minus_one, 1), f64::NAN);
     let is_limit = a.eq(0) | a.is_inf();
@@ -123,7 +125,8 @@ pub(super) fn over_squares<'g>(above: Value<'g>, a: Value<'g>, b: Value<'g>) -> 
     // Past 2^±far, a power of two brings the squares back into range.
     let (far, down, up) = if a.dtype() == DType::F64 { (500, -520, 570) } else { (60, -70, 90) };
     let two_to = |exponent: i64| f64::from_bits(((1023 + exponent) as u64) << 52);
-    let (size, one) = (a.abs().max(b.abs()), a.graph.constant(a.dtype(), 1));
+    let size = a.abs().max(b.abs());
+    let one = a.graph.constant(a.dtype(), 1);
     let scale =
         size.gt(two_to(far)).select(two_to(down), size.lt(two_to(-far)).select(two_to(up), one));
     let [above, a, b] = [above, a, b].map(|value| value * scale);

@@ -30,10 +30,12 @@ impl<'g> Value<'g> {
 
     /// Sums over the axes along which `model` was broadcast to this value's shape.
     pub(super) fn sum_like(self, model: Self) -> Self {
-        let (from, to) = (self.dims(), model.dims());
+        let from = self.dims();
+        let to = model.dims();
         let padded = std::iter::repeat_n(Dim::Fixed(1), from.len().saturating_sub(to.len()))
             .chain(to.iter().cloned());
-        let (mut sum, mut is_settled) = (self, true);
+        let mut sum = self;
+        let mut is_settled = true;
         for (axis, (from, to)) in from.iter().zip(padded).enumerate() {
             match to {
                 Dim::Fixed(1) if *from != to => sum = sum.sum(axis as isize),
@@ -49,7 +51,8 @@ impl<'g> Value<'g> {
 
 impl<'g> Backward<'g> {
     pub(super) fn view(&self, op: &Op, position: usize) -> Value<'g> {
-        let (x, dy) = (self.operands[0], self.dy);
+        let x = self.operands[0];
+        let dy = self.dy;
         match op {
             Op::Flip(axis) => dy.flip(axis.0),
             Op::Permute(axes) => {
@@ -62,7 +65,8 @@ impl<'g> Backward<'g> {
             Op::Like(Like::Unslice(slice)) => dy.apply(Op::Slice(slice.clone()), &[]),
             Op::Pad(pad) => self.pad(pad, position),
             Op::Windows(windows) => {
-                let (rank, axis) = (x.rank() as isize, windows.axis.index(x.rank()) as isize);
+                let rank = x.rank() as isize;
+                let axis = windows.axis.index(x.rank()) as isize;
                 let sources =
                     x.iota_like(axis).reshape([-1]).windows(0, windows.size, windows.step);
                 let order: Vec<_> = (0..=axis).chain([rank]).chain(axis + 1..rank).collect();
@@ -91,7 +95,8 @@ impl<'g> Backward<'g> {
         &Pad { axis: Axis(axis), before, after, mode }: &Pad,
         position: usize,
     ) -> Value<'g> {
-        let (x, dy) = (self.operands[0], self.dy);
+        let x = self.operands[0];
+        let dy = self.dy;
         match (mode, position) {
             (Padding::Constant, 0) => dy.slice(axis, before as isize..=-1 - after as isize),
             (Padding::Constant, _) => {

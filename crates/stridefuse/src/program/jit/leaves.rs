@@ -1,22 +1,34 @@
-//! The machine code of loop bodies.
+//! The machine code of loop bodies and microkernels.
 
 use crate::{Error, ErrorKind, Result};
 use rustc_hash::FxHashMap;
+use std::hash::Hash;
 use std::sync::Arc;
-use stridefuse_codegen::{Code, CodegenError, Emitter};
+use stridefuse_codegen::{Code, CodegenError, Emitter, Target};
 use stridefuse_lanes::Leaf;
 use stridefuse_plan::body::Body;
+use stridefuse_plan::plan::LeafSource;
+use stridefuse_plan::product::Microkernel;
 
-/// Code that no plan uses any more is kept until there are this many bodies.
+/// Code that no plan uses any more is kept until there are this many leaves.
 const SPARE_LEAVES: usize = 256;
 
-/// A body's Lanes, the emitter that takes them, and why the one asked declined, if it did.
-pub fn lower(body: &Body, emitter: Emitter) -> (Leaf, Emitter, Option<&'static str>) {
-    let lower = |emitter: Emitter| stridefuse_plan::lower(body, emitter.abilities());
-    let leaf = lower(emitter);
+/// A leaf, and what takes it.
+pub struct Lowered {
+    pub leaf: Leaf,
+    pub emitter: Emitter,
+    /// Why the emitter that was asked declined, if it did.
+    pub declined: Option<&'static str>,
+}
+
+pub fn lower(source: LeafSource, emitter: Emitter) -> Lowered {
+    let lower_for = |emitter: Emitter| source.lower(emitter.machine(Target::Host).abilities);
+    let leaf = lower_for(emitter);
     match emitter.declines(&leaf) {
-        None => (leaf, emitter, None),
-        reason => (lower(Emitter::Cranelift), Emitter::Cranelift, reason),
+        None => Lowered { leaf, emitter, declined: None },
+        declined => {
+            Lowered { leaf: lower_for(Emitter::Cranelift), emitter: Emitter::Cranelift, declined }
+        }
     }
 }
 
@@ -30,33 +42,64 @@ pub fn backend_error(error: CodegenError) -> Error {
     }
 }
 
+/// The code that one emitter has made for a program.
 #[derive(Default)]
 pub struct Leaves {
-    code: FxHashMap<Body, Arc<Code>>,
-    /// How many were in use when the others were last dropped.
-    in_use: usize,
+    bodies: Cache<Body>,
+    microkernels: Cache<Microkernel>,
     pub made: usize,
 }
 
 impl Leaves {
-    /// The code of `body`. If it is new, a profiler will know it by `name`.
+    /// The code of `source`. If it is new, a profiler will know it by `name`.
     pub fn code(
         &mut self,
-        body: &Body,
+        source: LeafSource,
         emitter: Emitter,
         name: impl FnOnce() -> String,
     ) -> Result<Arc<Code>> {
-        if let Some(code) = self.code.get(body) {
+        let compile = || {
+            let Lowered { leaf, emitter, .. } = lower(source, emitter);
+            let code = Code::compile(emitter, &leaf, &name()).map_err(backend_error)?;
+            self.made += 1;
+            Ok(code)
+        };
+        match source {
+            LeafSource::Body(body) => self.bodies.get_or_compile(body, compile),
+            LeafSource::Microkernel(microkernel) => {
+                self.microkernels.get_or_compile(&microkernel, compile)
+            }
+        }
+    }
+}
+
+struct Cache<K> {
+    code: FxHashMap<K, Arc<Code>>,
+    /// How many were in use when the others were last dropped.
+    in_use: usize,
+}
+
+impl<K> Default for Cache<K> {
+    fn default() -> Self {
+        Self { code: FxHashMap::default(), in_use: 0 }
+    }
+}
+
+impl<K: Clone + Eq + Hash> Cache<K> {
+    fn get_or_compile(
+        &mut self,
+        key: &K,
+        compile: impl FnOnce() -> Result<Code>,
+    ) -> Result<Arc<Code>> {
+        if let Some(code) = self.code.get(key) {
             return Ok(code.clone());
         }
         if self.code.len() >= 2 * self.in_use + SPARE_LEAVES {
             self.code.retain(|_, code| Arc::strong_count(code) > 1);
             self.in_use = self.code.len();
         }
-        let (leaf, emitter, _) = lower(body, emitter);
-        let code = Arc::new(Code::compile(emitter, &leaf, &name()).map_err(backend_error)?);
-        self.code.insert(body.clone(), code.clone());
-        self.made += 1;
+        let code = Arc::new(compile()?);
+        self.code.insert(key.clone(), code.clone());
         Ok(code)
     }
 }

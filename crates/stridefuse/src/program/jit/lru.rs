@@ -27,6 +27,13 @@ impl<T> Lru<T> {
         self.entries.front().map(|entry| &entry.value)
     }
 
+    /// The value with this `hash` that `matches`.
+    pub fn peek(&self, hash: u64, matches: impl Fn(&T) -> bool) -> Option<&T> {
+        let entry =
+            self.entries.iter().find(|entry| entry.hash == hash && matches(&entry.value))?;
+        Some(&entry.value)
+    }
+
     /// The value with this `hash` that `matches`, which becomes the latest.
     pub fn find(&mut self, hash: u64, matches: impl Fn(&T) -> bool) -> Option<&T> {
         let position =

@@ -4,21 +4,21 @@ mod leaves;
 mod lru;
 mod replan;
 
-pub(super) use leaves::{backend_error, lower};
+pub(super) use leaves::{Lowered, backend_error, lower};
 
 use super::interface::Interface;
 use crate::Result;
-use crate::runtime::{Borrower, Call, Compiled, Executable, Tensors};
+use crate::runtime::{Borrower, Call, Compiled, Executable, Tensors, hash_of};
 use leaves::Leaves;
 use lru::Lru;
 use replan::History;
 use smallvec::SmallVec;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use stridefuse_codegen::Emitter;
+use stridefuse_codegen::{Emitter, Target};
 use stridefuse_ir::{Bindings, Graph};
+use stridefuse_lanes::Machine;
 use stridefuse_plan::plan::Plan;
 use stridefuse_plan::ports::Port;
-use stridefuse_plan::tuning::Machine;
 
 /// A program keeps this many plans, or fewer if they would take more memory than this.
 const CACHED_PLANS: usize = 256;
@@ -42,8 +42,9 @@ pub(super) struct Jit {
     pub borrower: Borrower,
     emitter: Emitter,
     warm: Mutex<Warm>,
-    /// The code of `emitter`, and of the one that takes its place [for waiting](plan_here).
-    leaves: Mutex<[Leaves; 2]>,
+    leaves: Mutex<Leaves>,
+    /// The code of the emitter that takes the place of `emitter` [for waiting](plan_here).
+    waiting_leaves: Mutex<Leaves>,
 }
 
 struct Warm {
@@ -62,26 +63,27 @@ struct Cached {
 /// A new executable, with the nodes that were planned for it and the memory of their plans.
 struct Made {
     executable: Arc<Executable>,
-    history: Option<History>,
     nodes: usize,
     bytes: usize,
 }
 
-/// What plans for this emitter are made for.
-pub(super) fn machine(emitter: Emitter) -> Machine {
-    Machine::with_vectors(emitter.vector_bytes(), emitter.registers(), emitter.has_masks())
+/// A plan, and the emitter that is to take it.
+pub(super) struct Planned {
+    pub plan: Plan,
+    pub emitter: Emitter,
 }
 
-/// The plan that `plan` makes for `emitter` on this machine, and the emitter that is to take it. That
-/// is another one for a whole call, where the widest vectors would only lower the clock.
+/// What `plan` makes for `emitter` on this machine. Another emitter takes a whole call for which the
+/// widest vectors would only lower the clock.
 pub(super) fn plan_here(
     emitter: Emitter,
     plan: impl Fn(Machine) -> Result<Plan>,
-) -> Result<(Plan, Emitter)> {
-    let own = plan(machine(emitter))?;
-    match emitter.for_waiting().filter(|other| own.only_waits(other.abilities())) {
-        Some(other) => Ok((plan(machine(other))?, other)),
-        None => Ok((own, emitter)),
+) -> Result<Planned> {
+    let widest = plan(emitter.machine(Target::Host))?;
+    let suffices = |other: &Emitter| widest.only_waits(other.machine(Target::Host).abilities);
+    match emitter.for_waiting().filter(suffices) {
+        Some(other) => Ok(Planned { plan: plan(other.machine(Target::Host))?, emitter: other }),
+        None => Ok(Planned { plan: widest, emitter }),
     }
 }
 
@@ -97,12 +99,14 @@ impl Jit {
             emitter,
             warm: Mutex::new(warm),
             leaves: Mutex::default(),
+            waiting_leaves: Mutex::default(),
             borrower: Borrower::new(),
         }
     }
 
     pub fn stats(&self) -> Stats {
-        let leaves = lock(&self.leaves).iter().map(|leaves| leaves.made).sum();
+        let leaves =
+            [&self.leaves, &self.waiting_leaves].map(|leaves| lock(leaves).made).iter().sum();
         let warm = lock(&self.warm);
         Stats { plans: warm.made, leaves, nodes: warm.nodes }
     }
@@ -114,60 +118,83 @@ impl Jit {
             |cached: &Cached| cached.fixed == interface.fixed && cached.executable.matches(call);
         let share = |cached: &Cached| cached.executable.clone();
         let latest = warm.plans.latest().filter(|cached| matches(cached)).map(share);
-        let executable = match latest.or_else(|| warm.plans.find(call.hash(), matches).map(share)) {
-            Some(known) => known,
-            None => {
-                let history = warm.history.clone();
-                drop(warm);
-                let Made { executable: made, history, nodes, bytes } =
-                    self.make(interface, call, history)?;
-                warm = lock(&self.warm);
-                warm.plans.insert(
-                    call.hash(),
-                    bytes.max(CACHED_PLAN_BYTES / CACHED_PLANS),
-                    Cached { executable: made.clone(), fixed: interface.fixed.clone() },
-                );
-                (warm.history, warm.nodes) = (history, warm.nodes + nodes);
-                warm.made += 1;
-                made
-            }
-        };
-        Ok(executable)
+        let known = latest.or_else(|| warm.plans.find(hash_of(call.tensors()), matches).map(share));
+        drop(warm);
+        known.map_or_else(|| self.make_and_keep(interface, call), Ok)
+    }
+
+    /// What a call on these `tensors` would run now, if that is in parts. No later call runs otherwise for
+    /// having been asked about.
+    pub fn in_parts(
+        &self,
+        interface: &Interface,
+        tensors: &Tensors,
+    ) -> Result<Option<Arc<Executable>>> {
+        let warm = lock(&self.warm);
+        let fits =
+            |cached: &Cached| cached.fixed == interface.fixed && cached.executable.fits(tensors);
+        if let Some(Cached { executable, .. }) =
+            warm.plans.peek(hash_of(tensors.iter().copied()), fits)
+        {
+            return Ok(executable.parts().map(|_| executable.clone()));
+        }
+        let Some(mut history) = warm.history.clone() else { return Ok(None) };
+        drop(warm);
+        Ok(history.replan(self, interface, tensors)?.map(|made| made.executable))
     }
 
     #[cold]
-    fn make(
+    fn make_and_keep(&self, interface: &Interface, call: Call) -> Result<Arc<Executable>> {
+        interface.check_counts(call)?;
+        let tensors = Tensors::from_iter(call.tensors());
+        let mut history = lock(&self.warm).history.clone();
+        let in_parts = match &mut history {
+            Some(history) => history.replan(self, interface, &tensors)?,
+            None => None,
+        };
+        let made = match in_parts {
+            Some(made) => made,
+            None => self.make_whole(interface, &tensors, &mut history)?,
+        };
+        let mut warm = lock(&self.warm);
+        let weight = made.bytes.max(CACHED_PLAN_BYTES / CACHED_PLANS);
+        let cached = Cached { executable: made.executable.clone(), fixed: interface.fixed.clone() };
+        warm.plans.insert(hash_of(call.tensors()), weight, cached);
+        warm.history = history;
+        warm.nodes += made.nodes;
+        warm.made += 1;
+        Ok(made.executable)
+    }
+
+    fn make_whole(
         &self,
         interface: &Interface,
-        call: Call,
-        mut history: Option<History>,
+        tensors: &Tensors,
+        history: &mut Option<History>,
     ) -> Result<Made> {
-        if let Some(made) =
-            history.as_mut().and_then(|history| history.replan(self, interface, call))
-        {
-            return Ok(Made { history, ..made });
-        }
-        let (sizes, tensors) = (interface.resolve_call(call)?, Tensors::from_iter(call.tensors()));
-        let layouts: SmallVec<[_; 8]> = tensors.iter().map(|tensor| tensor.1).collect();
-        let (plan, emitter) =
+        let Interface { graph, ports, .. } = interface;
+        let sizes = interface.resolve_all(tensors)?;
+        let layouts: SmallVec<[_; 8]> = tensors.iter().map(|&(_, layout)| layout).collect();
+        let planned =
             plan_here(self.emitter, |machine| interface.request(&sizes, &layouts, machine).plan())?;
-        let history = History::after(history, &interface.graph, sizes.0, &plan, emitter);
-        let (nodes, bytes) = (interface.graph.nodes().len(), plan.own_bytes());
-        let compiled =
-            self.compile(plan, (&interface.graph, &interface.ports), &tensors, emitter)?;
-        Ok(Made { executable: Arc::new(Executable::whole(call, compiled)), history, nodes, bytes })
+        *history = History::after(history.take(), graph, sizes.bindings, &planned);
+        let bytes = planned.plan.size_in_memory();
+        let compiled = self.compile(planned, graph, ports, tensors)?;
+        let executable = Arc::new(Executable::whole(tensors, interface.inputs, compiled));
+        Ok(Made { executable, nodes: graph.nodes().len(), bytes })
     }
 
     fn compile(
         &self,
-        plan: Plan,
-        (graph, ports): (&Graph, &[Port]),
+        planned: Planned,
+        graph: &Graph,
+        ports: &[Port],
         tensors: &Tensors,
-        emitter: Emitter,
     ) -> Result<Compiled> {
-        Compiled::new(plan, ports, tensors, |plan, nest, body| {
-            let name = || plan.symbol(nest, body, graph, ports);
-            lock(&self.leaves)[usize::from(emitter != self.emitter)].code(body, emitter, name)
+        let Planned { plan, emitter } = planned;
+        let leaves = if emitter == self.emitter { &self.leaves } else { &self.waiting_leaves };
+        Compiled::new(plan, ports, tensors, |plan, nest, leaf| {
+            lock(leaves).code(leaf, emitter, || plan.symbol(nest, leaf, graph, ports))
         })
     }
 }

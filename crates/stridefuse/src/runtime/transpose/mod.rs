@@ -5,7 +5,8 @@ mod vectors;
 
 use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
 use stridefuse_codegen::Entry;
-use vectors::{Narrowest, PIECE_BYTES, Part, Vector};
+use stridefuse_lanes::Machine;
+use vectors::{Narrowest, PIECE_BYTES, ShortVector, Vector};
 
 /// A loop of at most 16 turns, written out. A block stays in registers only if every loop over it is
 /// unrolled, which the compiler does not always do by itself.
@@ -52,16 +53,16 @@ pub fn entry(size: usize, vector_bytes: usize) -> Entry {
     }
 }
 
-/// The same for words, with an access 2 from which it fetches half as many bytes as it copies.
-pub fn fetching_entry(vector_bytes: usize) -> Entry {
-    match vector_bytes {
+/// The same for words, with an access 2 from which it prefetches half as many bytes as it copies.
+pub fn prefetching_entry(machine: &Machine) -> Entry {
+    match machine.vector_bytes {
         #[cfg(target_arch = "x86_64")]
-        64 if stridefuse_codegen::Isa::host_avx512().stops_far_fetches() => copy_64::<4, 16, 2>,
+        64 if machine.far_prefetches_stop_at_l2 => copy_64::<4, 16, 2>,
         #[cfg(target_arch = "x86_64")]
         64 => copy_64::<4, 16, 1>,
         #[cfg(target_arch = "x86_64")]
         32 => copy_32::<4, 8, 2>,
-        _ => entry(4, vector_bytes),
+        vector_bytes => entry(4, vector_bytes),
     }
 }
 
@@ -81,8 +82,8 @@ macro_rules! entry_points {
     )*};
 }
 entry_points! {
-    copy_4: Part<4>;
-    copy_8: Part<8>;
+    copy_4: ShortVector<4>;
+    copy_8: ShortVector<8>;
     copy_16: Narrowest;
     #[cfg(target_arch = "x86_64")]
     #[target_feature(enable = "avx2")]
@@ -92,8 +93,8 @@ entry_points! {
     copy_64: std::arch::x86_64::__m512i;
 }
 
-/// Copies in square blocks of `SIDE` elements, each of whose rows is one vector. It fetches to the
-/// first or the second `CACHE`, or with 0 not at all.
+/// Copies in square blocks of `SIDE` elements, each of whose rows is one vector. It prefetches to the
+/// level of `CACHE` with that number, or with 0 not at all.
 ///
 /// # Safety
 /// As for generated code, and the machine has vectors of the type `V`.
@@ -103,9 +104,12 @@ unsafe fn copy<V: Vector, const SIZE: usize, const SIDE: usize, const CACHE: u8>
     steps: *const [isize; 3],
     counts: *const [usize; 3],
 ) {
-    // SAFETY: the caller passes two pointers, their steps and the counts.
-    let ([mut from, mut to], [from_steps, to_steps], [columns, rows, matrices]) =
-        unsafe { (*pointers.cast::<[usize; 2]>(), *steps.cast::<[[isize; 3]; 2]>(), *counts) };
+    // SAFETY: the caller passes the pointers of a source and of a target.
+    let [mut from, mut to] = unsafe { *pointers.cast::<[usize; 2]>() };
+    // SAFETY: and the steps of both.
+    let [from_steps, to_steps] = unsafe { *steps.cast::<[[isize; 3]; 2]>() };
+    // SAFETY: and the counts.
+    let [columns, rows, matrices] = unsafe { *counts };
     let is_small = rows < SIDE || columns < SIDE;
     if is_small && SIDE > SMALLEST_SIDE {
         // SAFETY: the same call, with narrower vectors.
@@ -178,7 +182,8 @@ unsafe fn transposed<V: Vector, const SIZE: usize, const SIDE: usize>(
     mut block: [V; SIDE],
 ) -> [V; SIDE] {
     // The lines in a small square, and the squares along a side.
-    let (lines, squares) = (SIDE.min(PIECE_BYTES / SIZE), size_of::<V>() / PIECE_BYTES);
+    let lines = SIDE.min(PIECE_BYTES / SIZE);
+    let squares = size_of::<V>() / PIECE_BYTES;
     unrolled!(_level < lines.ilog2() as usize, up to [0 1 2 3] => {
         let before = block;
         unrolled!(k < SIDE => {

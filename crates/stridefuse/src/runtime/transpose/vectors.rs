@@ -63,9 +63,9 @@ pub type Narrowest = std::arch::x86_64::__m128i;
 /// The first `BYTES` of a vector, for blocks whose rows are shorter than one.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Part<const BYTES: usize>(Narrowest);
+pub struct ShortVector<const BYTES: usize>(Narrowest);
 
-impl<const BYTES: usize> Vector for Part<BYTES> {
+impl<const BYTES: usize> Vector for ShortVector<BYTES> {
     #[inline(always)]
     unsafe fn load(from: *const u8) -> Self {
         let mut word = [0; 8];

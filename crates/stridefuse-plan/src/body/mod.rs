@@ -3,10 +3,10 @@
 //! A [`Body`] has no size, stride or offset in it. It is the key of the code cache, so a new
 //! length is planned without being lowered or compiled.
 
-use crate::product::{Factors, Product, Stage};
+mod cost;
+
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use std::borrow::Cow;
 use stridefuse_ir::DType;
 use stridefuse_ir::op::{BinaryOp, UnaryOp};
 use stridefuse_lanes::{Class, Prefetch, Width};
@@ -85,53 +85,6 @@ impl Calc {
     }
 }
 
-/// Work that is the same for every graph, and so is written in Rust. Products aside, access 0 is the
-/// source and access 1 the target.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Routine {
-    /// A copy of long runs, by the system's `memmove`.
-    Copy,
-    /// A transposing copy.
-    Transpose,
-    /// Running sums along the first loop.
-    Scan,
-    /// The indices of the `count` least integers along the first loop, in their order. They go to the
-    /// start of a run of `width` `i64`s, the rest of which is room to work in.
-    #[expect(missing_docs, reason = "the variant explains its fields")]
-    Order { count: usize, width: usize },
-    /// A matrix product that has yet to be scheduled.
-    Multiply(Factors),
-    /// One that has been.
-    Product(Product),
-}
-
-impl Routine {
-    /// A name for listings.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Copy => "a plain copy",
-            Self::Transpose => "a transposing copy",
-            Self::Scan => "running sums along the last",
-            Self::Order { .. } => "an ordering of the last",
-            Self::Multiply(_) | Self::Product(_) => "a product along the last",
-        }
-    }
-
-    /// The consecutive elements that an access has in one iteration.
-    pub fn run_of(self, access: usize) -> usize {
-        match (self, access) {
-            (Self::Order { width, .. }, 1) => width,
-            (Self::Product(product), _) if access == product.factors.accesses() => {
-                product.work_bytes()
-            }
-            (Self::Multiply(factors) | Self::Product(Product { factors, .. }), 1..) => {
-                factors.steps()[access - 1]
-            }
-            _ => 1,
-        }
-    }
-}
-
 /// A position in [`Body::terms`].
 pub type TermId = u32;
 
@@ -196,10 +149,6 @@ pub struct Body {
     pub narrowest: Width,
     /// Whether the body loads from a buffer that it stores to.
     pub in_place: bool,
-    /// What the driver runs in place of generated code.
-    pub routine: Option<Routine>,
-    /// If set, the body is this leaf of a product, and has nothing else.
-    pub stage: Option<Stage>,
     /// Memory to fetch before it is needed.
     pub prefetches: Vec<Prefetch>,
     /// Whether stores should bypass the cache.
@@ -209,33 +158,13 @@ pub struct Body {
 impl Body {
     /// Whether it only moves consecutive elements from access 0 to access 1.
     pub fn is_plain_copy(&self) -> bool {
-        let ([(Term::Load(from), _)], [store], [source, target]) =
-            (&self.terms[..], &self.stores[..], &self.accesses[..])
-        else {
-            return false;
-        };
-        (from.access, store.slot.access, store.fold, self.strip) == (0, 1, None, None)
-            && (source.class, target.class, source.dtype)
-                == (Class::Unit, Class::Unit, target.dtype)
-            && self.slots().all(|slot| slot.offset.is_none())
-    }
-
-    /// About how many vector instructions one step takes.
-    pub fn cost(&self) -> u32 {
-        if let Some(product @ (Routine::Multiply(_) | Routine::Product(_))) = self.routine {
-            return product.cost();
-        }
-        let cost = |(term, _): &(Term, DType)| match term {
-            Term::Calc(calc, operands) => {
-                let last = &self.terms[operands[operands.len() - 1] as usize].0;
-                calc.cost(self.terms[operands[0] as usize].1, matches!(last, Term::Constant(_)))
-            }
-            Term::Load(_) => 1,
-            _ => 0,
-        };
-        self.terms.iter().map(cost).sum::<u32>()
-            + self.stores.len() as u32
-            + self.routine.map_or(0, Routine::cost)
+        let [(Term::Load(load), _)] = &self.terms[..] else { return false };
+        let [store] = &self.stores[..] else { return false };
+        let [source, target] = &self.accesses[..] else { return false };
+        let whole = |access| Slot { access, part: 0, offset: None };
+        let is_one_move = *load == whole(0) && store.slot == whole(1) && store.fold.is_none();
+        let is_consecutive = source.class == Class::Unit && target.class == Class::Unit;
+        is_one_move && is_consecutive && source.dtype == target.dtype && self.strip.is_none()
     }
 
     /// How many of its stores are reductions.
@@ -244,37 +173,22 @@ impl Body {
     }
 
     /// The consecutive elements that an access has in one iteration.
-    pub fn run_of(&self, access: usize) -> usize {
+    pub fn run(&self, access: usize) -> usize {
         let TypedAccess { class, spans_strip, .. } = self.accesses[access];
-        match self.routine {
-            Some(routine) => routine.run_of(access),
-            None => self.strip.filter(|_| spans_strip).unwrap_or(class.parts()),
-        }
+        self.strip.filter(|_| spans_strip).unwrap_or(class.parts())
     }
 
-    /// The bodies whose code it needs: itself, none for most routines, or the stages of a product.
-    pub fn compiled(&self) -> impl Iterator<Item = Cow<'_, Self>> {
-        let stages = match self.routine {
-            Some(Routine::Product(product)) => product.stages(),
-            _ => [None; 4],
-        };
-        let stages = stages
-            .into_iter()
-            .flatten()
-            .map(|stage| Self { stage: Some(stage), ..Self::default() });
-        self.routine
-            .is_none()
-            .then_some(Cow::Borrowed(self))
-            .into_iter()
-            .chain(stages.map(Cow::Owned))
+    /// Each slot that it loads.
+    pub fn loads(&self) -> impl Iterator<Item = Slot> {
+        self.terms.iter().filter_map(|(term, _)| match term {
+            Term::Load(slot) => Some(*slot),
+            _ => None,
+        })
     }
 
     /// Each slot that it loads or stores.
     pub fn slots(&self) -> impl Iterator<Item = Slot> {
-        let load = |(term, _): &(Term, DType)| {
-            if let Term::Load(slot) = term { Some(*slot) } else { None }
-        };
-        self.terms.iter().filter_map(load).chain(self.stores.iter().map(|store| store.slot))
+        self.loads().chain(self.stores.iter().map(|store| store.slot))
     }
 }
 

@@ -1,6 +1,6 @@
-//! Unpacks GGUF blocks whose bytes are in 32-bit lanes, one column of weights to a lane.
+//! Decodes GGUF blocks whose bytes are in 32-bit lanes, one column of weights to a lane.
 
-use super::small::Format;
+use crate::lower::small::Format;
 use stridefuse_ir::DType;
 use stridefuse_ir::op::{BitFields, BlockFormat, BlockLayout, Scaling};
 use stridefuse_lanes::{Float, Int};
@@ -18,7 +18,8 @@ const LOW_BITS: i64 = 0x0101_0101;
 impl<'b> Block<'_, 'b> {
     /// The lanes whose lowest `count` bytes are those from byte `at`.
     fn bytes(&self, at: usize, count: usize) -> Int<'b> {
-        let (word, within) = ((self.start + at) / 4, (self.start + at) % 4);
+        let word = (self.start + at) / 4;
+        let within = (self.start + at) % 4;
         let low = (self.word)(word) >> (8 * within as u32);
         if within + count <= 4 {
             low

@@ -1,17 +1,21 @@
 //! Chooses how large a tile is along each axis, and in which order tiles run.
 
-use super::product;
+use super::{Kernel, SharedAxis, products};
 use crate::fuse::{Draft, Region};
-use crate::group::{Kernel, SharedAxis};
 use crate::plan::Buffer;
 use crate::tuning::{
-    LARGEST_GROUP, LINE_BYTES, LONGEST_TILE_NANOSECONDS, MOST_SCATTERED_ROWS, Machine, PAGE_BYTES,
+    self, LARGEST_GROUP, LINE_BYTES, LONGEST_TILE_NANOSECONDS, MOST_SCATTERED_ROWS, PAGE_BYTES,
     SHORTEST_RUN_BYTES, TILE_MULTIPLE,
 };
 use smallvec::SmallVec;
+use stridefuse_lanes::Machine;
 
-/// An axis and its tile length.
-pub type Tiling = (SharedAxis, i64);
+/// An axis that is cut into tiles.
+pub struct Tiling {
+    pub axis: SharedAxis,
+    /// That of a full tile.
+    pub length: i64,
+}
 
 /// The draft that moves the most memory, whose order the tiles follow.
 struct Heaviest<'a> {
@@ -48,7 +52,7 @@ impl<'a> Heaviest<'a> {
         let rows_of = |region: &Region| {
             let moves = |axis: &SharedAxis| axis.stride(self.number, &region.position) != 0;
             let is_repeated = !region.is_indexed && !axes.iter().all(moves);
-            let share = machine.tile_bytes() / self.draft.footprint(region, self.buffers);
+            let share = tuning::tile_bytes(machine) / self.draft.footprint(region, self.buffers);
             (is_repeated && moves(axis)).then_some(share * axis.extent as f64)
         };
         self.draft.regions.iter().filter_map(rows_of).fold(f64::INFINITY, f64::min)
@@ -79,26 +83,33 @@ pub fn most_tiles<'a>(
 ) -> f64 {
     let drafts: SmallVec<[_; 8]> = drafts.into_iter().collect();
     if drafts.iter().any(|draft| draft.is_product()) {
-        return product::most_tiles(&drafts, axes, buffers);
+        return products::most_tiles(&drafts, axes, buffers);
     }
     let heaviest = Heaviest::of(drafts, buffers);
     axes.iter().map(|axis| (axis.extent / heaviest.shortest(axis)) as f64).product()
 }
 
-/// The axes to cut. The one that changes fastest is first.
-pub fn choose(kernel: &Kernel, buffers: &[Buffer], machine: &Machine) -> Vec<Tiling> {
+impl Kernel {
+    /// The axes to cut. The one that changes fastest is first.
+    pub fn tilings(&self, buffers: &[Buffer], machine: &Machine) -> Vec<Tiling> {
+        choose_tiles(self, buffers, machine)
+    }
+}
+
+/// Lets the tile grow along the fastest axis first, until it has its share of the iterations.
+fn choose_tiles(kernel: &Kernel, buffers: &[Buffer], machine: &Machine) -> Vec<Tiling> {
     if kernel.drafts.iter().any(Draft::is_product) {
-        return product::tiles(kernel, buffers, machine);
+        return products::choose_tiles(kernel, buffers, machine);
     }
     let heaviest = Heaviest::of(&kernel.drafts, buffers);
     let others = kernel.drafts.iter().enumerate().filter(|&(number, _)| number != heaviest.number);
     let shared = others.map(|(_, draft)| draft.bytes(buffers)).fold(0.0, f64::max);
-    let by_bytes = machine.tiles_for(heaviest.draft.bytes(buffers), shared);
+    let by_bytes = tuning::tiles_for(machine, heaviest.draft.bytes(buffers), shared);
     let tiles = by_bytes.max(kernel.nanoseconds(buffers, machine) / LONGEST_TILE_NANOSECONDS);
     if tiles <= 1.0 {
         return Vec::new();
     }
-    let mut rows_left = kernel.axes.iter().map(|axis| axis.extent as f64).product::<f64>() / tiles;
+    let mut room_left = kernel.axes.iter().map(|axis| axis.extent as f64).product::<f64>() / tiles;
     let mut axes: Vec<&SharedAxis> = kernel.axes.iter().collect();
     axes.sort_by_key(|axis| (heaviest.shortest(axis) < axis.extent, heaviest.step(axis)));
 
@@ -106,18 +117,19 @@ pub fn choose(kernel: &Kernel, buffers: &[Buffer], machine: &Machine) -> Vec<Til
     for axis in axes {
         let scatters =
             heaviest.step(axis) < PAGE_BYTES && heaviest.steps(axis).any(|step| step >= PAGE_BYTES);
-        let wanted = if scatters { rows_left.min(MOST_SCATTERED_ROWS) } else { rows_left };
+        let wanted = if scatters { room_left.min(MOST_SCATTERED_ROWS) } else { room_left };
         let wanted = wanted.min(heaviest.longest(axis, &kernel.axes, machine));
-        let (extent, shortest) = (axis.extent as u64, heaviest.shortest(axis) as u64);
-        let mut tile =
-            extent.div_ceil(extent.div_ceil((wanted as u64).max(1)).min(extent / shortest));
+        let extent = axis.extent as u64;
+        let shortest = heaviest.shortest(axis) as u64;
+        let cuts = extent.div_ceil((wanted as u64).max(1)).min(extent / shortest);
+        let mut tile = extent.div_ceil(cuts);
         // Whole vectors of elements, or whole steps of strips.
         let multiple =
             [TILE_MULTIPLE, TILE_MULTIPLE / 4].into_iter().find(|multiple| tile > 2 * multiple);
         tile = tile.next_multiple_of(multiple.unwrap_or(1)).min(extent);
-        rows_left /= tile as f64;
+        room_left /= tile as f64;
         if tile < extent {
-            tilings.push((axis.clone(), tile as i64));
+            tilings.push(Tiling { axis: axis.clone(), length: tile as i64 });
         }
     }
 
@@ -127,12 +139,12 @@ pub fn choose(kernel: &Kernel, buffers: &[Buffer], machine: &Machine) -> Vec<Til
             let still = draft
                 .regions
                 .iter()
-                .filter(|access| !access.is_indexed && axis.stride(number, &access.position) == 0);
+                .filter(|region| !region.is_indexed && axis.stride(number, &region.position) == 0);
             still
                 .into_iter()
-                .any(|access| draft.footprint(access, buffers) > machine.large_table_bytes())
+                .any(|region| draft.footprint(region, buffers) > tuning::large_table_bytes(machine))
         })
     };
-    tilings.sort_by_key(|(axis, _)| !reuses_a_table(axis));
+    tilings.sort_by_key(|tiling| !reuses_a_table(&tiling.axis));
     tilings
 }

@@ -2,19 +2,6 @@
 
 use stridefuse_lanes::{Binary, Element, Fused, Shift, Unary, Width};
 
-/// What the vectorizer must know of a back end beforehand.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Capabilities {
-    /// How many vector registers there are.
-    pub registers: usize,
-    /// The bytes in one.
-    pub bytes: usize,
-    /// Whether loads and stores can skip lanes. Such a back end can also work at half its width.
-    pub masks: bool,
-    /// Whether stores can bypass the cache.
-    pub streams: bool,
-}
-
 /// A number that the loops keep.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Scalar {
@@ -76,7 +63,7 @@ pub(crate) trait Arithmetic {
     fn move_down(&mut self, a: Self::Reg, bytes: usize) -> Self::Reg;
 }
 
-/// Operations on memory. Only a back end with [`Capabilities::masks`] is given a `mask`, and it
+/// Operations on memory. Only a back end with [masks](stridefuse_lanes::Machine::has_masks) is given a `mask`, and it
 /// leaves the memory of the other lanes alone.
 pub(crate) trait Memory: Arithmetic {
     /// A register of consecutive elements.
@@ -104,7 +91,7 @@ pub(crate) trait Memory: Arithmetic {
 }
 
 /// Operations on the state of the loops.
-pub(crate) trait Machine: Memory {
+pub(crate) trait Assembler: Memory {
     /// The number in every lane, cut to the width.
     fn splat(&mut self, width: Width, scalar: Scalar) -> Self::Reg;
     /// Notes that the steps of this row read the register, perhaps as an [`Address::offset`].

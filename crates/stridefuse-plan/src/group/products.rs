@@ -1,0 +1,117 @@
+//! The tiles of kernels that have a matrix product.
+
+use super::tiles::Tiling;
+use super::{Kernel, SharedAxis};
+use crate::fuse::{Draft, DraftWork, Region};
+use crate::plan::Buffer;
+use crate::product::tiles::{MOST_ROW_TILES, Outline, Role, TILE_NANOSECONDS, WORTH_WHOLE_ROWS};
+use crate::product::{Operand, PerAxis};
+use crate::tuning;
+use stridefuse_lanes::Machine;
+
+fn weights(product: &Draft) -> &Region {
+    &product.regions[Operand::Weights as usize]
+}
+
+/// That of loop `at` of a product.
+fn role(product: &Draft, at: usize) -> Role {
+    let x = &product.regions[Operand::X as usize];
+    Role::of(x.position.strides[at], weights(product).position.strides[at])
+}
+
+/// That of the draft, if it is a product.
+fn outline(draft: &Draft, buffers: &[Buffer]) -> Option<Outline> {
+    let DraftWork::Product(factors) = draft.work else { return None };
+    let extents = &draft.space.extents;
+    let iterations = |wanted: Role| {
+        let outer_loops = (0..extents.len()).filter(|&at| Some(at) != draft.space.fold);
+        outer_loops.filter(|&at| role(draft, at) == wanted).map(|at| extents[at]).product()
+    };
+    Some(Outline {
+        factors,
+        extents: PerAxis {
+            inner: draft.space.fold.map_or(1, |at| extents[at]),
+            columns: iterations(Role::Columns),
+            rows: iterations(Role::Rows),
+        },
+        has_computed_weights: buffers[weights(draft).buffer].reason.is_some(),
+    })
+}
+
+/// What the products of a kernel ask of one of its axes.
+struct Demand {
+    /// Its role in the product that minds most if it is cut.
+    role: Role,
+    /// What its tiles are a multiple of.
+    granule: i64,
+}
+
+fn demand<'a>(
+    drafts: impl Iterator<Item = &'a Draft>,
+    axis: &SharedAxis,
+    buffers: &[Buffer],
+) -> Demand {
+    let mut demand = Demand { role: Role::Batch, granule: 1 };
+    for (draft, digit) in drafts.zip(&axis.digits) {
+        let Some(outline) = outline(draft, buffers) else { continue };
+        let role = role(draft, digit.at);
+        let least = outline.least_tile(role, weights(draft).position.strides[digit.at]);
+        demand.role = demand.role.max(role);
+        demand.granule = demand.granule.max((least + digit.unit - 1) / digit.unit);
+    }
+    demand
+}
+
+pub fn most_tiles(drafts: &[&Draft], axes: &[SharedAxis], buffers: &[Buffer]) -> f64 {
+    let tiles =
+        |axis: &SharedAxis| axis.extent / demand(drafts.iter().copied(), axis, buffers).granule;
+    axes.iter().map(|axis| tiles(axis).max(1) as f64).product()
+}
+
+/// Cuts the batches first, then the columns, and the rows last, as each tile of rows passes over the
+/// weights again. It stops once the scratch fits the cache and the threads have enough to share.
+pub fn choose_tiles(kernel: &Kernel, buffers: &[Buffer], machine: &Machine) -> Vec<Tiling> {
+    let scratch_bytes: f64 = kernel.scratch.iter().map(|&id| buffers[id].bytes() as f64).sum();
+    let for_the_cache = scratch_bytes / tuning::tile_bytes(machine);
+    let for_threads = kernel.nanoseconds(buffers, machine) / TILE_NANOSECONDS;
+
+    let with_demand = |axis| (axis, demand(kernel.drafts.iter(), axis, buffers));
+    let mut axes: Vec<_> = kernel.axes.iter().map(with_demand).collect();
+    axes.sort_by_key(|(axis, demand)| (demand.role, std::cmp::Reverse(axis.digits[0].unit)));
+    let mut tilings = Vec::new();
+    let mut tiles_so_far = 1.0;
+    for (axis, Demand { role, granule }) in axes {
+        let for_threads =
+            if role == Role::Rows { for_threads.min(MOST_ROW_TILES) } else { for_threads };
+        let cuts = (for_threads.max(for_the_cache) / tiles_so_far).max(1.0);
+        let wanted = (axis.extent as f64 / cuts).ceil() as u64;
+        let length = wanted.next_multiple_of(granule as u64) as i64;
+        if length < axis.extent {
+            tiles_so_far *= (axis.extent as f64 / length as f64).ceil();
+            tilings.push(Tiling { axis: axis.clone(), length });
+        }
+    }
+    // The weights of a batch stay in cache while its rows go by.
+    tilings.reverse();
+    tilings
+}
+
+/// Whether these `axes` cut only the rows of a product with large weights, so that every tile passes over
+/// all of those, and the value that is kept in cache for it has fewer `handed_bytes` than that is worth.
+/// So a norm stays out of the product after it, while attention's scores join both of theirs.
+pub fn spoils_a_product(
+    drafts: &[&Draft],
+    axes: &[SharedAxis],
+    handed_bytes: f64,
+    buffers: &[Buffer],
+    machine: &Machine,
+) -> bool {
+    let mut products = drafts.iter().enumerate().filter(|(_, draft)| draft.is_product());
+    products.any(|(number, product)| {
+        let weight_bytes = product.footprint(weights(product), buffers);
+        let cuts_weights =
+            axes.iter().any(|axis| role(product, axis.digits[number].at) != Role::Rows);
+        let is_large = weight_bytes > tuning::large_table_bytes(machine);
+        !cuts_weights && is_large && handed_bytes < WORTH_WHOLE_ROWS * weight_bytes
+    })
+}

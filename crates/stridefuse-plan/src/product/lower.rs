@@ -1,0 +1,315 @@
+//! The code of each microkernel.
+
+use super::blocks::{RUN, decoded_words, group, side_words, zero_code};
+use super::decode::Block;
+use super::microkernel::{Multiply, MultiplyBlocks, Parameter, Parameters};
+use super::{Argument, Factors, Form, Microkernel, Signature};
+use crate::body::Join;
+use crate::lower::{Converter, join_op, width};
+use stridefuse_ir::DType;
+use stridefuse_ir::op::{BlockFormat, BlockLayout};
+use stridefuse_lanes::{
+    Abilities, Access, Builder, Element, Float, Fold, Inst, Int, Lane, Leaf, Prefetch, Store, Sums,
+    Update, Value,
+};
+
+/// How far dots prefetch in each column. Four columns then have 8 KiB on the way, which memory takes
+/// about 250 ns to send.
+const DOTS_AHEAD_BYTES: i32 = 2048;
+/// The low four bits of each byte.
+const NIBBLES: i64 = 0x0f0f_0f0f;
+
+impl Microkernel {
+    /// Its Lanes, for a back end that has these `abilities`.
+    pub fn lower(self, abilities: Abilities) -> Leaf {
+        let builder = Builder::default();
+        let writer = Writer {
+            builder: &builder,
+            converter: Converter { has: abilities },
+            parameters: self.parameters(),
+            signature: self.signature(),
+        };
+        let mut leaf = Leaf {
+            accesses: writer.parameters.iter().map(|parameter| writer.access(parameter)).collect(),
+            strip: self.strip(),
+            idempotent: true,
+            ..Leaf::default()
+        };
+        match self {
+            Self::Multiply(multiply) => {
+                let dtype = multiply.weights.carrier();
+                leaf.sums = Some(writer.sums(dtype, self.sums(), writer.multiply(multiply)));
+                leaf.prefetches = writer.prefetches(multiply);
+            }
+            Self::MultiplyBlocks(multiply) => {
+                let updates = writer.multiply_blocks(multiply);
+                leaf.sums = Some(writer.sums(DType::F32, self.sums(), updates));
+                leaf.prefetches.push(writer.prefetch(Argument::Prefetch, 0, multiply.is_far));
+            }
+            Self::DecodeBlocks { format, blocks, .. } => {
+                leaf.stores.push(writer.store(&writer.decode_blocks(format, blocks)));
+            }
+            Self::DecodeFloats(_) => {
+                leaf.stores.push(writer.store(&[writer.load(Argument::Source(0), 0).value()]));
+            }
+            Self::Join { dtype, form: Form::Dots, .. } => leaf.folds.push(Fold {
+                access: writer.signature.position(Argument::Target),
+                value: writer.load(Argument::Source(0), 0).value(),
+                op: join_op(Join::Sum, dtype),
+                identity: 0,
+            }),
+            Self::Join { dtype, form: Form::Strips, lanes } => {
+                leaf.stores.push(writer.store(&[writer.join_strips(dtype, lanes)]));
+            }
+        }
+        leaf.insts = builder.insts();
+        leaf.prune();
+        debug_assert_eq!(leaf.verify(), Ok(()));
+        leaf
+    }
+}
+
+struct Writer<'b> {
+    builder: &'b Builder,
+    converter: Converter,
+    parameters: Parameters,
+    signature: Signature,
+}
+
+/// What the codes of a group of weights are multiplied by, and what is then taken from each.
+struct Scales<'b> {
+    scale: Float<'b>,
+    minimum: Option<Float<'b>>,
+}
+
+impl<'b> Writer<'b> {
+    fn access(&self, parameter: &Parameter) -> Access {
+        let element = match parameter.dtype {
+            DType::F16 => self.converter.f16_element(),
+            DType::U8 => Element::U8,
+            DType::BF16 => Element::U16,
+            DType::F64 => Element::B64,
+            _ => Element::B32,
+        };
+        Access { element, class: parameter.class, spans_strip: parameter.spans_strip }
+    }
+
+    /// One `part` of what `argument` points to, in its carrier.
+    fn load(&self, argument: Argument, part: usize) -> Int<'b> {
+        let access = self.signature.position(argument);
+        let dtype = self.parameters[access].dtype;
+        let load = Inst::Load { access, part: part as u8, offset: None };
+        let bits = self.builder.push(load, width(dtype));
+        if dtype == dtype.carrier() { bits } else { self.converter.decode(dtype, bits).bits() }
+    }
+
+    fn store(&self, parts: &[Value]) -> Store {
+        let access = self.signature.position(Argument::Target);
+        Store { access, parts: parts.into(), offset: None }
+    }
+
+    fn sums(&self, dtype: DType, count: usize, updates: Vec<Update>) -> Sums {
+        Sums {
+            count,
+            from: self.signature.position(Argument::SumsIn),
+            to: self.signature.position(Argument::SumsOut),
+            of_bytes: dtype.is_integer(),
+            updates,
+        }
+    }
+
+    fn prefetch(&self, argument: Argument, ahead: i32, is_far: bool) -> Prefetch {
+        Prefetch { access: self.signature.position(argument), ahead, is_far }
+    }
+
+    fn multiply(&self, multiply: Multiply) -> Vec<Update> {
+        // A dot of bytes takes the unsigned ones first.
+        let has_weights_first = multiply.factors == Factors::Bytes { signed_weights: false };
+        let mut updates = Vec::new();
+        for row in 0..multiply.tile.rows {
+            for column in 0..multiply.weight_pointers() {
+                let x = self.load(Argument::XRow(row), 0).value();
+                let weights = self.load(Argument::Weights(column), 0).value();
+                let factors = if has_weights_first { [weights, x] } else { [x, weights] };
+                updates.push(Update { sum: updates.len(), factors });
+            }
+        }
+        updates
+    }
+
+    fn prefetches(&self, multiply: Multiply) -> Vec<Prefetch> {
+        let is_far = multiply.is_far;
+        match multiply.tile.form {
+            Form::Dots => (0..multiply.tile.columns)
+                .map(|column| self.prefetch(Argument::Weights(column), DOTS_AHEAD_BYTES, is_far))
+                .collect(),
+            // They would only double the loads of weights that are in cache.
+            Form::Strips if multiply.is_in_place && !is_far => Vec::new(),
+            Form::Strips => vec![self.prefetch(Argument::Prefetch, 0, is_far)],
+        }
+    }
+
+    /// Each lane is one column of weights. For each group of weights, and each row:
+    ///
+    /// ```text
+    /// dot  = sum of code * byte of x                                   exact, in integers
+    /// sum += (dot - zero * sum of bytes) * (scale * scale of x)        if the format has a zero code
+    /// sum += dot * (scale * scale of x) - minimum * sum of x           if it has a minimum
+    /// ```
+    ///
+    /// What is subtracted depends on `x` alone, and comes ready in its side words.
+    fn multiply_blocks(&self, multiply: MultiplyBlocks) -> Vec<Update> {
+        let format = multiply.format;
+        let mut updates = Vec::new();
+        for first in (0..multiply.blocks * format.elements()).step_by(group(format)) {
+            let group = Group { writer: self, multiply, first };
+            let dots = group.dots();
+            let Scales { scale, minimum } = group.scales();
+            for (row, mut dot) in dots.into_iter().enumerate() {
+                if zero_code(format).is_some() && self.converter.has.short_dots {
+                    dot = dot + group.correction(row);
+                }
+                let dot = dot.to_float();
+                let both_scales = scale * group.scale_of_x(row);
+                updates.push(Update { sum: row, factors: [dot.value(), both_scales.value()] });
+                if let Some(minimum) = minimum {
+                    let factors = [minimum.value(), group.correction(row).value()];
+                    updates.push(Update { sum: row, factors });
+                }
+            }
+        }
+        updates
+    }
+
+    /// The words of each group: its codes, four to a word, its scale, and any minimum.
+    fn decode_blocks(&self, format: BlockFormat, blocks: usize) -> Vec<Value> {
+        let word = |part| self.load(Argument::Source(0), part);
+        let mut words = Vec::new();
+        for number in 0..blocks {
+            let block = Block { format, word: &word, start: number * format.bytes() };
+            for first in (0..format.elements()).step_by(group(format)) {
+                let fours = (first..first + group(format)).step_by(4);
+                words.extend(fours.map(|weight| block.codes(weight).value()));
+                let (scale, minimum) = block.scales(first);
+                words.extend([scale].into_iter().chain(minimum).map(Lane::value));
+            }
+        }
+        words
+    }
+
+    /// The upper half of the sums joins the lower half, until one is left.
+    fn join_strips(&self, dtype: DType, lanes: usize) -> Value {
+        let add = join_op(Join::Sum, dtype);
+        let mut sums: Vec<_> =
+            (0..lanes).map(|lane| self.load(Argument::Source(lane), 0)).collect();
+        while sums.len() > 1 {
+            let upper = sums.split_off(sums.len() / 2);
+            sums.iter_mut().zip(upper).for_each(|(lower, upper)| *lower = lower.binary(add, upper));
+        }
+        // Adding 0 leaves no -0, as in a fold.
+        let total = if lanes > 1 { sums[0].binary(add, sums[0].like(0)) } else { sums[0] };
+        total.value()
+    }
+}
+
+/// The weights of one iteration that share a scale.
+struct Group<'w, 'b> {
+    writer: &'w Writer<'b>,
+    multiply: MultiplyBlocks,
+    /// The number of its first weight within the iteration.
+    first: usize,
+}
+
+impl<'b> Group<'_, 'b> {
+    /// The words that its codes take.
+    fn code_words(&self) -> usize {
+        group(self.multiply.format) / 4
+    }
+
+    fn decoded_word(&self, number: usize) -> Int<'b> {
+        let format = self.multiply.format;
+        let start = self.first / group(format) * decoded_words(format);
+        self.writer.load(Argument::Weights(0), start + number)
+    }
+
+    /// Calls `read` with the packed block that the group is in, and its first weight there.
+    fn with_block<T>(&self, read: impl FnOnce(Block<'_, 'b>, usize) -> T) -> T {
+        let format = self.multiply.format;
+        let word = |part| self.writer.load(Argument::Weights(0), part);
+        let start = self.first / format.elements() * format.bytes();
+        read(Block { format, word: &word, start }, self.first % format.elements())
+    }
+
+    /// Its four codes from number `4 * word`.
+    fn codes(&self, word: usize) -> Int<'b> {
+        if self.multiply.is_decoded {
+            return self.decoded_word(word);
+        }
+        self.with_block(|block, first| block.codes(first + 4 * word))
+    }
+
+    fn scales(&self) -> Scales<'b> {
+        if !self.multiply.is_decoded {
+            let (scale, minimum) = self.with_block(|block, first| block.scales(first));
+            return Scales { scale, minimum };
+        }
+        let has_minimum = zero_code(self.multiply.format).is_none();
+        Scales {
+            scale: self.decoded_word(self.code_words()).as_float(),
+            minimum: has_minimum.then(|| self.decoded_word(self.code_words() + 1).as_float()),
+        }
+    }
+
+    fn side_word(&self, row: usize, number: usize) -> Int<'b> {
+        let start = self.first / RUN * side_words(self.multiply.format);
+        self.writer.load(Argument::SideRow(row), start + number)
+    }
+
+    fn scale_of_x(&self, row: usize) -> Float<'b> {
+        self.side_word(row, 0).as_float()
+    }
+
+    /// `-zero * sum of bytes` as an integer, or else `-sum of x` as a float.
+    fn correction(&self, row: usize) -> Int<'b> {
+        self.side_word(row, 1 + self.first % RUN / group(self.multiply.format))
+    }
+
+    /// The dot of each row. Going word by word through all rows keeps one integer for each row, and one
+    /// word of codes, in registers.
+    fn dots(&self) -> Vec<Int<'b>> {
+        let MultiplyBlocks { format, tile, .. } = self.multiply;
+        let has_short_dots = self.writer.converter.has.short_dots;
+        let bits = BlockLayout::of(format).code_bits() as u8;
+        // Short dots have too few registers to hold the correction meanwhile, so they get it afterwards.
+        let starts_corrected = zero_code(format).is_some() && !has_short_dots;
+        let start = |row| match starts_corrected {
+            true => self.correction(row),
+            false => self.correction(row).like(0),
+        };
+        let mut dots: Vec<_> = (0..tile.rows).map(start).collect();
+
+        // Short dots take a byte as two nibbles, and then only half of the rows at once.
+        let is_in_nibbles = bits == 8 && has_short_dots;
+        let rows_at_once = if is_in_nibbles { tile.rows.div_ceil(2) } else { tile.rows };
+        for first_row in (0..tile.rows).step_by(rows_at_once) {
+            let rows = first_row..tile.rows.min(first_row + rows_at_once);
+            let mut upper_dots = dots.clone();
+            for word in 0..self.code_words() {
+                for row in rows.clone() {
+                    let codes = self.codes(word);
+                    let x = self.writer.load(Argument::XRow(row), self.first / 4 + word);
+                    if is_in_nibbles {
+                        upper_dots[row] = ((codes >> 4) & NIBBLES).dot(4, x, upper_dots[row]);
+                        dots[row] = (codes & NIBBLES).dot(4, x, dots[row]);
+                    } else {
+                        dots[row] = codes.dot(bits, x, dots[row]);
+                    }
+                }
+            }
+            for row in rows.filter(|_| is_in_nibbles) {
+                dots[row] = dots[row] + (upper_dots[row] << 4);
+            }
+        }
+        dots
+    }
+}

@@ -1,0 +1,294 @@
+//! The microkernels of a product, and what each takes.
+//!
+//! A microkernel is a [leaf](stridefuse_lanes::Leaf): a body in three loops, with a list of pointers.
+//! [`Microkernel::parameters`] describes that list once. The code is written from it, the driver passes
+//! each pointer by its name, and the rehearsal checks the one against the other.
+
+use super::blocks::{RUN, decoded_words, group, side_words};
+use super::{Factors, Form, RegisterTile};
+use smallvec::SmallVec;
+use stridefuse_ir::DType;
+use stridefuse_ir::op::BlockFormat;
+use stridefuse_lanes::Class;
+use stridefuse_lanes::order::PRODUCT_LANES;
+
+/// The most pointers that a microkernel takes.
+pub const MOST_ARGUMENTS: usize = 16;
+
+/// One of the leaves of a product. It is the key of its machine code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[expect(missing_docs, reason = "the variants explain their fields")]
+pub enum Microkernel {
+    /// Adds products of floats or of bytes to the sums of a register tile.
+    Multiply(Multiply),
+    /// The same for quantized weights.
+    MultiplyBlocks(MultiplyBlocks),
+    /// From the packed words of `blocks` blocks in each of `columns`, to the words of each group.
+    DecodeBlocks { format: BlockFormat, blocks: usize, columns: usize },
+    /// From a narrow float to its carrier.
+    DecodeFloats(DType),
+    /// From the `lanes` sums of each result to the result.
+    Join { dtype: DType, form: Form, lanes: usize },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Multiply {
+    pub factors: Factors,
+    /// The dtype in which it finds the weights.
+    pub weights: DType,
+    pub is_in_place: bool,
+    pub has_dense_rows: bool,
+    pub is_far: bool,
+    pub tile: RegisterTile,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct MultiplyBlocks {
+    pub format: BlockFormat,
+    /// The blocks that one iteration takes.
+    pub blocks: usize,
+    pub is_decoded: bool,
+    pub is_far: bool,
+    pub tile: RegisterTile,
+}
+
+/// The name of one of a microkernel's pointers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Argument {
+    /// The row of `x` with this number in the register tile.
+    XRow(usize),
+    /// For dots the column with this number, and for strips the one strip.
+    Weights(usize),
+    /// What the sums start from.
+    SumsIn,
+    /// Where the sums go.
+    SumsOut,
+    /// What to prefetch. It may point anywhere.
+    Prefetch,
+    /// The side words of the row with this number.
+    SideRow(usize),
+    /// What is decoded, or one lane of the sums that are joined.
+    Source(usize),
+    /// Where that goes.
+    Target,
+}
+
+/// How many arguments a microkernel has of the kinds that come before others, which gives each its place.
+#[derive(Clone, Copy, Default)]
+pub struct Signature {
+    x_rows: usize,
+    weights: usize,
+    sources: usize,
+    /// How many it has in all.
+    pub len: usize,
+}
+
+impl Signature {
+    /// The place of `argument` in the list of pointers.
+    #[inline]
+    pub fn position(&self, argument: Argument) -> usize {
+        let sums = self.x_rows + self.weights;
+        match argument {
+            Argument::XRow(row) => row,
+            Argument::Weights(column) => self.x_rows + column,
+            Argument::SumsIn => sums,
+            Argument::SumsOut => sums + 1,
+            Argument::Prefetch => sums + 2,
+            Argument::SideRow(row) => sums + 3 + row,
+            Argument::Source(number) => number,
+            Argument::Target => self.sources,
+        }
+    }
+}
+
+/// What a microkernel does with one pointer.
+#[derive(Clone, Copy)]
+pub(super) struct Parameter {
+    pub argument: Argument,
+    pub dtype: DType,
+    /// How it moves in the innermost loop.
+    pub class: Class,
+    /// Whether it has an element for each one of the [strip](Microkernel::strip), and not one for all.
+    pub spans_strip: bool,
+}
+
+pub(super) type Parameters = SmallVec<[Parameter; MOST_ARGUMENTS]>;
+
+/// The class of a pointer that has `parts` runs of this `length` in each iteration, and no gap.
+fn dense(parts: usize, length: usize) -> Class {
+    match parts * length {
+        1 => Class::Unit,
+        stride => Class::Grouped { stride: stride as i16, parts: parts as u8 },
+    }
+}
+
+/// The class of the packed words of `blocks` blocks in each of `columns`.
+fn packed_words(format: BlockFormat, blocks: usize, columns: usize) -> Class {
+    dense((blocks * format.bytes()).div_ceil(4), columns)
+}
+
+/// The same once they are decoded.
+fn words_of_groups(format: BlockFormat, blocks: usize, columns: usize) -> Class {
+    dense(blocks * format.elements() / group(format) * decoded_words(format), columns)
+}
+
+fn whole_strip(argument: Argument, dtype: DType, class: Class) -> Parameter {
+    Parameter { argument, dtype, class, spans_strip: true }
+}
+
+fn single(argument: Argument, dtype: DType, class: Class) -> Parameter {
+    Parameter { argument, dtype, class, spans_strip: false }
+}
+
+fn sums(dtype: DType) -> [Parameter; 2] {
+    [Argument::SumsIn, Argument::SumsOut].map(|argument| whole_strip(argument, dtype, Class::Splat))
+}
+
+impl Multiply {
+    /// How many pointers it has to the weights.
+    pub(super) fn weight_pointers(&self) -> usize {
+        match self.tile.form {
+            Form::Dots => self.tile.columns,
+            Form::Strips => 1,
+        }
+    }
+
+    fn parameters(&self) -> Parameters {
+        let is_dots = self.tile.form == Form::Dots;
+        let dtype = self.weights.carrier();
+        // The steps of the inner axis from one iteration to the next.
+        let round = if is_dots || self.factors == Factors::Floats { PRODUCT_LANES } else { 1 };
+        // A stride that the code knows takes no load, of which the loop is short.
+        let x_class = if self.has_dense_rows { dense(1, round) } else { Class::Strided };
+        let weights_class = match self.tile.form {
+            Form::Dots => dense(1, round),
+            Form::Strips if self.is_in_place => Class::Strided,
+            Form::Strips => dense(1, round * self.tile.columns),
+        };
+        let mut all = Parameters::new();
+        for argument in (0..self.tile.rows).map(Argument::XRow) {
+            all.push(Parameter { argument, dtype, class: x_class, spans_strip: is_dots });
+        }
+        for argument in (0..self.weight_pointers()).map(Argument::Weights) {
+            all.push(whole_strip(argument, self.weights, weights_class));
+        }
+        all.extend(sums(dtype));
+        if !is_dots {
+            // A whole strip in each iteration, or else a cache line.
+            let fetched = if self.is_in_place { self.weights } else { DType::U8 };
+            all.push(whole_strip(Argument::Prefetch, fetched, Class::Strided));
+        }
+        all
+    }
+}
+
+impl MultiplyBlocks {
+    fn parameters(&self) -> Parameters {
+        let Self { format, blocks, tile, .. } = *self;
+        let elements = blocks * format.elements();
+        let mut all = Parameters::new();
+        for argument in (0..tile.rows).map(Argument::XRow) {
+            all.push(single(argument, DType::U32, dense(elements / 4, 1)));
+        }
+        let words = if self.is_decoded { words_of_groups } else { packed_words };
+        all.push(whole_strip(
+            Argument::Weights(0),
+            DType::U32,
+            words(format, blocks, tile.columns),
+        ));
+        all.extend(sums(DType::F32));
+        // It passes over half of the next strip as this one goes by. Packing fetches the other half.
+        let half_a_strip = dense(1, blocks * format.bytes() * tile.columns / 2);
+        let fetched = if self.is_decoded { Class::Strided } else { half_a_strip };
+        all.push(whole_strip(Argument::Prefetch, DType::U8, fetched));
+        for argument in (0..tile.rows).map(Argument::SideRow) {
+            all.push(single(argument, DType::U32, dense(elements / RUN * side_words(format), 1)));
+        }
+        all
+    }
+}
+
+impl Microkernel {
+    /// A name for listings.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Multiply(_) | Self::MultiplyBlocks(_) => "multiply",
+            Self::DecodeBlocks { .. } | Self::DecodeFloats(_) => "decode",
+            Self::Join { .. } => "join",
+        }
+    }
+
+    /// Its pointers, in their order.
+    pub(super) fn parameters(self) -> Parameters {
+        let source = Argument::Source(0);
+        let pair = |source, target| Parameters::from_slice(&[source, target]);
+        match self {
+            Self::Multiply(multiply) => multiply.parameters(),
+            Self::MultiplyBlocks(multiply) => multiply.parameters(),
+            Self::DecodeBlocks { format, blocks, columns } => pair(
+                whole_strip(source, DType::U32, packed_words(format, blocks, columns)),
+                whole_strip(Argument::Target, DType::U32, words_of_groups(format, blocks, columns)),
+            ),
+            Self::DecodeFloats(dtype) => pair(
+                single(source, dtype, Class::Unit),
+                single(Argument::Target, dtype.carrier(), Class::Unit),
+            ),
+            Self::Join { dtype, form: Form::Dots, .. } => pair(
+                whole_strip(source, dtype, Class::Strided),
+                single(Argument::Target, dtype, Class::Unit),
+            ),
+            Self::Join { dtype, form: Form::Strips, lanes } => {
+                let arguments = (0..lanes).map(Argument::Source).chain([Argument::Target]);
+                arguments.map(|argument| single(argument, dtype, Class::Unit)).collect()
+            }
+        }
+    }
+
+    /// Where each argument goes.
+    pub fn signature(self) -> Signature {
+        let mut signature = Signature::default();
+        for parameter in self.parameters() {
+            match parameter.argument {
+                Argument::XRow(_) => signature.x_rows += 1,
+                Argument::Weights(_) => signature.weights += 1,
+                Argument::Source(_) => signature.sources += 1,
+                _ => {}
+            }
+            signature.len += 1;
+        }
+        signature
+    }
+
+    /// See [`stridefuse_lanes::Leaf::strip`].
+    pub(super) fn strip(self) -> Option<usize> {
+        match self {
+            Self::Multiply(Multiply { tile, .. })
+            | Self::MultiplyBlocks(MultiplyBlocks { tile, .. }) => Some(match tile.form {
+                Form::Dots => PRODUCT_LANES,
+                Form::Strips => tile.columns,
+            }),
+            Self::DecodeBlocks { columns, .. } => Some(columns),
+            Self::Join { form: Form::Dots, lanes, .. } => Some(lanes),
+            Self::Join { form: Form::Strips, .. } | Self::DecodeFloats(_) => None,
+        }
+    }
+
+    /// How many strips of sums it keeps in registers.
+    pub(super) fn sums(self) -> usize {
+        match self {
+            Self::Multiply(multiply) => multiply.tile.rows * multiply.weight_pointers(),
+            Self::MultiplyBlocks(multiply) => multiply.tile.rows,
+            Self::DecodeBlocks { .. } | Self::DecodeFloats(_) | Self::Join { .. } => 0,
+        }
+    }
+
+    /// The consecutive bytes that one iteration touches through `parameter`.
+    pub(super) fn run_bytes(self, parameter: &Parameter) -> usize {
+        let parts = match parameter.argument {
+            Argument::SumsIn | Argument::SumsOut => self.sums(),
+            _ => parameter.class.parts(),
+        };
+        let length = self.strip().filter(|_| parameter.spans_strip).unwrap_or(1);
+        parts * length * parameter.dtype.size()
+    }
+}
