@@ -119,6 +119,24 @@ FAULTS = [
         "left.len().next_power_of_two() / 2",
         "left.len().div_ceil(2)",
     ),
+    Fault(
+        "Products",
+        "A last register tile that lacks rows goes on past them",
+        "(first_row + number).min(self.shape.rows - 1)",
+        "(first_row + number).min(self.shape.rows)",
+    ),
+    Fault(
+        "Products",
+        "The work area has one slot too few",
+        "Order::Lanes => JOINING_SLOTS + 1,",
+        "Order::Lanes => JOINING_SLOTS - 1,",
+    ),
+    Fault(
+        "Products",
+        "The lanes are joined by another tree",
+        "&[SLOT_2, SLOT_1, SLOT_0, Source::Zeros]",
+        "&[SLOT_0, SLOT_1, SLOT_2, Source::Zeros]",
+    ),
 ]
 
 

@@ -63,10 +63,22 @@ class Sizes:
         """Raises the compiler's error if the node's operands do not fit."""
 
 @final
+class Folded:
+    """A program with the work on some inputs done once. `constants` has `None` for each other input."""
+
+    def __new__(cls, program: Program, constants: Sequence[_Array | None]) -> Self: ...
+    def needed_inputs(self) -> list[int]:
+        """The places of the program's inputs that `run` takes."""
+
+    def with_dims(self, sizes: Sequence[int]) -> Folded: ...
+    def run(self, inputs: Sequence[_Array], targets: Sequence[_Array]) -> None: ...
+
+@final
 class OpenMp:
     @staticmethod
     def of_pytorch() -> OpenMp | None: ...
 
+@final
 class Programs:
     """Compiles each graph once."""
 

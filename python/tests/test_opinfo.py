@@ -33,6 +33,8 @@ FUSED = """
 LAYERS = """
     batch_norm elu embedding gelu group_norm hardsigmoid hardswish hardtanh layer_norm leaky_relu linear
     mish normalize relu rms_norm scaled_dot_product_attention silu softplus
+    adaptive_avg_pool2d avg_pool1d avg_pool2d avg_pool3d conv1d conv2d conv3d conv_transpose1d conv_transpose2d
+    conv_transpose3d max_pool1d max_pool2d max_pool3d upsample_bilinear upsample_nearest
 """
 VIEWS = "chunk expand narrow permute reshape select split split_with_sizes squeeze t transpose unbind unsqueeze view"
 NAMES = {*FUSED.split(), *VIEWS.split(), *(f"nn.functional.{name}" for name in LAYERS.split())}

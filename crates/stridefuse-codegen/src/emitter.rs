@@ -26,7 +26,7 @@ impl Emitter {
 
     /// Another emitter, if that is faster on this machine for a call that only waits for memory.
     pub fn for_waiting(self) -> Option<Self> {
-        matches!(self, Self::X86(isa) if isa.slows_the_host()).then_some(Self::X86(Isa::Avx2))
+        matches!(self, Self::X86(isa) if isa.slows_the_host()).then_some(Self::X86(Isa::AVX2))
     }
 
     /// The machine that its code for `target` runs on.
@@ -63,7 +63,7 @@ impl fmt::Display for Emitter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Cranelift => "cranelift",
-            Self::X86(Isa::Avx2) => "avx2",
+            Self::X86(Isa::Avx2 { .. }) => "avx2",
             Self::X86(Isa::Avx512(_)) => "avx512",
         })
     }

@@ -14,7 +14,7 @@ pub enum Target {
     X86_64V3,
     /// The same with AVX-512 F, VL, BW and DQ.
     X86_64V4,
-    /// aarch64 Linux. On other hosts it needs the `cross` feature.
+    /// aarch64 Linux with the dot product extension, as Neoverse N1 has. On other hosts it needs the `cross` feature.
     Aarch64,
 }
 

@@ -17,6 +17,9 @@ pub const CONFIG_BYTES: usize = 16 << 20;
 pub const LAYER_TYPES: usize = 32;
 /// Channels that one `rope_at` rotates.
 pub const ROTARY_CHANNELS: usize = 1 << 20;
+/// A stride, a dilation, a padding, a pooling size or the groups of a convolution. Sums of such numbers and of
+/// sizes then cannot overflow.
+pub const CONVOLUTION_ATTRIBUTE: usize = 1 << 24;
 /// Items of one list in the text form, such as the operands of a `concat`.
 pub const LIST_ITEMS: usize = 1 << 20;
 /// Bytes of the name of a value or a dimension. The printer repeats a name at each use.

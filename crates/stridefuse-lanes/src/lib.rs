@@ -94,12 +94,21 @@ pub struct Sums {
     /// The access that they start from, one strip after another. It is a `Splat` of `B32` or `B64`
     /// that spans the strip.
     pub from: usize,
-    /// The same kind of access, which they are stored to.
-    pub to: usize,
+    /// Accesses of the same kind, which are added to them after the row, in this order.
+    pub added: SmallVec<[usize; 4]>,
+    /// The same kind of access, which they are stored to: one for all strips, or one for each.
+    pub to: SmallVec<[usize; 8]>,
     /// Whether products are [`Inst::Dot`]s of any bytes, and not [`Inst::Fma`]s.
     pub of_bytes: bool,
     /// What each iteration adds, in this order.
     pub updates: Vec<Update>,
+}
+
+impl Sums {
+    /// How many strips each access of [`Self::to`] takes.
+    pub fn strips_in_each_target(&self) -> usize {
+        self.count / self.to.len()
+    }
 }
 
 /// Adds a product to one of the [`Sums`].
@@ -134,7 +143,7 @@ pub struct Leaf {
     pub stores: Vec<Store>,
     /// The reductions.
     pub folds: Vec<Fold>,
-    /// Only with a strip whose length is a power of two, and with no store, fold, [`Inst::Rare`] or
+    /// Only with a strip that is a whole number of registers, and with no store, fold, [`Inst::Rare`] or
     /// [`Inst::Address`].
     pub sums: Option<Sums>,
     /// The width of its lanes, those of 64 bits aside. Below 32 bits it is that of all lanes: every

@@ -27,5 +27,9 @@ pub const SCAN_GROUP: usize = 4;
 /// accumulator `k % 8` with one rounding, and the accumulators are joined as those of a sum are.
 pub const PRODUCT_LANES: usize = 8;
 
-/// A longer inner axis goes in blocks of this length. Their results are then added up as products are.
+/// A convolution adds up each run of this many products from 0, with one rounding for each. It adds the runs
+/// in turn to a total that starts from 0.
+pub const CONVOLUTION_RUN: usize = 128;
+
+/// A longer inner axis of a matrix product goes in blocks of this length. Their results are then added up as products are.
 pub const PRODUCT_BLOCK: usize = 32_768;

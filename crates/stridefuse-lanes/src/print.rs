@@ -116,15 +116,15 @@ impl Display for Leaf {
                 )?;
             }
         }
-        if let Some(Sums { count, from, to, of_bytes, updates }) = &self.sums {
+        if let Some(Sums { count, from, added, to, of_bytes, updates }) = &self.sums {
             for Update { sum, factors } in updates {
                 let [a, b] = factors.map(|factor| self.operand(factor, !of_bytes));
                 writeln!(f, "  s{sum} += {} {a}, {b}", if *of_bytes { "dot" } else { "fmul" })?;
             }
-            writeln!(
-                f,
-                "around each row:\n  load {count} sums from [a{from}], and store them to [a{to}]"
-            )?;
+            write!(f, "around each row:\n  load {count} sums from [a{from}], ")?;
+            added.iter().try_for_each(|access| write!(f, "add [a{access}], "))?;
+            let targets: Vec<_> = to.iter().map(|access| format!("[a{access}]")).collect();
+            writeln!(f, "and store them to {}", targets.join(", "))?;
         }
         self.folds.iter().try_for_each(|fold| {
             writeln!(

@@ -108,14 +108,18 @@ impl Leaf {
     }
 
     fn is_sound_sums(&self, sums: &Sums) -> bool {
-        let element = self.accesses.get(sums.to).map_or(Element::B32, |to| to.element);
+        let element = self.accesses.get(sums.from).map_or(Element::B32, |from| from.element);
         let kind = Access { element, class: Class::Splat, spans_strip: true };
         let width = element.width(Width::W32);
         let is_factor = |&value: &Value| self.width_before(self.insts.len(), value) == Some(width);
-        [sums.from, sums.to].iter().all(|&access| self.accesses.get(access) == Some(&kind))
+        let mut accesses = std::iter::once(&sums.from).chain(&sums.added).chain(&sums.to);
+        accesses.all(|&access| self.accesses.get(access) == Some(&kind))
+            && (sums.to.len() == 1 || sums.to.len() == sums.count)
             && (element == Element::B32 || element == Element::B64 && !sums.of_bytes)
-            && (self.narrowest, self.stores.len(), self.folds.len()) == (Width::W32, 0, 0)
-            && self.strip.is_some_and(usize::is_power_of_two)
+            && self.narrowest == Width::W32
+            && self.stores.is_empty()
+            && self.folds.is_empty()
+            && self.strip.is_some_and(|length| length.is_multiple_of(4))
             && !self.insts.iter().any(|(inst, _)| matches!(inst, Inst::Rare(..) | Inst::Address(_)))
             && sums
                 .updates

@@ -54,6 +54,7 @@ mod stages;
 
 pub mod parts;
 
+pub use flow::convolves_by_a_product;
 pub use request::Request;
 
 #[test]

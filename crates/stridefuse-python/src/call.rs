@@ -100,7 +100,19 @@ pub fn with_views<'py, T>(
     new_targets: usize,
     then: impl FnOnce(&[View], &mut [ViewMut]) -> Result<T>,
 ) -> Result<T> {
-    let input_ports = program.native.inputs();
+    with_views_for(program, program.native.inputs(), inputs, targets, new_targets, then)
+}
+
+/// The same for a call that brings only those `input_ports` of the program.
+#[inline(always)]
+pub fn with_views_for<'py, T>(
+    program: &Program,
+    input_ports: &[Port],
+    inputs: &[&Bound<'py, PyAny>],
+    targets: &[&Bound<'py, PyAny>],
+    new_targets: usize,
+    then: impl FnOnce(&[View], &mut [ViewMut]) -> Result<T>,
+) -> Result<T> {
     let target_ports = program.native.targets();
     if (inputs.len(), targets.len()) != (input_ports.len(), target_ports.len()) {
         let expected = format!("{} inputs and {} targets", input_ports.len(), target_ports.len());

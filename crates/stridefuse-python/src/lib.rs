@@ -6,6 +6,7 @@ mod call;
 mod classes;
 mod dispatcher;
 mod dlpack;
+mod folded;
 mod loan;
 mod ndarray;
 mod openmp;
@@ -29,6 +30,8 @@ mod _native {
     use crate::call::{after_fork_in_child, after_fork_in_parent, before_fork};
     #[pymodule_export]
     use crate::dispatcher::{Dispatcher, TailCall};
+    #[pymodule_export]
+    use crate::folded::Folded;
     #[pymodule_export]
     use crate::loan::{address, describe, may_overlap, overlaps_itself};
     #[pymodule_export]

@@ -119,7 +119,7 @@ impl Program {
         shapes().map(|shapes| shapes.targets).map_err(exception)
     }
 
-    fn free_dims(&self) -> Vec<&str> {
+    pub fn free_dims(&self) -> Vec<&str> {
         self.free_dims.iter().map(|name| &**name).collect()
     }
 

@@ -45,18 +45,19 @@ mod runtime;
 mod tensor;
 
 pub use builder::{
-    Axes, AxisSize, Graph, Indices, Number, Operand, Over, Rope, Shape, Size, Value,
+    Axes, AxisSize, Graph, Indices, Number, Operand, Over, PerAxis, Rope, Shape, Size, Value,
+    Window,
 };
 #[cfg(feature = "config")]
 pub use config::{ResolvedRope, RopeConfig};
 pub use half::{bf16, f16};
 pub use program::{
-    Agreement, Backend, Bound, ByName, Explanation, KernelProfile, Options, Port, Profile, Program,
-    Shapes, Stage, Stats, Target,
+    Agreement, Backend, Bound, ByName, Explanation, Folded, KernelProfile, Options, Port, Profile,
+    Program, Shapes, Stage, Stats, Target,
 };
 pub use runtime::Pool;
 pub use stridefuse_ir::layout::{Blocks, LayoutKind, MatrixClass};
-pub use stridefuse_ir::op::{BlockFormat, Padding};
+pub use stridefuse_ir::op::{BlockFormat, Interpolation, Padding};
 pub use stridefuse_ir::rope::{Angles, Pairing, Rotation, SectionOrder};
 pub use stridefuse_ir::{DType, Error, ErrorKind, Layout, Origin, Result};
 pub use tensor::{Element, Tensor, View, ViewMut};

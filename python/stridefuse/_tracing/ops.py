@@ -284,5 +284,4 @@ def index(x: Value, indices: dict[int, Value], in_front: bool) -> Value:
 
 
 def matmul(a: Value, b: Value) -> Value:
-    """Of floats."""
     return a.trace.op("matmul", [a, b])

@@ -17,6 +17,7 @@ from torch._dynamo.backends.common import aot_autograd
 from .._errors import BadValueError
 from ._changing_floats import round_as_eager
 from ._decompositions import decompositions
+from ._freezing import constant_inputs
 from ._partition import partition
 from ._report import Report, reporting
 
@@ -32,23 +33,36 @@ def backend(
 ) -> Callable[..., Any]:
     """PyTorch finds this through an entry point. Its modes are Inductor's, and change nothing here.
 
-    `options={"products": "none"}` leaves matrix products and attention to PyTorch. The default, `"all"`,
-    fuses them, and `"faster"` is another name for it.
+    `options={"products": "none"}` leaves matrix products, convolutions and attention to PyTorch. The default,
+    `"all"`, fuses them, and `"faster"` is another name for it.
+
+    `options={"freezing": True}` promises that parameters and buffers stay as they are. In inference, what depends
+    on them alone is then computed once, and weights are packed once.
     """
-    options = {"products": "all", **(options or {})}
-    if len(options) > 1 or options["products"] not in ("faster", "all", "none"):
+    defaults = {"products": "all", "freezing": False}
+    chosen = defaults | (options or {})
+    is_known = chosen["products"] in ("faster", "all", "none") and chosen["freezing"] in (
+        True,
+        False,
+    )
+    if len(chosen) > len(defaults) or not is_known:
         raise BadValueError(
-            f'expected the option "products", as "faster", "all" or "none", found {options}'
+            'expected the options "products", as "faster", "all" or "none", and "freezing", as a bool, '
+            f"found {options}"
         )
-    compiler = partial(_compile, options["products"] != "none")
+    compiler = partial(_compile, fuses_products=chosen["products"] != "none")
     compiled: Callable[..., Any] = aot_autograd(
         fw_compiler=compiler,
+        inference_compiler=partial(compiler, freezes=chosen["freezing"]),
         partition_fn=min_cut_rematerialization_partition,
         decompositions=decompositions(),
     )(module, example_inputs)
     return compiled
 
 
-def _compile(fuses_products: bool, module: Any, _example_inputs: Sequence[Any]) -> Any:
+def _compile(
+    module: Any, _example_inputs: Sequence[Any], *, fuses_products: bool, freezes: bool = False
+) -> Any:
     round_as_eager(module.graph)
-    return make_boxed_func(partition(module, fuses_products).forward)
+    constants = constant_inputs(module.graph) if freezes else set()
+    return make_boxed_func(partition(module, fuses_products, constants).forward)

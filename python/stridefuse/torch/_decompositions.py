@@ -27,6 +27,7 @@ _BACKWARD_OPS = [
     "hardtanh_backward",
     "leaky_relu_backward",
     "mse_loss_backward",
+    "native_batch_norm_backward",
     "native_layer_norm_backward",
     "sigmoid_backward",
     "silu_backward",

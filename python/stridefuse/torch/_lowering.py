@@ -8,7 +8,7 @@ import torch
 from torch.fx import Node, map_arg
 
 from .._tracing.trace import Trace, Value
-from . import _elementwise, _rows, _shapes  # noqa: F401 - they fill RULES
+from . import _elementwise, _images, _rows, _shapes  # noqa: F401 - they fill RULES
 from ._casts import DTYPES, convert
 from ._rules import RULES, Context, Left
 
@@ -55,7 +55,9 @@ def lower(trace: Trace, node: Node, operand: Callable[[Node], Any]) -> Any:
         context, *map_arg(node.args, operand), **map_arg(node.kwargs, operand)
     )
     if type(result) is list:
-        return [convert(value, dtype) for value, dtype in zip(result, dtypes, strict=True)]
+        return [
+            value and convert(value, dtype) for value, dtype in zip(result, dtypes, strict=True)
+        ]
     return convert(result, dtypes[0]) if type(result) is Value else result
 
 
@@ -119,7 +121,8 @@ def why_left(node: Node, is_view: bool) -> str | None:
             if not is_view:
                 _check_layout(tensor)
         results = listed(lower(trace, node, lambda operand: stand_in(example(operand))))
-        if tensors and not all(map(_has_shape_of, results, tensors)):
+        values = [result for result in results if result is not None]
+        if tensors and not all(map(_has_shape_of, values, tensors)):
             raise Left("it treats these shapes in a way of its own")
     except Left as reason:
         return str(reason)

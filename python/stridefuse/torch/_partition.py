@@ -29,6 +29,9 @@ _PRODUCTS = {
     _aten.dot.default,
     _aten.addmm.default,
     _aten.baddbmm.default,
+    _aten._int_mm.default,
+    _aten.convolution.default,
+    _aten.convolution_backward.default,
     _aten._scaled_dot_product_flash_attention_for_cpu.default,
 }
 
@@ -95,7 +98,7 @@ def _stages(nodes: list[Node], kinds: _Kinds) -> dict[Node, int]:
     return stages
 
 
-def partition(module: GraphModule, fuses_products: bool) -> GraphModule:
+def partition(module: GraphModule, fuses_products: bool, constants: set[Node]) -> GraphModule:
     """The same function, with a call in place of each region."""
     module.graph.eliminate_dead_code()
     nodes = list(module.graph.nodes)
@@ -137,7 +140,7 @@ def partition(module: GraphModule, fuses_products: bool) -> GraphModule:
                 elif operand not in inside:
                     inputs[operand] = None
         outputs = [node for node in group if is_used_outside(node, stage)]
-        region = Region(list(inputs), sorted(inside, key=order.__getitem__), outputs)
+        region = Region(list(inputs), sorted(inside, key=order.__getitem__), outputs, constants)
         results = graph.call_function(_as_function(region), tuple(map(outside, inputs)))
         for place, node in enumerate(outputs):
             copies[node] = graph.call_function(operator.getitem, (results, place))

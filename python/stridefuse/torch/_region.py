@@ -1,7 +1,7 @@
 """Some nodes of an FX graph as one program."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -14,6 +14,7 @@ from .._tracing.numbers import Symbol, Tape, operand_of
 from .._tracing.trace import Trace, Value
 from . import _memory
 from ._casts import DTYPES, convert
+from ._freezing import Freezer, Weights
 from ._lowering import example, faster_axes, lower
 from ._memory import Form
 from ._report import OPEN
@@ -60,7 +61,7 @@ class _Layout(NamedTuple):
 class _Call(NamedTuple):
     """All that calls with the same forms and numbers share."""
 
-    program: _native.Program
+    program: _native.Program | _native.Folded
     sources: list[Any]
     outputs: list[_Layout]
 
@@ -92,7 +93,11 @@ class Region:
     """Run on the values of `inputs`, it returns those of `outputs` with eager's strides."""
 
     def __init__(
-        self, inputs: Sequence[Node], nodes: Sequence[Node], outputs: Sequence[Node]
+        self,
+        inputs: Sequence[Node],
+        nodes: Sequence[Node],
+        outputs: Sequence[Node],
+        constants: Collection[Node],
     ) -> None:
         self._inputs = {node: place for place, node in enumerate(inputs)}
         self._nodes = nodes
@@ -107,8 +112,10 @@ class Region:
             else:
                 self._changing.append(_Changing(place, None))
         self._traces: list[_Traced] = []
-        self._calls: dict[tuple[Any, ...], _Call | str] = {}
-        """A text says why a rule has refused those numbers."""
+        self._freezer = Freezer(
+            [place for node, place in self._inputs.items() if node in constants],
+            self._tensor_places,
+        )
 
     def run(self, args: Sequence[Any]) -> list[Any]:
         """PyTorch takes a call that fails. A program writes only new tensors, so no trace of it is left."""
@@ -138,31 +145,38 @@ class Region:
         return [values[node] for node in self._outputs]
 
     def _run_fused(self, args: Sequence[Any]) -> list[Any]:
-        tensors = {place: _memory.stored(args[place]) for place in self._tensor_places}
+        weights = self._freezer.weights_of(args)
+        tensors = {place: _memory.stored(args[place]) for place in weights.other_places}
         forms = {place: _memory.form_of(tensor) for place, tensor in tensors.items()}
         numbers = [args[at] if axis is None else args[at].size(axis) for at, axis in self._changing]
         # Asking for the threads also has PyTorch set them for this thread's OpenMP.
         # As text, NaN equals itself, and -0.0 is not 0.0.
         key = (torch.get_num_threads(), repr(numbers), *forms.values())
-        call = self._calls.get(key)
+        call = weights.calls.get(key)
         if call is None:
-            if len(self._calls) >= _MOST_SHAPES:
-                self._calls.clear()
-            call = self._calls[key] = self._prepare(forms, numbers)
+            if len(weights.calls) >= _MOST_SHAPES:
+                weights.calls.clear()
+            call = weights.calls[key] = self._prepare(forms | weights.forms, numbers, weights, args)
         if isinstance(call, str):
             raise Left(call)
         outputs = [
             torch.empty_strided(shape, strides, dtype=dtype, device=_CPU)
             for shape, strides, dtype in call.outputs
         ]
-        inputs = [
-            _memory.lend(tensors[source], forms[source]) if type(source) is int else source
-            for source in call.sources
-        ]
+
+        def lend(place: int) -> Any:
+            if place in tensors:
+                return _memory.lend(tensors[place], forms[place])
+            return _memory.lend(_memory.stored(args[place]), weights.forms[place])
+
+        inputs = [lend(source) if type(source) is int else source for source in call.sources]
         call.program.run(inputs, list(map(to_dlpack, outputs)))
         return outputs
 
-    def _prepare(self, forms: dict[int, Form], numbers: Sequence[Any]) -> _Call | str:
+    def _prepare(
+        self, forms: dict[int, Form], numbers: Sequence[Any], weights: Weights, args: Sequence[Any]
+    ) -> _Call | str:
+        """A text says why a rule has refused those numbers."""
         for traced in self._traces:
             is_alike = traced.programs is programs() and traced.forms == forms
             if is_alike and (binding := traced.replay(*numbers)):
@@ -175,7 +189,11 @@ class Region:
             self._traces = [traced, *self._traces[: _MOST_SHAPES - 1]]
             binding = traced.replay(*numbers)
         outputs = list(map(_Output.layout, self._outputs.values(), binding.shapes))
-        return _Call(traced.program.with_dims(binding.free_dims), binding.sources, outputs)
+        if not weights.places:
+            return _Call(traced.program.with_dims(binding.free_dims), binding.sources, outputs)
+        folded = weights.folded(traced.program, binding.sources, args)
+        sources = [binding.sources[place] for place in folded.needed_inputs()]
+        return _Call(folded.with_dims(binding.free_dims), sources, outputs)
 
     def _trace(self, forms: dict[int, Form], numbers: Sequence[Any]) -> _Traced:
         tape = Tape(len(numbers))

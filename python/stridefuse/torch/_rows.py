@@ -195,6 +195,50 @@ def batch_norm(
     return [_affine(x, scale, shift, x.rank - 2), nothing, nothing]
 
 
+@lowers("_native_batch_norm_legit_functional")
+def batch_norm_in_training(
+    context: Context,
+    x: Value,
+    weight: Any,
+    bias: Any,
+    running_mean: Value,
+    running_variance: Value,
+    is_training: bool,
+    momentum: Any,
+    eps: Any,
+) -> list[Value]:
+    """The result, the statistics that its gradient needs, and the new running statistics."""
+    if not is_training:
+        raise Left("it is not training")
+    x = context.value(x)
+    axes = [0, *range(2, x.rank)]
+    count = product(x.shape[axis] for axis in axes)
+    mean = ops.reduce("mean", x, axes, False)
+    centred = apply("sub", x, ops.unsqueeze(mean, *range(1, x.rank - 1)))
+    variance = ops.reduce("mean", apply("mul", centred, centred), axes, False)
+    inverse_deviation = apply("rsqrt", apply("add", variance, eps))
+    y = _affine(centred, _affine(inverse_deviation, weight, None), bias, x.rank - 2)
+
+    def blended(running: Value, latest: Value) -> Value:
+        return apply(
+            "add",
+            apply("mul", latest, momentum),
+            apply("mul", ops.cast(running, x.dtype), 1 - momentum),
+        )
+
+    unbiased = apply("div", apply("mul", variance, count), count - 1)
+    return [
+        y,
+        mean,
+        inverse_deviation,
+        blended(running_mean, mean),
+        blended(running_variance, unbiased),
+    ]
+
+
+lowers("_int_mm")(lambda _, a, b: ops.matmul(a, b))
+
+
 @lowers("mm bmm mv dot")
 def matmul(context: Context, a: Value, b: Value) -> Value:
     if not _dtypes.is_float(context.dtype):

@@ -162,7 +162,7 @@ def gather(_: Context, x: Value, dim: int, indices: Value, *, sparse_grad: bool 
     return ops.take_along(x, indices, one_axis(dim, x.rank))
 
 
-@lowers("index.Tensor")
+@lowers("index.Tensor _unsafe_index.Tensor")
 def index(_: Context, x: Value, indices: list[Value | None]) -> Value:
     given = {axis: positions for axis, positions in enumerate(indices) if positions is not None}
     if any(positions.dtype in ("bool", "u8") for positions in given.values()):

@@ -6,7 +6,6 @@ import torch
 
 from .. import _native
 
-
 _openmp = cache(_native.OpenMp.of_pytorch)
 
 

@@ -34,7 +34,8 @@ impl Case {
     /// Asserts for each call that
     /// - on row-major tensors and one thread, a new program passes [`Program::check`],
     /// - every JIT gives the same bits in the call's layouts and form, on the case's threads, and
-    ///   with flush-to-zero on in the host, and
+    ///   with flush-to-zero on in the host,
+    /// - a graph with products gives them too once its weights are packed, and
     /// - nothing but the tensors' elements is written, and nothing beyond their ends is read.
     ///
     /// It announces each step, which may be the last before a crash, and returns a digest of the
@@ -72,6 +73,13 @@ impl Case {
                 for guard in guards.clone() {
                     announce(format!("call {number} on {backend}, with Guard::{guard:?}"));
                     let found = call.results(program, &mut bound, &arguments, guard).unwrap();
+                    assert_same_bits(&found, by_oracle.as_ref().unwrap_or(&by_jit));
+                }
+                if number == 0 && multiplies(&self.graph) {
+                    announce(format!(
+                        "call {number} on {backend}, with all inputs but the first folded"
+                    ));
+                    let found = folded_results(program, &arguments).unwrap();
                     assert_same_bits(&found, by_oracle.as_ref().unwrap_or(&by_jit));
                 }
             }
@@ -134,6 +142,24 @@ impl Call {
         targets.clear();
         Ok(owned.into_iter().chain(lent.iter().map(Placed::read)).collect())
     }
+}
+
+fn multiplies(graph: &str) -> bool {
+    graph.contains("= matmul(") || graph.contains("= conv")
+}
+
+fn folded_results(
+    program: &Program,
+    [inputs, targets]: &[Vec<Argument>; 2],
+) -> Result<Vec<Tensor>> {
+    let inputs: Vec<_> = inputs.iter().map(|input| input.place(Guard::After).read_only()).collect();
+    let constants =
+        inputs.iter().enumerate().map(|(number, input)| (number > 0).then(|| input.view()));
+    let folded = program.fold(&Vec::from_iter(constants))?;
+    let needed: Vec<_> = folded.needed_inputs().iter().map(|&place| inputs[place].view()).collect();
+    let mut targets: Vec<_> = targets.iter().map(|target| target.place(Guard::After)).collect();
+    folded.run(&needed, &mut views_mut(&mut targets))?;
+    Ok(targets.iter().map(Placed::read).collect())
 }
 
 fn output_count(program: &Program) -> usize {

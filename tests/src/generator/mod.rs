@@ -1,6 +1,7 @@
 //! Random graphs, as `.sf` text. To widen them, write a rule and add it to [`RULES`].
 
 mod elementwise;
+mod images;
 mod indexing;
 mod products;
 mod rows;
@@ -115,6 +116,19 @@ const PRODUCT_RULES: &[(usize, Rule)] = &[
     (1, stores::update),
 ];
 
+/// Convolutions, and what stands between them.
+const IMAGE_RULES: &[(usize, Rule)] = &[
+    (14, images::convolution),
+    (2, images::pool),
+    (1, images::resize),
+    (2, elementwise::binary),
+    (1, elementwise::unary),
+    (1, views::permute),
+    (1, views::concat),
+    (1, views::pad),
+    (1, rows::reduce),
+];
+
 /// The rules for what people mostly write.
 const ORDINARY_RULES: &[(usize, Rule)] = &[
     (4, elementwise::unary),
@@ -136,6 +150,8 @@ const ORDINARY_RULES: &[(usize, Rule)] = &[
     (2, rows::gather),
 ];
 
+const RANKS: &[usize] = &[0, 1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 4, 6];
+
 /// Small sizes, and those around the vector widths.
 const SIZES: &[usize] = &[1, 1, 2, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 9, 12, 16, 17, 32, 33, 64, 100];
 
@@ -148,6 +164,8 @@ struct Scale {
     every: u64,
     /// The elements of the first input. No value has more than the upper end.
     elements: RangeInclusive<usize>,
+    /// Its ranks.
+    ranks: &'static [usize],
     /// The sizes of its axes, besides [`BOUNDARIES`].
     sizes: &'static [usize],
     /// Its dtypes, or none for any.
@@ -156,8 +174,15 @@ struct Scale {
     rules: &'static [(usize, Rule)],
 }
 
-const SMALL: Scale =
-    Scale { every: 1, elements: 0..=6000, sizes: SIZES, dtypes: &[], most_steps: 12, rules: RULES };
+const SMALL: Scale = Scale {
+    every: 1,
+    elements: 0..=6000,
+    ranks: RANKS,
+    sizes: SIZES,
+    dtypes: &[],
+    most_steps: 12,
+    rules: RULES,
+};
 
 /// For tiles and transposing copies.
 const TILED: Scale = Scale {
@@ -172,6 +197,7 @@ const TILED: Scale = Scale {
 const SHARED: Scale = Scale {
     every: 50,
     elements: 400_000..=700_000,
+    ranks: RANKS,
     sizes: &[2, 3, 16, 40, 130, 600, 777, 4099, 150_001, 450_007],
     dtypes: &[DType::F32, DType::F64, DType::I64, DType::BF16],
     most_steps: 3,
@@ -182,6 +208,7 @@ const SHARED: Scale = Scale {
 const PRODUCTS: Scale = Scale {
     every: 13,
     elements: 8..=120_000,
+    ranks: RANKS,
     sizes: &[1, 1, 2, 3, 5, 8, 9, 13, 20, 33, 64, 100, 130, 257, 600, 2100, 4200],
     dtypes: &[
         DType::F32,
@@ -197,12 +224,24 @@ const PRODUCTS: Scale = Scale {
     rules: PRODUCT_RULES,
 };
 
+/// For convolutions.
+const IMAGES: Scale = Scale {
+    every: 11,
+    elements: 1..=60_000,
+    ranks: &[3, 3, 4, 4, 4, 4, 5],
+    sizes: &[1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 9, 12, 16, 20, 33, 66, 150],
+    most_steps: 5,
+    rules: IMAGE_RULES,
+    ..PRODUCTS
+};
+
 /// The first that a seed fits is taken. The large ones are rare, as the interpreter is slow.
 const SCALES: &[Scale] = &[
     // For streaming stores.
     Scale {
         every: 1000,
         elements: 4_200_000..=4_600_000,
+        ranks: RANKS,
         sizes: &[2, 3, 1100, 4099, 1_450_001, 4_200_003],
         dtypes: &[DType::F64, DType::I64],
         most_steps: 2,
@@ -227,6 +266,7 @@ const SCALES: &[Scale] = &[
     Scale { every: 30, most_steps: 3, rules: SCRATCH_RULES, ..TILED },
     TILED,
     PRODUCTS,
+    IMAGES,
     // For deep graphs, with many views on top of each other.
     Scale { every: 23, elements: 4..=400, most_steps: 50, ..SMALL },
     SMALL,
@@ -236,6 +276,7 @@ const SCALES: &[Scale] = &[
 const ORDINARY: Scale = Scale {
     every: 1,
     elements: 200_000..=1_000_000,
+    ranks: RANKS,
     sizes: &[2, 3, 4, 7, 10, 16, 24, 32, 49, 64, 100, 256, 768, 1000, 4096, 50_000, 300_000],
     dtypes: &[DType::F32, DType::F32, DType::F32, DType::BF16, DType::F64, DType::U8, DType::I32],
     most_steps: 3,
@@ -247,11 +288,18 @@ pub type Sample = (String, Vec<Vec<(String, usize)>>);
 
 /// The seeds from here on all give graphs of products.
 const PRODUCTS_FROM: u64 = 1_000_000;
+/// Those from here on give graphs of convolutions.
+const IMAGES_FROM: u64 = 2_000_000;
 
 /// A graph of any kind.
 pub fn random_graph(seed: u64) -> Sample {
     let fitting = SCALES.iter().find(|scale| seed % scale.every == scale.every - 1);
-    graph_of(fitting.filter(|_| seed < PRODUCTS_FROM).unwrap_or(&PRODUCTS), seed)
+    let scale = match seed {
+        IMAGES_FROM.. => &IMAGES,
+        PRODUCTS_FROM.. => &PRODUCTS,
+        _ => fitting.unwrap_or(&SMALL),
+    };
+    graph_of(scale, seed)
 }
 
 /// A short graph of ordinary ops, on tensors that are large enough to time.
@@ -286,7 +334,7 @@ fn graph_of(scale: &Scale, seed: u64) -> Sample {
 fn first_shape(graph: &mut Writer, scale: &Scale) -> Vec<Size> {
     let is_named = graph.one_in(3);
     loop {
-        let rank = graph.pick(&[0, 1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 4, 6]);
+        let rank = graph.pick(scale.ranks);
         let size = |_| match graph.rng.u8(..60) {
             0 => Size::fixed(0),
             1..10 => Size::fixed(length(graph)),

@@ -26,15 +26,20 @@ fn matrices(graph: &mut Writer, dtype: DType, shape: &[Size]) -> Value {
     graph.define(dtype, shape, format!("permute({stored}, axes={order:?})"))
 }
 
+/// A dtype that `dtype` can be multiplied by, and that of their product.
+pub fn dtypes_beside(graph: &mut Writer, dtype: DType) -> Option<(DType, DType)> {
+    use DType::{BF16, F16, F32, I8, I32, U8};
+    match dtype {
+        F32 => Some((graph.pick(&[F32, F32, BF16, F16]), F32)),
+        F16 | BF16 => Some(graph.pick(&[(dtype, dtype), (F32, F32)])),
+        I8 | U8 => Some((graph.pick(&[I8, U8]), I32)),
+        _ => dtype.is_float().then_some((dtype, dtype)),
+    }
+}
+
 /// `x` times new weights, which stand on either side.
 pub fn matmul(graph: &mut Writer, x: &Value) -> Option<Value> {
-    use DType::{BF16, F16, F32, I8, I32, U8};
-    let (other, dtype) = match x.dtype {
-        F32 => (graph.pick(&[F32, F32, BF16, F16]), F32),
-        F16 | BF16 => graph.pick(&[(x.dtype, x.dtype), (F32, F32)]),
-        I8 | U8 => (graph.pick(&[I8, U8]), I32),
-        _ => Some((x.dtype, x.dtype)).filter(|_| x.dtype.is_float())?,
-    };
+    let (other, dtype) = dtypes_beside(graph, x.dtype)?;
     let (batch, own) = Some(x.shape.split_at(x.shape.len().saturating_sub(2)))
         .filter(|(_, own)| !own.is_empty())?;
     let (is_left, side) = (!graph.one_in(4), Size::fixed(graph.pick(SIDES)));

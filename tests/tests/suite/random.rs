@@ -105,7 +105,8 @@ fn the_quick_run_covers_every_op_layout_and_path() {
         sum mean amax amin softmax rms_norm layer_norm gather iota \
         prod var logsumexp log_softmax argmax argmin cumsum argsort top_k take_along index_add \
         scatter_add scatter squeeze unsqueeze pad windows bitcast random \
-        matmul dequantize quantized_linear reshape_like broadcast_like repeats unslice part";
+        matmul dequantize quantized_linear reshape_like broadcast_like repeats unslice part \
+        conv conv_transpose conv_transpose_like conv_weights max_pool avg_pool resize";
     let ops = UNARY_OPS.iter().chain(BINARY_OPS).copied().chain(others.split(' '));
     let mut wanted: Vec<_> = ops.map(|op| format!("= {op}(")).collect();
     wanted
@@ -138,6 +139,8 @@ fn the_quick_run_covers_every_op_layout_and_path() {
         "<built in place>",
         "running sums along the last",
         "an ordering of the last",
+        "windows gathered",
+        "the inner axis unrolled",
         "in dots of",
         "in strips of",
         "read in place",

@@ -19,12 +19,16 @@ const LISTINGS: &[Listing] = &[
     ("asm.cranelift.aarch64", Backend::Cranelift, Stage::Asm, Target::Aarch64),
 ];
 
-fn assert_snapshots(name: &str, text: &str, dims: &[(&str, usize)], listings: &[Listing]) {
+fn settings() -> insta::Settings {
     let mut settings = insta::Settings::clone_current();
     settings.set_snapshot_path(concat!(env!("CARGO_MANIFEST_DIR"), "/../snapshots"));
     settings.set_prepend_module_to_snapshot(false);
     settings.set_omit_expression(true);
-    let _bound = settings.bind_to_scope();
+    settings
+}
+
+fn assert_snapshots(name: &str, text: &str, dims: &[(&str, usize)], listings: &[Listing]) {
+    let _bound = settings().bind_to_scope();
     for &(suffix, backend, stage, target) in listings {
         let explanation = compile_for(text, backend).explain(dims).unwrap();
         insta::assert_snapshot!(
@@ -61,6 +65,37 @@ fn softmax() {
     let [flow, passes] = [Stage::Flow, Stage::Passes]
         .map(|stage| (stage.name(), Backend::Auto, stage, Target::X86_64V3));
     assert_snapshots("softmax", text, &[], &[flow, passes, LISTINGS[1], LISTINGS[2]]);
+}
+
+/// The hottest loops of products: FMAs by element on all 32 registers, and dots of bytes.
+#[test]
+fn products_on_aarch64() {
+    let _bound = settings().bind_to_scope();
+    for (name, operands, instruction) in [
+        ("matmul", "x = input f32[60, 256]\nw = input f32[256, 64]", "fmla"),
+        ("matmul_bytes", "x = input u8[2, 256]\nw = input i8[256, 8]", "sdot"),
+    ] {
+        let program =
+            compile_for(&format!("{operands}\ny = matmul(x, w)\noutput y"), Backend::Cranelift);
+        let listing = program.explain(&[]).unwrap().stage_for(Stage::Asm, Target::Aarch64).unwrap();
+        let hottest = listing.split("\nblock").find(|block| block.contains(instruction)).unwrap();
+        insta::assert_snapshot!(
+            format!("{name}.loop.cranelift.aarch64"),
+            format!("block{hottest}")
+        );
+    }
+}
+
+#[test]
+fn a_convolution_with_its_bias_and_activation() {
+    let text = "x = input f32[1, 16, 30, 30]\nw = input f32[32, 16, 3, 3]\nbias = input f32[32, 1, 1]\n\
+        sums = conv(x, w, padding=1)\nshifted = add(sums, bias)\ny = relu(shifted)\noutput y";
+    assert_snapshots(
+        "conv_relu",
+        text,
+        &[],
+        &[("flow", Backend::Auto, Stage::Flow, Target::X86_64V3), LISTINGS[1]],
+    );
 }
 
 #[test]

@@ -174,20 +174,8 @@ impl Arithmetic for Translator<'_> {
         self.builder.ins().fma(a, b, c)
     }
 
-    /// The even bytes and the odd ones each become 16-bit lanes.
-    fn dot(&mut self, _: u8, [a, b, c]: [Value; 3]) -> Value {
-        let raised = [a, b].map(|v| self.shift(Shift::Left, Width::W16, v, 8));
-        [raised, [a, b]].into_iter().fold(c, |sum, [a, b]| {
-            let a = self.shift(Shift::Right, Width::W16, a, 8);
-            let b = self.shift(Shift::RightSigned, Width::W16, b, 8);
-            // Exactly this shape becomes one `pmaddwd`.
-            let [a_low, b_low] = [a, b].map(|v| self.builder.ins().swiden_low(v));
-            let [a_high, b_high] = [a, b].map(|v| self.builder.ins().swiden_high(v));
-            let [low, high] =
-                [(a_low, b_low), (a_high, b_high)].map(|(a, b)| self.builder.ins().imul(a, b));
-            let pairs = self.builder.ins().iadd_pairwise(low, high);
-            self.binary(Binary::Add, Width::W32, pairs, sum)
-        })
+    fn dot(&mut self, bits: u8, operands: [Value; 3]) -> Value {
+        self.dot_of_bytes(bits, operands)
     }
 
     fn select(&mut self, width: Width, mask: Value, a: Value, b: Value) -> Value {

@@ -35,7 +35,11 @@ pub(crate) fn isa(target: Target) -> Result<OwnedTargetIsa, CodegenError> {
             }
             with_settings(builder)
         }
-        Target::Aarch64 => with_settings(lookup(triple!("aarch64-unknown-linux-gnu"))?),
+        Target::Aarch64 => {
+            let mut builder = lookup(triple!("aarch64-unknown-linux-gnu"))?;
+            builder.enable("has_dotprod").map_err(refused)?;
+            with_settings(builder)
+        }
     }
 }
 

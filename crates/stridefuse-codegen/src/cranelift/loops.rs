@@ -81,7 +81,7 @@ fn enter<'a>(
         accumulators.extend((0..schedule.accumulators_each()).map(declare));
     }
     if let Some(sums) = &leaf.sums {
-        let width = leaf.width_of(sums.to);
+        let width = leaf.width_of(sums.from);
         let held_as = if sums.of_bytes { int_type(width) } else { float_type(width) };
         accumulators
             .extend((0..schedule.accumulators).map(|_| (builder.declare_var(held_as), held_as)));

@@ -82,8 +82,15 @@ impl Memory for Translator<'_> {
     }
 
     fn load_splat(&mut self, element: Element, at: Address<Value>) -> Value {
-        let mut scalar = self.load_scalar(element, at);
         let width = element.width(self.narrowest);
+        if matches!(element, Element::B32 | Element::B64) {
+            // On aarch64 an `fma` takes the element itself, if no cast stands between it and the splat.
+            let base = self.base(element, at);
+            let scalar =
+                self.builder.ins().load(float_type(width).lane_type(), DATA, base, at.bytes);
+            return self.builder.ins().splat(float_type(width), scalar);
+        }
+        let mut scalar = self.load_scalar(element, at);
         if width < Width::W32 {
             scalar = self.builder.ins().ireduce(int_type(width).lane_type(), scalar);
         }

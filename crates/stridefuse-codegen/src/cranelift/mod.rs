@@ -4,6 +4,7 @@
 //! outside a loop is placed there by hand.
 
 mod arithmetic;
+mod dots;
 mod isa;
 mod libcalls;
 mod loops;

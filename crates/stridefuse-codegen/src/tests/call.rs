@@ -32,8 +32,11 @@ impl Call {
         let mut call = Self { buffers: vec![], starts: vec![], steps: vec![], counts };
         let [n, rows, planes] = counts.map(|count| count as isize);
         for (index, &Access { element, class, spans_strip }) in leaf.accesses.iter().enumerate() {
-            let sums = leaf.sums.as_ref().filter(|sums| [sums.from, sums.to].contains(&index));
-            let parts = sums.map_or(class.parts(), |sums| sums.count);
+            let parts = match &leaf.sums {
+                Some(sums) if sums.to.contains(&index) => sums.strips_in_each_target(),
+                Some(sums) if sums.from == index || sums.added.contains(&index) => sums.count,
+                _ => class.parts(),
+            };
             let run = (leaf.strip.filter(|_| spans_strip).unwrap_or(1) * parts) as isize;
             let reach = run + isize::from(has_offset[index]) * MAX_OFFSET as isize;
             let apart = if spans_strip { reach } else { 1 };
@@ -52,7 +55,11 @@ impl Call {
                 let elements = (planes - 1) * plane + (rows - 1) * row + row_span;
                 let are_indices = holds_indices(leaf, index);
                 let random = |_| random_element(rng, element, are_indices);
-                call.buffers.push((0..elements).flat_map(random).collect());
+                // The sum of two NaNs may have the payload of either, so waiting sums lack a bit of the exponent.
+                let is_added = leaf.sums.as_ref().is_some_and(|sums| sums.added.contains(&index));
+                let kept_bits = if is_added { 0xbf } else { 0xff };
+                call.buffers
+                    .push((0..elements).flat_map(random).map(|byte| byte & kept_bits).collect());
             }
         }
         call

@@ -33,18 +33,54 @@ pub fn evaluate(leaf: &Leaf, call: &mut Call) {
             if leaf.strip.is_none() {
                 store_sums(leaf, call, &at, sums);
             }
+            add_waiting_sums(leaf, call, &at);
             advance(&mut at, call, 1);
         }
         advance(&mut at, call, 2);
     }
 }
 
-/// The sums are kept where they will end up.
+/// The bytes where strip number `sum` of the sums ends up, and is kept meanwhile.
+fn place_of_sum<'a>(leaf: &Leaf, call: &'a mut Call, at: &[isize], sum: usize) -> &'a mut [u8] {
+    let sums = leaf.sums.as_ref().unwrap();
+    let each = sums.strips_in_each_target();
+    let access = sums.to[sum / each];
+    &mut call.buffers[access][at[access] as usize + part_start(leaf, access, sum % each)..]
+}
+
+/// Strip number `sum` of an access that has them all.
+fn strip_of(leaf: &Leaf, call: &Call, at: &[isize], access: usize, sum: usize) -> Vec<u8> {
+    let start = at[access] as usize + part_start(leaf, access, sum);
+    call.buffers[access][start..][..part_start(leaf, access, 1)].to_vec()
+}
+
 fn move_sums(leaf: &Leaf, call: &mut Call, at: &[isize]) {
-    let Some(Sums { count, from, to, .. }) = leaf.sums else { return };
-    let bytes = count * leaf.strip.unwrap() * leaf.accesses[to].element.size();
-    let starts = call.buffers[from][at[from] as usize..][..bytes].to_vec();
-    call.buffers[to][at[to] as usize..][..bytes].copy_from_slice(&starts);
+    let Some(Sums { count, from, .. }) = leaf.sums else { return };
+    for sum in 0..count {
+        let start = strip_of(leaf, call, at, from, sum);
+        place_of_sum(leaf, call, at, sum)[..start.len()].copy_from_slice(&start);
+    }
+}
+
+fn add_waiting_sums(leaf: &Leaf, call: &mut Call, at: &[isize]) {
+    let Some(Sums { count, ref added, of_bytes, .. }) = leaf.sums else { return };
+    let add = if of_bytes { Binary::Add } else { Binary::FAdd };
+    for &access in added {
+        let element = leaf.accesses[access].element;
+        for sum in 0..count {
+            let waiting = strip_of(leaf, call, at, access, sum);
+            let places = place_of_sum(leaf, call, at, sum).chunks_mut(element.size());
+            for (waiting, place) in waiting.chunks(element.size()).zip(places) {
+                let total = binary(
+                    add,
+                    leaf.width_of(access),
+                    read(element, place),
+                    read(element, waiting),
+                );
+                write(element, place, total);
+            }
+        }
+    }
 }
 
 /// The bytes from an access's pointer to one of its parts.
@@ -78,13 +114,13 @@ fn element(leaf: &Leaf, call: &mut Call, at: &[isize], k: usize, sums: &mut [Vec
             write(element, bytes, values[value.index()]);
         }
     }
-    if let Some(Sums { to, of_bytes, ref updates, .. }) = leaf.sums {
+    if let Some(Sums { from, of_bytes, ref updates, .. }) = leaf.sums {
         for update in updates {
-            let bytes = &mut call.buffers[to][at[to] as usize + part_start(leaf, to, update.sum)..];
-            let element = leaf.accesses[to].element;
+            let bytes = place_of_sum(leaf, call, at, update.sum);
+            let element = leaf.accesses[from].element;
             let [a, b] = update.factors.map(|v| values[v.index()]);
             let c = read(element, bytes);
-            let sum = if of_bytes { dot(a, b, c) } else { fused(leaf.width_of(to), a, b, c) };
+            let sum = if of_bytes { dot(a, b, c) } else { fused(leaf.width_of(from), a, b, c) };
             write(element, bytes, sum);
         }
     }

@@ -16,7 +16,8 @@ use stridefuse_lanes::Leaf;
 use crate::{Code, Emitter, Extensions, Isa};
 use call::Call;
 
-const AVX2: Emitter = Emitter::X86(Isa::Avx2);
+const AVX2: Emitter = Emitter::X86(Isa::AVX2);
+const AVX2_VNNI: Emitter = Emitter::X86(Isa::Avx2 { vnni: true });
 const PLAIN: Extensions = Extensions { bf16: false, vnni: false, deep_l1: false };
 const AVX512: Emitter = Emitter::X86(Isa::Avx512(PLAIN));
 const AVX512_BF16: Emitter = Emitter::X86(Isa::Avx512(Extensions { bf16: true, ..PLAIN }));
@@ -90,7 +91,9 @@ fn cranelift_matches_the_evaluator() {
 
 #[test]
 fn avx2_matches_the_evaluator() {
-    check_random_leaves(AVX2, 2000, compiler(AVX2), AS_HOST);
+    for emitter in [AVX2, AVX2_VNNI] {
+        check_random_leaves(emitter, 2000, compiler(emitter), AS_HOST);
+    }
 }
 
 #[test]
@@ -103,7 +106,11 @@ fn avx512_matches_the_evaluator() {
 /// This much holds on a machine that cannot run them.
 #[test]
 fn every_x86_instruction_that_is_chosen_has_an_encoding() {
-    for isa in [Isa::Avx2, Isa::Avx512(Extensions { bf16: true, vnni: true, ..PLAIN })] {
+    for isa in [
+        Isa::AVX2,
+        Isa::Avx2 { vnni: true },
+        Isa::Avx512(Extensions { bf16: true, vnni: true, ..PLAIN }),
+    ] {
         for seed in 0..300 {
             let leaf = random::leaf(&mut Rng::with_seed(seed), Emitter::X86(isa), 12, 4, 3);
             let image = crate::x86::emit(&leaf, isa, crate::x86::Convention::SystemV).encode();

@@ -506,7 +506,9 @@ impl Maker<'_> {
         let width = element.width(W32);
         let count = self.rng.usize(1..4);
         let from = self.leaf.accesses.len();
-        self.leaf.accesses.extend([Access { element, class: Class::Splat, spans_strip: true }; 2]);
+        let first_target = from + 1 + self.rng.usize(..3);
+        let end = first_target + self.choose(&[1, count]);
+        self.leaf.accesses.resize(end, Access { element, class: Class::Splat, spans_strip: true });
         let updates = (0..self.rng.usize(1..6)).rev().map(|left| {
             let factors = [false, left == 0].map(|is_last| {
                 let value = self.result(width, is_last);
@@ -516,7 +518,9 @@ impl Maker<'_> {
             Update { sum: self.rng.usize(..count), factors }
         });
         let updates = updates.collect();
-        self.leaf.sums = Some(Sums { count, from, to: from + 1, of_bytes, updates });
+        let added = (from + 1..first_target).collect();
+        let to = (first_target..end).collect();
+        self.leaf.sums = Some(Sums { count, from, added, to, of_bytes, updates });
     }
 
     fn fold(&mut self) {

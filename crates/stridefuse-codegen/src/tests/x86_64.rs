@@ -77,7 +77,7 @@ const WITH_MARKED_REGISTERS: Run = |code, pointers, steps, counts| {
     assert_eq!([rbx, rbp], marks.0[..2]);
 };
 
-const ISAS: [Isa; 2] = [Isa::Avx2, Isa::Avx512(PLAIN)];
+const ISAS: [Isa; 2] = [Isa::AVX2, Isa::Avx512(PLAIN)];
 
 fn for_windows(leaf: &Leaf, isa: Isa) -> Code {
     Code::load(&emit(leaf, isa, Convention::Windows).encode().unwrap(), "test").unwrap()

@@ -27,7 +27,9 @@ impl<A: Assembler> Vectorizer<'_, A> {
         {
             match group {
                 Group::Element => self.accumulate_element(assembler, fold, of_fold),
-                Group::Vectors { .. } => self.accumulate_vectors(assembler, fold, group, of_fold),
+                Group::Vectors { .. } | Group::Strip { .. } => {
+                    self.accumulate_vectors(assembler, fold, group, of_fold)
+                }
             }
         }
     }

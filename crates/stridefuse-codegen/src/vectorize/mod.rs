@@ -39,6 +39,8 @@ enum Group {
     Element,
     /// `count` vectors, after the `first` that the step has done.
     Vectors { first: usize, count: usize },
+    /// A whole strip of sums, in vectors of so many `lanes`. One of 64-bit lanes may end with half a vector.
+    Strip { length: usize, lanes: usize },
 }
 
 impl Group {
@@ -48,6 +50,7 @@ impl Group {
         match self {
             Self::Element => 0..1,
             Self::Vectors { first, count } => first * per_vector..(first + count) * per_vector,
+            Self::Strip { length, lanes } => 0..length * per_vector / lanes,
         }
     }
 }

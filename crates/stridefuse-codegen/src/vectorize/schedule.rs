@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 use stridefuse_lanes::order::FOLD_BYTES;
-use stridefuse_lanes::{Access, Class, Fold, Inst, Leaf, Machine, Value, Width};
+use stridefuse_lanes::{Access, Class, Fold, Inst, Leaf, Machine, Sums, Value, Width};
 
 /// Which lanes of a step hold elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -126,10 +126,20 @@ struct Unrolling {
     unroll: usize,
 }
 
+/// The width of the narrowest lanes that go along the strip of these `sums`.
+fn narrowest_of_sums(leaf: &Leaf, sums: &Sums) -> Width {
+    leaf.insts.iter().map(|&(_, width)| width).fold(leaf.width_of(sums.from), Width::min)
+}
+
 fn choose_widths(leaf: &Leaf, scatters: bool, machine: &Machine) -> Widths {
     let full = machine.vector_bytes;
     if let Some(length) = leaf.strip {
-        let bytes = machine.vector_bytes.min(1 << (length * leaf.narrowest.bytes()).ilog2());
+        let fitting = match &leaf.sums {
+            // Sums are whole registers, and no vector overlaps another.
+            Some(sums) => 1 << (length * narrowest_of_sums(leaf, sums).bytes()).trailing_zeros(),
+            None => 1 << (length * leaf.narrowest.bytes()).ilog2(),
+        };
+        let bytes = full.min(fitting);
         return Widths { widest: bytes, single: bytes, tail: Tail::None };
     }
     if machine.has_masks && !scatters {
@@ -185,7 +195,7 @@ impl<'a> Schedule<'a> {
         };
         schedule.accumulators = match (&leaf.sums, leaf.strip) {
             (Some(sums), Some(length)) => {
-                sums.count * length * leaf.width_of(sums.to).bytes() / bytes
+                sums.count * length * leaf.width_of(sums.from).bytes() / bytes
             }
             _ => schedule.row_folds().len() * schedule.accumulators_each(),
         };
@@ -219,7 +229,7 @@ impl<'a> Schedule<'a> {
         let vectors = length.div_ceil(self.single_step().lanes);
         if let Some(sums) = &leaf.sums {
             /// Enough instructions in a step that moving the pointers does not count.
-            const ENOUGH: usize = 96;
+            const ENOUGH: usize = 160;
             let instructions = vectors * (self.fast.len() + sums.updates.len());
             let unroll = (ENOUGH / instructions.max(1)).next_power_of_two().min(8);
             return Unrolling { interleave: vectors, unroll };

@@ -55,6 +55,9 @@ impl<A: Assembler> Vectorizer<'_, A> {
 
     /// The first element of the register at this position.
     pub(super) fn place_in_strip(&self, width: Width, position: usize) -> isize {
+        if self.schedule.leaf.sums.is_some() {
+            return (position * self.lanes_per_register(width)) as isize;
+        }
         let length = self.schedule.leaf.strip;
         let per_vector = registers_per_vector(width);
         let last = length.expect("the leaf has a strip") - self.lanes;

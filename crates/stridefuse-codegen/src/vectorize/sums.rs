@@ -1,30 +1,46 @@
 //! Steps of a leaf with [`Sums`], which keep one register for each vector of each strip.
 
-use stridefuse_lanes::{Fused, Inst, Sums, Value};
+use stridefuse_lanes::{Binary, Fused, Inst, Sums, Value};
 
 use super::access::displaced;
 use super::{Address, Assembler, Group, Step, Vectorizer};
 
 impl<A: Assembler> Vectorizer<'_, A> {
-    /// Where each register of the sums lies in `access`.
-    fn places_of_sums(&self, access: usize) -> impl Iterator<Item = Address<A::Reg>> + use<A> {
+    /// Where the first so many `registers` of sums lie in `access`.
+    fn places_of_sums(
+        &self,
+        access: usize,
+        registers: usize,
+    ) -> impl Iterator<Item = Address<A::Reg>> + use<A> {
         let element = self.schedule.leaf.accesses[access].element;
         let start = self.start(access, None);
         let lanes = self.schedule.bytes / element.size();
-        (0..self.schedule.accumulators)
-            .map(move |i| displaced(start, element, (i * lanes) as isize))
+        (0..registers).map(move |i| displaced(start, element, (i * lanes) as isize))
     }
 
     pub(super) fn load_sums(&self, assembler: &mut A, sums: &Sums) {
         let element = self.schedule.leaf.accesses[sums.from].element;
-        let loaded = self.places_of_sums(sums.from).map(|at| assembler.load(element, at, None));
-        let loaded: Vec<_> = loaded.collect();
+        let places = self.places_of_sums(sums.from, self.schedule.accumulators);
+        let loaded: Vec<_> = places.map(|at| assembler.load(element, at, None)).collect();
         assembler.set_accumulators(&loaded);
     }
 
     pub(super) fn store_sums(&self, assembler: &mut A, sums: &Sums) {
-        let element = self.schedule.leaf.accesses[sums.to].element;
-        for (at, sum) in self.places_of_sums(sums.to).zip(assembler.accumulators()) {
+        let element = self.schedule.leaf.accesses[sums.from].element;
+        let width = self.schedule.leaf.width_of(sums.from);
+        let add = if sums.of_bytes { Binary::Add } else { Binary::FAdd };
+        // One access at a time, so that its address is worked out once.
+        for &access in &sums.added {
+            let mut all = assembler.accumulators();
+            for (at, sum) in self.places_of_sums(access, all.len()).zip(&mut all) {
+                let waiting = assembler.load(element, at, None);
+                *sum = assembler.binary(add, width, *sum, waiting);
+            }
+            assembler.set_accumulators(&all);
+        }
+        let each = self.schedule.accumulators / sums.to.len();
+        let places = sums.to.iter().flat_map(|&access| self.places_of_sums(access, each));
+        for (at, sum) in places.zip(assembler.accumulators()) {
             assembler.store(element, at, &[sum], None);
         }
     }
@@ -40,8 +56,8 @@ impl<A: Assembler> Vectorizer<'_, A> {
     ) {
         let schedule = self.schedule;
         let leaf = self.schedule.leaf;
-        let group = Group::Vectors { first: 0, count: length / self.lanes };
-        let width = leaf.width_of(sums.to);
+        let width = leaf.width_of(sums.from);
+        let group = Group::Strip { length, lanes: self.lanes };
         let is_load =
             |v: &Value| matches!(leaf.insts[v.index()].0, Inst::Load { offset: None, .. });
         for strip in 0..step.vectors {

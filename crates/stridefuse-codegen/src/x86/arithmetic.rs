@@ -2,7 +2,7 @@
 
 use stridefuse_lanes::{Binary, Fused, Shift, Unary, Width};
 
-use super::isa::{Extensions, Isa, Opcode, Size};
+use super::isa::{Opcode, Size};
 use super::opcodes::*;
 use super::ops::Field::{Any, Def, Imm, Merging, Reg};
 use super::ops::{Facts, Vreg};
@@ -297,7 +297,7 @@ impl Arithmetic for Recorder {
     }
 
     fn dot(&mut self, bits: u8, [a, b, c]: [Vreg; 3]) -> Vreg {
-        if matches!(self.isa, Isa::Avx512(Extensions { vnni: true, .. })) {
+        if self.isa.has_vnni() {
             return self.tied(DOT_BYTES, c, &[Reg(a, self.size), Any(b, self.size)]);
         }
         if bits < 8 {

@@ -19,12 +19,23 @@ pub struct Extensions {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Isa {
     /// 256-bit vectors, with FMA and F16C.
-    Avx2,
+    Avx2 {
+        /// AVX-VNNI, which multiplies bytes and adds them up.
+        vnni: bool,
+    },
     /// 512-bit vectors, with F, VL, BW and DQ.
     Avx512(Extensions),
 }
 
 impl Isa {
+    /// AVX2 with no extension.
+    pub const AVX2: Self = Self::Avx2 { vnni: false };
+
+    /// AVX2 with the extension that this machine has.
+    pub fn host_avx2() -> Self {
+        Self::Avx2 { vnni: detected!("avxvnni") }
+    }
+
     /// AVX-512 with the extensions that this machine has.
     pub fn host_avx512() -> Self {
         Self::Avx512(Extensions {
@@ -38,9 +49,11 @@ impl Isa {
     /// Whether this machine can run it.
     pub fn is_supported(self) -> bool {
         match self {
-            Self::Avx2 => detected!("avx2", "fma", "f16c"),
+            Self::Avx2 { vnni } => {
+                detected!("avx2", "fma", "f16c") && (!vnni || detected!("avxvnni"))
+            }
             Self::Avx512(Extensions { bf16, vnni, .. }) => {
-                Self::Avx2.is_supported()
+                Self::AVX2.is_supported()
                     && detected!("avx512f", "avx512vl", "avx512bw", "avx512dq")
                     && (!bf16 || detected!("avx512bf16"))
                     && (!vnni || detected!("avx512vnni"))
@@ -57,7 +70,13 @@ impl Isa {
     /// Whether it has the EVEX encoding, and with that 32 registers, mask registers, constants that
     /// are broadcast from memory, and most instructions for 64-bit lanes too.
     pub(crate) fn is_evex(self) -> bool {
-        self != Self::Avx2
+        matches!(self, Self::Avx512(_))
+    }
+
+    /// Whether one instruction multiplies bytes and adds them up.
+    pub(super) fn has_vnni(self) -> bool {
+        let (Self::Avx2 { vnni } | Self::Avx512(Extensions { vnni, .. })) = self;
+        vnni
     }
 
     /// Its widest register.
@@ -69,7 +88,11 @@ impl Isa {
         let both = Machine {
             vector_bytes: self.size().bytes(),
             has_streaming_stores: true,
-            abilities: Abilities { f16: true, short_dots: true, ..Abilities::default() },
+            abilities: Abilities {
+                f16: true,
+                short_dots: !self.has_vnni(),
+                ..Abilities::default()
+            },
             ..Machine::default()
         };
         let Self::Avx512(extensions) = self else { return both };
@@ -77,12 +100,7 @@ impl Isa {
             registers: 32,
             has_masks: true,
             far_prefetches_stop_at_l2: !extensions.deep_l1,
-            abilities: Abilities {
-                f16: true,
-                bf16: extensions.bf16,
-                all_integers: true,
-                short_dots: !extensions.vnni,
-            },
+            abilities: Abilities { bf16: extensions.bf16, all_integers: true, ..both.abilities },
             ..both
         }
     }

@@ -22,7 +22,7 @@ const LEFT: Arg = Arg::Reg(REMAINING);
 /// lanes, and where most of the work is to fill vectors lane by lane, which its blends do on any port.
 fn is_better_narrower(leaf: &Leaf) -> bool {
     const LITTLE_ARITHMETIC: usize = 16;
-    let avx2 = crate::Emitter::X86(Isa::Avx2);
+    let avx2 = crate::Emitter::X86(Isa::AVX2);
     leaf.narrowest < Width::W32
         || leaf.insts.len() <= LITTLE_ARITHMETIC && scatters(leaf) && avx2.declines(leaf).is_none()
 }
@@ -30,7 +30,7 @@ fn is_better_narrower(leaf: &Leaf) -> bool {
 pub(crate) fn emit(leaf: &Leaf, isa: Isa, convention: Convention) -> Program {
     let far_fetch =
         if isa.machine().far_prefetches_stop_at_l2 { Prefetcht1_m8 } else { Prefetcht0_m8 };
-    let isa = if is_better_narrower(leaf) { Isa::Avx2 } else { isa };
+    let isa = if isa.is_evex() && is_better_narrower(leaf) { Isa::AVX2 } else { isa };
     let schedule = Schedule::new(leaf, &isa.machine());
     let flow = control_flow(&schedule);
 

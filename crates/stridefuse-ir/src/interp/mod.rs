@@ -6,6 +6,7 @@
 
 mod array;
 mod convert;
+mod convolution;
 mod estimate;
 mod exact;
 mod functions;

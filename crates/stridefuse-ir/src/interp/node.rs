@@ -4,7 +4,7 @@ use super::array::{Array, tabulate};
 use super::convert::{cast, float, float_bits};
 use super::estimate::Estimate;
 use super::precise::{TrueValue, true_value};
-use super::{exact, functions, indexing, norms, order, products, rope, rows, views};
+use super::{convolution, exact, functions, indexing, norms, order, products, rope, rows, views};
 use crate::memory::collect;
 use crate::op::{BinaryOp, Composite, ReduceOp};
 use crate::{Bindings, DType, Error, ErrorKind, Op, Result, positions};
@@ -53,6 +53,7 @@ pub(super) fn evaluate(
         (Op::Reduce(op, axes), [x]) => {
             reduce(*op, &rows::as_rows(x, &positions(axes, shape.len())?)?, axes.len())?
         }
+        (Op::Convolution(op), [a, b, ..]) => Exact(convolution::convolution(op, a, b, shape)?),
         (Op::Matmul, [a, b]) => Exact(products::matmul(a, b, shape)?),
         (Op::QuantizedLinear(format), [x, blocks]) => {
             Exact(products::quantized_linear(x, blocks, *format, shape)?)

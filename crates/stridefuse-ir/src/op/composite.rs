@@ -4,9 +4,10 @@
 //! The planner only ever meets the formulas. So do the interpreter and the gradient, unless a composite has
 //! a rule of its own there.
 
-use super::{BlockFormat, Domain};
+use super::{BlockFormat, Domain, Interpolation, Pooling, PoolingKind, Resize};
 use crate::named::named_enum;
 use crate::{Axes, Axis, DType, Real, Shape};
+use std::sync::Arc;
 
 /// An op that is written over others.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -29,6 +30,10 @@ pub enum Composite {
     Norm(NormOp, Real),
     /// `attend(scores, values)`: `matmul(softmax(scores), values)`, but 0 where a row is all -inf.
     Attend,
+    /// See [`Pooling`].
+    Pooling(Arc<Pooling>),
+    /// See [`Resize`].
+    Resize(Resize),
     /// `random(seed)`: uniform `f32` of this shape.
     Random(Shape),
     /// The `f32` values of the blocks along the last axis.
@@ -51,6 +56,9 @@ impl Composite {
             Self::LogSoftmax(_) => "log_softmax",
             Self::Norm(op, _) => op.name(),
             Self::Attend => "attend",
+            Self::Pooling(pooling) if pooling.kind == PoolingKind::Max => "max_pool",
+            Self::Pooling(_) => "avg_pool",
+            Self::Resize(_) => "resize",
             Self::Random(_) => "random",
             Self::Dequantize(_) => "dequantize",
             Self::Updated(_) => "updated",
@@ -74,6 +82,8 @@ impl Composite {
                 Domain::Stored
             }
             Self::Clamp | Self::Function(Function::FMin | Function::FMax) => Domain::Any,
+            Self::Pooling(pooling) if pooling.kind == PoolingKind::Max => Domain::Numbers,
+            Self::Resize(resize) if resize.mode == Interpolation::Nearest => Domain::Stored,
             _ => Domain::Floats,
         }
     }
@@ -133,7 +143,7 @@ impl NormOp {
     }
 }
 
-/// An op that only the planner meets, in the formulas of composites that have an oracle. No text has one.
+/// An op that only the planner meets, as in the formulas of composites that have an oracle. No text has one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Internal {
     /// An `f32` as the carried value of this narrow float. Unlike a cast it does not round.
@@ -144,6 +154,9 @@ pub enum Internal {
     /// The first element along each of the axes. Unlike a slice, it never makes the planner compute that
     /// part alone.
     First(Axes),
+    /// The weights of this shape that the operand holds, packed as `[.., strip, k, column]`. Only a product or a
+    /// convolution takes it, which then reads the operand as it is.
+    Unpacked(Shape),
 }
 
 impl Internal {
@@ -152,6 +165,7 @@ impl Internal {
             Self::Carried(_) => "carried",
             Self::Greatest(_) => "greatest",
             Self::First(_) => "first",
+            Self::Unpacked(_) => "unpacked",
         }
     }
 }

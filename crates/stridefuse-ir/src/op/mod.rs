@@ -2,12 +2,17 @@
 
 mod blocks;
 mod composite;
+mod convolution;
 mod outcome;
 mod tables;
 mod views;
 
 pub use blocks::{BitFields, BlockFormat, BlockLayout, Scaling};
 pub use composite::{Composite, Function, Internal, NormOp};
+pub use convolution::{
+    Convolution, ConvolutionKind, Interpolation, PerSpatialAxis, Pooling, PoolingKind, Resize,
+    Sliding,
+};
 pub use outcome::{Outcome, Tolerance};
 pub use tables::{BinaryOp, ReduceOp, ScatterOp, UnaryOp};
 pub use views::{End, Like, Pad, Padding, Slice, Windows};
@@ -111,6 +116,8 @@ pub enum Op {
     Matmul,
     /// `quantized_linear(x, blocks)`: `x`, rounded to bytes, times the transpose of the blocks' values.
     QuantizedLinear(BlockFormat),
+    /// See [`Convolution`].
+    Convolution(Arc<Convolution>),
     /// See [`Composite`].
     Composite(Composite),
     /// See [`Internal`].
@@ -158,6 +165,7 @@ impl Op {
             Self::TopK(..) => "top_k",
             Self::Matmul => "matmul",
             Self::QuantizedLinear(_) => "quantized_linear",
+            Self::Convolution(op) => op.kind.name(),
             Self::Composite(op) => op.name(),
             Self::Reduce(op, _) => op.name(),
             Self::Internal(op) => op.name(),
@@ -175,6 +183,7 @@ impl Op {
             Self::Binary(_) | Self::Gather(_) | Self::TakeAlong(_) | Self::RopeAt(_) => 2,
             Self::Pad(Pad { mode: Padding::Constant, .. }) => 2,
             Self::Scatter(..) | Self::Select | Self::Fma | Self::Rope(_) => 3,
+            Self::Convolution(op) => 2 + usize::from(op.kind.has_model()),
             Self::Composite(op) => op.arity(),
             _ => 1,
         })
@@ -184,6 +193,7 @@ impl Op {
     pub fn data_operands<'a, T>(&self, operands: &'a [T]) -> &'a [T] {
         match self {
             Self::Like(_) => &operands[..1],
+            Self::Convolution(_) => &operands[..2],
             Self::IotaLike(_) => &[],
             _ => operands,
         }
@@ -233,6 +243,7 @@ impl Op {
             }
             Self::Composite(Composite::Random(dims)) => dims.iter().collect(),
             Self::Iota(_, length) => vec![length],
+            Self::Composite(Composite::Resize(resize)) => vec![&resize.length],
             Self::Slice(slice) | Self::Like(Like::Unslice(slice)) => slice.sizes().collect(),
             _ => Vec::new(),
         }
@@ -248,6 +259,7 @@ impl Op {
             | Self::Cumsum(_)
             | Self::Fma
             | Self::Matmul
+            | Self::Convolution(_)
             | Self::Iota(..) => Domain::Numbers,
             Self::Reduce(ReduceOp::Mean | ReduceOp::Peak, _)
             | Self::Rope(_)

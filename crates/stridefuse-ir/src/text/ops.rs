@@ -4,8 +4,9 @@ use super::arguments::Arguments;
 use super::cursor::Cursor;
 use super::default;
 use crate::op::{
-    BinaryOp, BlockFormat, Composite, Function, Like, NormOp, Pad, Padding, ReduceOp, ScatterOp,
-    Slice, UnaryOp, Windows,
+    BinaryOp, BlockFormat, Composite, Convolution, ConvolutionKind, Function, Interpolation, Like,
+    NormOp, Pad, Padding, PerSpatialAxis, Pooling, PoolingKind, ReduceOp, Resize, ScatterOp, Slice,
+    Sliding, UnaryOp, Windows,
 };
 use crate::rope::{Angles, Frequencies, Pairing, Rope, Rotation, SectionOrder};
 use crate::{Argument, Axes, Axis, DType, Dim, Error, Literal, Op, Real, Result};
@@ -57,6 +58,19 @@ const OTHERS: &[(&str, Reader)] = &[
     ("updated", |given| axis(given).map(Composite::Updated).map(Op::Composite)),
     ("updated_rows", |given| axis(given).map(Composite::UpdatedRows).map(Op::Composite)),
     ("matmul", |_| Ok(Op::Matmul)),
+    ("conv", |given| convolution(given, ConvolutionKind::Forward)),
+    ("conv_transpose", |given| {
+        let output_padding = per_axis(given, "output_padding", PerSpatialAxis::all(0))?;
+        convolution(given, ConvolutionKind::Transposed { output_padding })
+    }),
+    ("conv_transpose_like", |given| convolution(given, ConvolutionKind::TransposedLike)),
+    ("conv_weights", |given| convolution(given, ConvolutionKind::Weights)),
+    ("max_pool", |given| pooling(given, PoolingKind::Max)),
+    ("avg_pool", |given| {
+        let counts_padding = flag(given, "counts_padding")?;
+        pooling(given, PoolingKind::Average { counts_padding })
+    }),
+    ("resize", resize),
     ("quantized_linear", |given| format(given).map(Op::QuantizedLinear)),
     ("dequantize", |given| format(given).map(Composite::Dequantize).map(Op::Composite)),
     ("softmax", |given| axis(given).map(Composite::Softmax).map(Op::Composite)),
@@ -171,6 +185,58 @@ fn windows(given: &mut Arguments) -> Result<Op> {
         size: count(given, "size", 3)?,
         step: count(given, "step", 1)?,
     }))
+}
+
+/// One number, or a list of them.
+fn per_axis(
+    given: &mut Arguments,
+    name: &'static str,
+    default: PerSpatialAxis,
+) -> Result<PerSpatialAxis> {
+    Ok(given.optional(name, numbers)?.unwrap_or(default))
+}
+
+fn numbers(value: &mut Cursor) -> Result<PerSpatialAxis> {
+    if value.peek() != "[" {
+        return value.size().map(PerSpatialAxis::all);
+    }
+    Ok(PerSpatialAxis(value.list(Cursor::size)?.into()))
+}
+
+fn sliding(given: &mut Arguments) -> Result<Sliding> {
+    let usual = Sliding::default();
+    let stride = per_axis(given, "stride", usual.stride)?;
+    let padding = per_axis(given, "padding", usual.padding)?;
+    let padding_after = per_axis(given, "padding_after", padding.clone())?;
+    Ok(Sliding {
+        stride,
+        padding,
+        padding_after,
+        dilation: per_axis(given, "dilation", usual.dilation)?,
+    })
+}
+
+fn convolution(given: &mut Arguments, kind: ConvolutionKind) -> Result<Op> {
+    let sliding = sliding(given)?;
+    Ok(Op::Convolution(Arc::new(Convolution { kind, sliding, groups: count(given, "groups", 1)? })))
+}
+
+fn pooling(given: &mut Arguments, kind: PoolingKind) -> Result<Op> {
+    let size = given.required("size", numbers)?;
+    Ok(Op::Composite(Composite::Pooling(Arc::new(Pooling {
+        kind,
+        size,
+        sliding: sliding(given)?,
+    }))))
+}
+
+fn resize(given: &mut Arguments) -> Result<Op> {
+    let axis = axis(given)?;
+    let length = given.required("length", Cursor::dim)?;
+    let mode = given
+        .optional("mode", |word| word.choice(Interpolation::ALL))?
+        .unwrap_or(Interpolation::Nearest);
+    Ok(Op::Composite(Composite::Resize(Resize { axis, length, mode })))
 }
 
 fn real(given: &mut Arguments, name: &'static str, default: Real) -> Result<Real> {

@@ -3,7 +3,10 @@
 use super::default;
 use super::names::{Number, Spelling, spellings};
 use crate::graph::Place;
-use crate::op::{Composite, Internal, Like, Padding, ScatterOp};
+use crate::op::{
+    Composite, ConvolutionKind, Internal, Interpolation, Like, Padding, PerSpatialAxis,
+    PoolingKind, ScatterOp, Sliding,
+};
 use crate::quoting::Name;
 use crate::rope::{Angles, Frequencies, Rope, Rotation, SectionOrder};
 use crate::{Axis, Graph, List, NodeId, Op, Real};
@@ -52,6 +55,15 @@ impl Display for Real {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let shortest = format!("{:?}", self.0);
         f.write_str(shortest.strip_suffix(".0").unwrap_or(&shortest))
+    }
+}
+
+impl Display for PerSpatialAxis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0[..] {
+            [all] => all.fmt(f),
+            each => List(each).fmt(f),
+        }
     }
 }
 
@@ -156,6 +168,28 @@ impl Call {
                 self.set_unless("dtype", *dtype, default::IOTA_DTYPE);
             }
             Op::Composite(Composite::Norm(_, eps)) => self.set_unless("eps", *eps, default::EPS),
+            Op::Convolution(op) => {
+                self.sliding(&op.sliding);
+                if let ConvolutionKind::Transposed { output_padding } = &op.kind {
+                    self.set_unless("output_padding", output_padding, &PerSpatialAxis::all(0));
+                }
+                self.set_unless("groups", op.groups, 1);
+            }
+            Op::Composite(Composite::Pooling(op)) => {
+                self.set("size", &op.size);
+                self.sliding(&op.sliding);
+                self.set_unless(
+                    "counts_padding",
+                    op.kind == PoolingKind::Average { counts_padding: true },
+                    false,
+                );
+            }
+            Op::Composite(Composite::Resize(op)) => {
+                self.reduced(&[op.axis]);
+                self.set("length", &op.length);
+                self.set_unless("mode", op.mode, Interpolation::Nearest);
+            }
+            Op::Internal(Internal::Unpacked(shape)) => self.set("shape", List(shape)),
             Op::Rope(rotation) => self.rotation(rotation),
             Op::RopeAt(rope) => self.rope_at(rope),
         }
@@ -171,6 +205,14 @@ impl Call {
             [axis] => self.set_unless("axis", axis.0, default::AXIS.0),
             _ => self.axes(axes),
         }
+    }
+
+    fn sliding(&mut self, sliding: &Sliding) {
+        let usual = Sliding::default();
+        self.set_unless("stride", &sliding.stride, &usual.stride);
+        self.set_unless("padding", &sliding.padding, &usual.padding);
+        self.set_unless("padding_after", &sliding.padding_after, &sliding.padding);
+        self.set_unless("dilation", &sliding.dilation, &usual.dilation);
     }
 
     fn rotation(&mut self, rotation: &Rotation) {

@@ -225,6 +225,21 @@ impl Expander<'_> {
         self.cast(&count, dtype)
     }
 
+    /// [`Self::concat`], laid out as the largest part is if that has another fastest axis than the last. So
+    /// channels-last images stay that.
+    pub fn concat_in_memory_order(&mut self, parts: &[&Shaped], axis: usize) -> Result<Shaped> {
+        let filled = parts.iter().filter(|part| !part.layout.is_empty());
+        let lead = filled.max_by_key(|part| part.distinct()).expect("one has elements");
+        let order = memory_order(lead);
+        let moving = order.iter().copied().filter(|&axis| lead.step(axis) > 0);
+        if moving.clone().next_back() == moving.max() {
+            return Ok(self.concat(parts, axis));
+        }
+        let permuted = parts.iter().map(|part| part.permute(&order)).collect::<Result<Vec<_>>>()?;
+        let place = order.iter().position(|&other| other == axis).expect("it has each axis");
+        self.concat(&Vec::from_iter(&permuted), place).unpermute(&order)
+    }
+
     /// Joins `parts`, of which at least one has elements.
     pub fn concat(&mut self, parts: &[&Shaped], axis: usize) -> Shaped {
         let parts: SmallVec<[&Shaped; 4]> =

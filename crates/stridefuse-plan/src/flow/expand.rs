@@ -1,8 +1,8 @@
 //! Spells each op of the graph in primitives.
 
-use super::Flow;
-use super::products::RoundedRows;
+use super::products::{RoundedRows, Weights};
 use super::shaped::Shaped;
+use super::{Flow, PrimId};
 use crate::Request;
 use crate::body::{Calc, Join};
 use crate::plan::Home;
@@ -31,6 +31,8 @@ pub(super) struct Expander<'a> {
     pub angle_tables: FxHashMap<(NodeId, DType, Rope), Shaped>,
     /// The codes and the side words of each input of `quantized_linear` so far.
     pub rounded_rows: FxHashMap<(NodeId, BlockFormat), RoundedRows>,
+    /// Each view of a primitive whose rows have been dealt so far.
+    pub dealt_rows: FxHashMap<(PrimId, Layout), Shaped>,
 }
 
 /// The flow of a call. See [`Flow::recomputed_from`].
@@ -48,6 +50,7 @@ pub fn expand(request: Request, recomputed_from: i64) -> Result<Flow> {
         node: first,
         angle_tables: FxHashMap::default(),
         rounded_rows: FxHashMap::default(),
+        dealt_rows: FxHashMap::default(),
     };
     let memory: Vec<Layout> = ports
         .iter()
@@ -145,9 +148,8 @@ impl Expander<'_> {
             // Nothing ever asks for an element of it.
             _ if shape.contains(&0) => self.filled(dtype, 0, shape),
             Op::Constant(_, bits) => Ok(self.constant(dtype, *bits)),
-            Op::Unary(UnaryOp::StopGradient) | Op::Internal(Internal::Carried(_)) => {
-                Ok(all[0].clone())
-            }
+            Op::Unary(UnaryOp::StopGradient)
+            | Op::Internal(Internal::Carried(_) | Internal::Unpacked(_)) => Ok(all[0].clone()),
             Op::Unary(op) => self.calc(Calc::Unary(*op), dtype, &all),
             Op::Binary(BinaryOp::Pow) if dtype.is_float() && self.graph.ends_in_literal(node) => {
                 self.calc(Calc::LiteralPower, dtype, &all)
@@ -167,8 +169,8 @@ impl Expander<'_> {
             | Op::Slice(_)
             | Op::Broadcast(_)
             | Op::Windows(_) => self.view(op, all[0], shape),
-            Op::Pad(pad) => self.pad(pad, all[0], operands.get(1), shape),
-            Op::Concat(axis) => Ok(self.concat(&all, axis.index(shape.len()))),
+            Op::Pad(pad) => self.pad(pad, all[0], operands.get(1)),
+            Op::Concat(axis) => self.concat_in_memory_order(&all, axis.index(shape.len())),
             Op::Like(like) => self.like(like, all[0], &all[1..], shape),
             Op::Iota(to, _) => self.iota(*to, shape[0]),
             Op::IotaLike(axis) => {
@@ -176,7 +178,13 @@ impl Expander<'_> {
                 self.reshape(&indices, shape)
             }
             Op::Reduce(op, axes) => self.reduce(*op, all[0], &positions(axes, shape.len())?),
-            Op::Matmul => self.matmul(all[0], all[1], shape),
+            Op::Matmul => match self.weights_of(node, all[1]) {
+                Weights::Plain(weights) => self.matmul(all[0], &weights, shape),
+                packed => self.matmul_packed(all[0], &packed, shape),
+            },
+            Op::Convolution(op) => {
+                self.convolution(op, all[0], self.weights_of(node, all[1]), shape)
+            }
             Op::QuantizedLinear(format) => {
                 self.quantized_linear(node, all[0], all[1], *format, shape)
             }

@@ -5,6 +5,7 @@
 
 mod bits;
 mod build;
+mod convolution;
 mod expand;
 mod fixed;
 mod gather;
@@ -22,13 +23,14 @@ mod scatter;
 mod shaped;
 mod store;
 
+pub use convolution::convolves_by_a_product;
 pub use expand::expand;
 pub use fixed::FixedLengths;
 
 use crate::affine::{Around, Map};
 use crate::body::{Calc, Join};
 use crate::plan::{Buffer, BufferId, Check, Home, Reason};
-use crate::product::Factors;
+use crate::product::Product;
 use crate::routine::Routine;
 use crate::tuning::HUGE_BYTES;
 use smallvec::SmallVec;
@@ -76,7 +78,7 @@ pub enum Kind {
     Routine(Routine, Destination),
     /// A matrix product. Its operands are `x`, the weights and any side words, each broadcast to
     /// `[rows, inner, columns]`.
-    Product(Factors, Destination),
+    Product(Box<Product>, Destination),
 }
 
 impl Kind {

@@ -8,18 +8,12 @@ use stridefuse_ir::{Extents, Result};
 
 impl Expander<'_> {
     /// `value` is the constant, if the mode has one.
-    pub(super) fn pad(
-        &mut self,
-        pad: &Pad,
-        x: &Shaped,
-        value: Option<&Shaped>,
-        shape: &[usize],
-    ) -> Result<Shaped> {
-        let axis = pad.axis.index(shape.len());
+    pub(super) fn pad(&mut self, pad: &Pad, x: &Shaped, value: Option<&Shaped>) -> Result<Shaped> {
+        let axis = pad.axis.index(x.layout.rank());
         let length = x.shape()[axis];
         let mut ends = Vec::new();
         for (count, is_after) in [(pad.before, false), (pad.after, true)] {
-            let mut end_shape = Extents::from_slice(shape);
+            let mut end_shape = Extents::from_slice(x.shape());
             end_shape[axis] = count;
             ends.push(match (value, pad.mode) {
                 (Some(value), _) => value.broadcast(&end_shape)?,
@@ -42,7 +36,7 @@ impl Expander<'_> {
                 (None, _) => self.repeated(x, axis, is_after, &end_shape)?,
             });
         }
-        Ok(self.concat(&[&ends[0], x, &ends[1]], axis))
+        self.concat_in_memory_order(&[&ends[0], x, &ends[1]], axis)
     }
 
     /// As much of the start, or else of the end, of `period` over and over as `shape` has room for.

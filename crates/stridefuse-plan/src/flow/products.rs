@@ -8,10 +8,13 @@ use crate::affine::Around;
 use crate::body::{Calc, Join};
 use crate::plan::Reason;
 use crate::product::blocks::{RUN, group, zero_code};
-use crate::product::{FEW_COLUMNS, FEW_ROWS, Factors, Operand, SHORTEST_BYTE_PRODUCT};
+use crate::product::{
+    FEW_COLUMNS, FEW_ROWS, Factors, Operand, Order, PerAxis, Product, SHORTEST_BYTE_PRODUCT,
+    wants_x_dealt,
+};
 use std::ops::Range;
-use stridefuse_ir::op::{BinaryOp, BlockFormat, ReduceOp, UnaryOp};
-use stridefuse_ir::{DType, Extents, NodeId, Result};
+use stridefuse_ir::op::{BinaryOp, BlockFormat, Internal, ReduceOp, UnaryOp};
+use stridefuse_ir::{DType, Extents, NodeId, Op, Result};
 use stridefuse_lanes::order::{PRODUCT_BLOCK, PRODUCT_LANES};
 
 /// `x` as a product with quantized weights takes it.
@@ -22,6 +25,23 @@ pub(super) struct RoundedRows {
     /// See [`Operand::Side`].
     side: Shaped,
 }
+
+/// The second operand of a product or of a convolution.
+pub(super) enum Weights {
+    Plain(Shaped),
+    /// As `[.., strip, k, column]`. See [`Product::packed_strip`].
+    Packed(Shaped),
+}
+
+impl Weights {
+    pub fn value(&self) -> &Shaped {
+        let (Self::Plain(value) | Self::Packed(value)) = self;
+        value
+    }
+}
+
+/// A product with a shorter inner axis is a sum of elements, which is unrolled.
+const SHORTEST_PADDED_PRODUCT: usize = 5;
 
 impl Shaped {
     /// The last two axes trade places.
@@ -40,6 +60,27 @@ impl Shaped {
 }
 
 impl Expander<'_> {
+    /// `value` is that of the second operand of `node`.
+    pub(super) fn weights_of(&self, node: NodeId, value: &Shaped) -> Weights {
+        match self.graph[self.graph[node].operands[1]].op {
+            Op::Internal(Internal::Unpacked(_)) => Weights::Packed(value.clone()),
+            _ => Weights::Plain(value.clone()),
+        }
+    }
+
+    /// `x` times one matrix that has been packed ahead.
+    pub(super) fn matmul_packed(
+        &mut self,
+        x: &Shaped,
+        weights: &Weights,
+        shape: &[usize],
+    ) -> Result<Shaped> {
+        let rows = x.layout.len() / x.inner();
+        let x = self.reshape(x, &[rows, x.inner()])?;
+        let product = self.product_of_floats(&x, weights, rows, shape[shape.len() - 1])?;
+        self.reshape(&product, shape)
+    }
+
     pub(super) fn matmul(&mut self, a: &Shaped, b: &Shaped, shape: &[usize]) -> Result<Shaped> {
         let is_left_vector = a.layout.rank() == 1;
         let is_right_vector = b.layout.rank() == 1;
@@ -57,18 +98,25 @@ impl Expander<'_> {
         let b = matrices(&b)?;
         let rank = a.layout.rank();
         let dtype = self.dtype(&a);
-        let product = if a.inner() <= PRODUCT_LANES
-            || dtype.is_integer() && a.inner() < SHORTEST_BYTE_PRODUCT
-        {
+        // A batch axis that the other operand is broadcast along only makes more rows or columns.
+        let count = |x: &Shaped, other: &Shaped| -> usize {
+            let axes = (0..rank - 1).filter(|&axis| axis == rank - 2 || other.step(axis) == 0);
+            axes.map(|axis| x.shape()[axis]).product()
+        };
+        let rows = count(&a, &b);
+        let columns = count(&b, &a);
+        let fills_register_tiles = rows > FEW_ROWS && columns >= FEW_COLUMNS;
+        let shortest = match dtype.is_integer() {
+            true => SHORTEST_BYTE_PRODUCT,
+            false if fills_register_tiles => SHORTEST_PADDED_PRODUCT,
+            false => PRODUCT_LANES + 1,
+        };
+        let product = if a.inner() < shortest {
             self.sum_of_products(&a, &b)?
         } else {
-            // A batch axis that the other operand is broadcast along only makes more rows or columns.
-            let count = |x: &Shaped, other: &Shaped| -> usize {
-                let axes = (0..rank - 1).filter(|&axis| axis == rank - 2 || other.step(axis) == 0);
-                axes.map(|axis| x.shape()[axis]).product()
-            };
-            let rows = count(&a, &b);
-            let columns = count(&b, &a);
+            // Each lane needs a product, and zeros at the end change nothing.
+            let a = self.padded(&a, PRODUCT_LANES.max(a.inner()))?;
+            let b = self.padded(&b, a.inner())?;
             // The vectors run along the columns, and only that side is read in its own dtype.
             let is_narrow = self.flow.buffer_of(a.prim).is_some() && !self.is_carried(&a);
             if rows > columns && (columns < FEW_COLUMNS || is_narrow) {
@@ -102,50 +150,125 @@ impl Expander<'_> {
         if self.dtype(x).is_integer() {
             return self.product_of_bytes(x, weights);
         }
+        let columns = weights.shape()[weights.layout.rank() - 2];
+        let weights = Weights::Plain(self.in_own_order(weights)?);
+        self.product_of_floats(x, &weights, rows, columns)
+    }
+
+    fn product_of_floats(
+        &mut self,
+        x: &Shaped,
+        weights: &Weights,
+        rows: usize,
+        columns: usize,
+    ) -> Result<Shaped> {
         let is_usable = self.is_carried(x) && (x.is_dense_inside() || rows > FEW_ROWS);
-        let x = if is_usable { x.clone() } else { self.dense(x)? };
-        let weights = self.in_own_order(weights)?;
-        self.product(Factors::Floats, self.dtype(&x), &[x, weights])
+        let mut x = if is_usable { x.clone() } else { self.dense(x)? };
+        let shape = PerAxis { inner: x.inner(), columns, rows };
+        let is_x_dealt = x.is_dense_inside() && x.inner() <= PRODUCT_BLOCK && wants_x_dealt(shape);
+        if is_x_dealt {
+            x = self.dealt(&x)?;
+        }
+        self.product_with(
+            Product { is_x_dealt, ..Product::of(Factors::Floats) },
+            &x,
+            weights,
+            columns,
+            None,
+        )
+    }
+
+    /// `x` in memory, with each row [dealt](crate::product::dealt_position). Products of one `x` share that.
+    fn dealt(&mut self, x: &Shaped) -> Result<Shaped> {
+        let rows = self.with_whole_rows(x)?;
+        let key = (rows.prim, rows.layout.clone());
+        if let Some(known) = self.dealt_rows.get(&key) {
+            return known.broadcast(x.shape());
+        }
+        let axis = rows.layout.rank() - 1;
+        let copy = if x.inner().is_multiple_of(PRODUCT_LANES) {
+            let mut shape = Extents::from_slice(&rows.shape()[..axis]);
+            shape.extend([x.inner() / PRODUCT_LANES, PRODUCT_LANES]);
+            let by_lane = self.reshape(&rows, &shape)?.transposed()?;
+            self.flattened(&by_lane)
+        } else {
+            let lane = |first: usize| {
+                let steps = (x.inner() - first).div_ceil(PRODUCT_LANES);
+                rows.stepped(axis, first, steps, PRODUCT_LANES as isize)
+            };
+            let lanes = (0..PRODUCT_LANES).map(lane).collect::<Result<Vec<_>>>()?;
+            self.concat(&Vec::from_iter(&lanes), axis)
+        };
+        self.flow.materialise(copy.prim, Reason::Multiplied);
+        let dealt = self.reshape(&copy, rows.shape())?;
+        self.dealt_rows.insert(key, dealt.clone());
+        dealt.broadcast(x.shape())
     }
 
     /// The machine multiplies unsigned bytes by signed ones. Where both are of one kind, `x` becomes
     /// the other by adding or taking 128, and a row of zeros that does the same tells what that changed.
-    fn product_of_bytes(&mut self, x: &Shaped, weights: &Shaped) -> Result<Shaped> {
-        let is_alike = self.dtype(x) == self.dtype(weights);
-        let signed_weights = self.dtype(weights) == DType::I8;
-        let mut x = self.words(x)?;
-        let weights = self.words(weights)?;
-        let factors = Factors::Bytes { signed_weights };
-        let weights = self.in_own_order(&weights)?;
-        let offset = self.constant(DType::U32, 0x8080_8080);
-        if is_alike {
-            x = self.binary(BinaryOp::Xor, &x, &offset)?;
-        }
+    pub(super) fn product_of_bytes(&mut self, x: &Shaped, weights: &Shaped) -> Result<Shaped> {
+        let offset = self.sign_offset(x, weights);
+        let factors = Factors::Bytes { signed_weights: self.dtype(weights) == DType::I8 };
+        let x = self.words_with_offset(x, offset)?;
         let x = self.dense(&x)?;
-        let product = self.product(factors, DType::I32, &[x.clone(), weights.clone()])?;
-        if !is_alike {
+        let weights = self.words_with_offset(weights, 0)?;
+        let weights = self.in_own_order(&weights)?;
+        let product = self.product(Product::of(factors), &[x, weights.clone()])?;
+        if offset == 0 {
             return Ok(product);
         }
-        let weights = self.with_whole_rows(&weights)?;
-        let mut shape = Extents::from_slice(weights.shape());
-        shape[weights.layout.rank() - 2] = 1;
-        let zeros = self.dense(&offset.broadcast(&shape)?)?;
-        let excess = self.product(factors, DType::I32, &[zeros, weights])?;
+        let excess = self.excess(factors, offset, &weights)?;
         self.binary(BinaryOp::Sub, &product, &excess)
     }
 
-    /// The bytes along the last axis, four to a word, with zeros after the last.
-    fn words(&mut self, x: &Shaped) -> Result<Shaped> {
-        let axis = x.layout.rank() - 1;
-        let dtype = self.dtype(x);
+    /// The bits to flip in each word of `x`, so that its bytes are of the other kind than the weights.
+    pub(super) fn sign_offset(&self, x: &Shaped, weights: &Shaped) -> u32 {
+        if self.dtype(x) == self.dtype(weights) { 0x8080_8080 } else { 0 }
+    }
+
+    /// What that `offset` adds to each column of a product with these words of `weights`.
+    pub(super) fn excess(
+        &mut self,
+        factors: Factors,
+        offset: u32,
+        weights: &Shaped,
+    ) -> Result<Shaped> {
+        let weights = self.with_whole_rows(weights)?;
+        let mut shape = Extents::from_slice(weights.shape());
+        shape[weights.layout.rank() - 2] = 1;
+        let zeros = self.filled(DType::U32, offset.into(), &shape)?;
+        let zeros = self.dense(&zeros)?;
+        self.product(Product::of(factors), &[zeros, weights])
+    }
+
+    /// The bytes along the last axis, four to a word, with zeros after the last. `offset` has bits to flip.
+    pub(super) fn words_with_offset(&mut self, x: &Shaped, offset: u32) -> Result<Shaped> {
         let mut shape = Extents::from_slice(x.shape());
+        shape[x.layout.rank() - 1] = x.inner().div_ceil(4);
+        let padded = self.padded(x, x.inner().next_multiple_of(4))?;
+        let padded = self.with_whole_rows(&padded)?;
+        let words = self.bitcast(&padded, self.dtype(x), DType::U32, &[])?.broadcast(&shape)?;
+        if offset == 0 {
+            return Ok(words);
+        }
+        let offset = self.constant(DType::U32, offset.into());
+        self.binary(BinaryOp::Xor, &words, &offset)
+    }
+
+    /// `x` with zeros after each row, up to this `length`.
+    fn padded(&mut self, x: &Shaped, length: usize) -> Result<Shaped> {
+        if length == x.inner() {
+            return Ok(x.clone());
+        }
+        let axis = x.layout.rank() - 1;
         let rows = self.with_whole_rows(x)?;
-        let mut padding = Extents::from_slice(rows.shape());
-        padding[axis] = x.inner().next_multiple_of(4) - x.inner();
-        let padding = self.filled(dtype, 0, &padding)?;
-        let padded = self.concat(&[&rows, &padding], axis);
-        shape[axis] = x.inner().div_ceil(4);
-        self.bitcast(&padded, dtype, DType::U32, &[])?.broadcast(&shape)
+        let mut shape = Extents::from_slice(rows.shape());
+        shape[axis] = length - x.inner();
+        let zeros = self.filled(self.dtype(x), 0, &shape)?;
+        let mut shape = Extents::from_slice(x.shape());
+        shape[axis] = length;
+        self.concat(&[&rows, &zeros], axis).broadcast(&shape)
     }
 
     pub(super) fn quantized_linear(
@@ -178,7 +301,7 @@ impl Expander<'_> {
         };
         let operands =
             [firsts(&codes, rows)?, firsts(&blocks, blocks.shape()[0])?, firsts(&side, rows)?];
-        let product = self.product(Factors::Blocks(format), DType::F32, &operands)?;
+        let product = self.product(Product::of(Factors::Blocks(format)), &operands)?;
         self.reshape(&product, shape)
     }
 
@@ -220,32 +343,65 @@ impl Expander<'_> {
         Ok(RoundedRows { codes, side })
     }
 
+    /// [`Self::product`] with weights that may be packed, and have so many `columns`.
+    pub(super) fn product_with(
+        &mut self,
+        product: Product,
+        x: &Shaped,
+        weights: &Weights,
+        columns: usize,
+        side: Option<Shaped>,
+    ) -> Result<Shaped> {
+        let mut operands = vec![x.clone(), weights.value().clone()];
+        operands.extend(side);
+        let Weights::Packed(packed) = weights else { return self.product(product, &operands) };
+        let rank = packed.layout.rank();
+        let packed = self.contiguous(packed);
+        operands[1] = self.reshape(&packed.narrow(rank - 1, 0, 1), &packed.shape()[..rank - 1])?;
+        let whole_strips =
+            self.product(Product { packed_strip: Some(packed.inner()), ..product }, &operands)?;
+        Ok(whole_strips.narrow(rank - 2, 0, columns))
+    }
+
     /// The product of `[batch.., rows, inner]` and `[batch.., columns, inner]`, which are the first two
     /// `operands`. A third has the shape of the first.
-    fn product(&mut self, factors: Factors, dtype: DType, operands: &[Shaped]) -> Result<Shaped> {
+    fn product(&mut self, product: Product, operands: &[Shaped]) -> Result<Shaped> {
+        let dtype = match product.factors {
+            Factors::Floats => self.dtype(&operands[0]),
+            Factors::Bytes { .. } => DType::I32,
+            Factors::Blocks(_) => DType::F32,
+        };
         // A step of the inner axis is one element, or one block of quantized weights.
-        let block = PRODUCT_BLOCK / factors.run(Operand::X);
-        if dtype.is_float() && operands[0].inner() > block {
-            return self.long_product(factors, dtype, operands, block);
+        let block = PRODUCT_BLOCK / product.factors.run(Operand::X);
+        let has_blocks =
+            product.order == Order::Lanes || matches!(product.factors, Factors::Blocks(_));
+        if has_blocks && operands[0].inner() > block {
+            return self.long_product(product.factors, dtype, operands, block);
         }
         let rank = operands[0].layout.rank();
         let inner = operands[0].inner();
         let mut shape = Extents::from_slice(operands[0].shape());
         shape[rank - 1] = operands[1].shape()[rank - 2];
-        let columns = shape[rank - 1];
         // Every operand is broadcast to `[batch.., rows, inner, columns]`.
         let mut all = shape.clone();
         all.insert(rank - 1, inner);
         let mut edges = Vec::new();
-        for (matrix, &operand) in operands.iter().zip(&factors.operands()[1..]) {
+        for (matrix, &operand) in operands.iter().zip(&product.operands()[1..]) {
             let is_weights = operand == Operand::Weights;
             let matrix = if is_weights { matrix.transposed()? } else { matrix.clone() };
             let mut widened = Extents::from_slice(matrix.shape());
             widened.insert(if is_weights { rank - 2 } else { rank }, 1);
             edges.push(self.reshape(&matrix, &widened)?.broadcast(&all)?.edge());
         }
-        let destination = Destination::new(Around::new(&all, rank - 1), [columns, 0, 1])?;
-        Ok(self.push_materialised(Kind::Product(factors, destination), dtype, &shape, edges))
+        shape[rank - 1] *= product.columns_at_once();
+        let strides = [shape[rank - 1], 0, product.columns_at_once()];
+        let destination = Destination::new(Around::new(&all, rank - 1), strides)?;
+        Ok(self.push_materialised(
+            Kind::Product(Box::new(product), destination),
+            dtype,
+            &shape,
+            edges,
+        ))
     }
 
     /// The whole blocks of the inner axis are one batch of products, and what is left is one more.
@@ -271,7 +427,7 @@ impl Expander<'_> {
             results.push(if factors == Factors::Floats && steps.len() <= PRODUCT_LANES {
                 self.sum_of_products(&blocks[0], &blocks[1])?
             } else {
-                self.product(factors, dtype, &blocks)?
+                self.product(Product::of(factors), &blocks)?
             });
         }
         let results = self.concat(&Vec::from_iter(&results), 0);
@@ -295,7 +451,7 @@ impl Expander<'_> {
     }
 
     /// Whether `x` is in memory that holds its carrier.
-    fn is_carried(&self, x: &Shaped) -> bool {
+    pub(super) fn is_carried(&self, x: &Shaped) -> bool {
         self.flow
             .buffer_of(x.prim)
             .is_some_and(|buffer| self.flow.buffers[buffer].dtype == self.dtype(x))
@@ -309,7 +465,7 @@ impl Expander<'_> {
     }
 
     /// Whether `x` is all of a value that is computed, which can then be materialised for all its users.
-    fn is_all_of_a_value(&self, x: &Shaped) -> bool {
+    pub(super) fn is_all_of_a_value(&self, x: &Shaped) -> bool {
         let prim = &self.flow.prims[x.prim];
         x.distinct() as i64 >= prim.len && (prim.buffer.is_some() || !prim.operands.is_empty())
     }
@@ -324,9 +480,18 @@ impl Expander<'_> {
         stored.broadcast(x.shape())
     }
 
+    /// `x` in row-major order, in memory that holds its carrier.
+    pub(super) fn contiguous(&mut self, x: &Shaped) -> Shaped {
+        let is_stored = self.is_carried(x) || self.is_all_of_a_value(x);
+        let stored =
+            if is_stored && x.layout.is_contiguous() { x.clone() } else { self.flattened(x) };
+        self.flow.materialise(stored.prim, Reason::Multiplied);
+        stored
+    }
+
     /// `x` in memory, in whichever order it has. Copies that only reshape are looked through, so that
     /// a key head which is repeated for its queries is read where it lies.
-    fn in_own_order(&mut self, x: &Shaped) -> Result<Shaped> {
+    pub(super) fn in_own_order(&mut self, x: &Shaped) -> Result<Shaped> {
         let source = |&id: &PrimId| {
             let prim = &self.flow.prims[id];
             (matches!(prim.kind, Kind::Copy) && prim.buffer.is_none())

@@ -6,7 +6,7 @@ use crate::affine::Affine;
 use crate::body::{Body, Calc, Join, Slot, Store, Term, TermId, Terms};
 use crate::flow::{Flow, Kind, Root, Write};
 use crate::plan::BufferId;
-use crate::product::Factors;
+use crate::product::{Operand, Product};
 use crate::routine::{Routine, TARGET};
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
@@ -39,7 +39,7 @@ impl Draft {
         piece: &Trace,
         routine: Routine,
     ) -> Self {
-        let source = loaded(piece, piece.written[0].value);
+        let source = loaded(flow, piece, piece.written[0].value);
         let target = Region { run: routine.run(TARGET), ..stored(piece, result) };
         Self {
             space: piece.space.clone(),
@@ -54,31 +54,35 @@ impl Draft {
         flow: &Flow,
         result: BufferId,
         piece: &Trace,
-        factors: Factors,
+        product: &Product,
     ) -> Self {
-        let mut regions = vec![stored(piece, result)];
-        for (written, &operand) in piece.written.iter().zip(&factors.operands()[1..]) {
-            regions.push(Region { run: factors.run(operand), ..loaded(piece, written.value) });
+        let mut regions =
+            vec![Region { run: product.run(Operand::Result), ..stored(piece, result) }];
+        for (written, &operand) in piece.written.iter().zip(&product.operands()[1..]) {
+            regions
+                .push(Region { run: product.run(operand), ..loaded(flow, piece, written.value) });
         }
         Self {
             space: piece.space.clone(),
             regions,
-            work: DraftWork::Product(factors),
+            work: DraftWork::Product(Box::new(*product)),
             nodes: vec![flow.buffers[result].node],
         }
     }
 }
 
 /// Where an operand of a routine or of a product lies.
-fn loaded(piece: &Trace, operand: VisitId) -> Region {
+fn loaded(flow: &Flow, piece: &Trace, operand: VisitId) -> Region {
     let mut visit = &piece.visits[operand];
     while let Source::Same(other) = visit.source {
         visit = &piece.visits[other];
     }
-    let Source::Loaded(buffer, None) = visit.source else {
-        unreachable!("the flow has brought it into memory")
-    };
-    Region::load(buffer, visit.index.clone())
+    match (&visit.source, &flow.prims[visit.prim].kind) {
+        (&Source::Loaded(buffer, None), _) | (_, &Kind::Counter(buffer)) => {
+            Region::load(buffer, visit.index.clone())
+        }
+        _ => unreachable!("the flow has brought it into memory"),
+    }
 }
 
 fn stored(piece: &Trace, result: BufferId) -> Region {

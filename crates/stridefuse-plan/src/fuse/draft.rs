@@ -3,7 +3,7 @@
 use crate::affine::{Affine, Space};
 use crate::body::Body;
 use crate::plan::{Buffer, BufferId};
-use crate::product::Factors;
+use crate::product::Product;
 use crate::routine::Routine;
 use crate::tuning;
 use stridefuse_ir::NodeId;
@@ -37,8 +37,8 @@ pub enum DraftWork {
     Loop(Body),
     /// The regions are its source and its target.
     Routine(Routine),
-    /// The regions are its [operands](Factors::operands).
-    Product(Factors),
+    /// The regions are its [operands](Product::operands).
+    Product(Box<Product>),
 }
 
 pub struct Draft {
@@ -82,7 +82,7 @@ impl Draft {
         let cost = match &self.work {
             DraftWork::Loop(body) => body.cost(),
             DraftWork::Routine(routine) => routine.arithmetic() + MOVING,
-            DraftWork::Product(factors) => factors.cost(),
+            DraftWork::Product(product) => product.cost(),
         };
         tuning::nanoseconds(machine, self.bytes(buffers), self.space.len() as f64 * f64::from(cost))
     }

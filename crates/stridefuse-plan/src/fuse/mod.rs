@@ -166,10 +166,10 @@ fn temporary_pass(flow: &mut Flow, cutter: &mut Cutter, id: PrimId) -> Result<Pa
                 drafts.push(Draft::of_routine(flow, buffer, &piece, routine));
             }
         }
-        Kind::Product(factors, destination) => {
+        Kind::Product(product, destination) => {
             let roots = roots(&operands, &destination);
             for piece in cutter.pieces(flow, &roots, &space(&destination), producing)? {
-                drafts.push(Draft::of_product(flow, buffer, &piece, factors));
+                drafts.push(Draft::of_product(flow, buffer, &piece, &product));
             }
         }
         _ => {

@@ -86,7 +86,7 @@ impl Joint<'_> {
                 self.axes.len() < later.axes.len() || earlier.drafts.iter().any(Draft::is_product);
             let spoils = may_cut_less
                 && spoils_a_product(self.drafts, self.axes, handed_bytes, buffers, machine);
-            return handed_bytes / tiles <= largest_tile && !spoils;
+            return handed_bytes / tiles <= largest_tile && !spoils && !self.spoils_the_scratch();
         }
         // A kernel that has such tiles already is no worse off with one more pass in them.
         let keeps_its_tiles = link.feeds
@@ -94,6 +94,15 @@ impl Joint<'_> {
             && tiles > 1.0
             && tiles >= later.most_tiles(buffers);
         self.bytes / tiles <= largest_tile || keeps_its_tiles
+    }
+
+    /// Whether the later kernel's scratch would leave the cache. The product that makes attention's keys would take
+    /// away the axis of its queries, and a tile would then have all scores of a head.
+    fn spoils_the_scratch(&self) -> bool {
+        let Flow { buffers, machine, .. } = self.flow;
+        let bytes: f64 = self.later.scratch.iter().map(|&id| buffers[id].bytes() as f64).sum();
+        bytes / self.tiles > 2.0 * machine.l2_bytes as f64
+            && self.tiles < self.later.most_tiles(buffers)
     }
 
     /// Whether one of the two kernels would lose its threads, or its transposing copies.

@@ -15,23 +15,26 @@ fn weights(product: &Draft) -> &Region {
 
 /// That of loop `at` of a product.
 fn role(product: &Draft, at: usize) -> Role {
-    let x = &product.regions[Operand::X as usize];
-    Role::of(x.position.strides[at], weights(product).position.strides[at])
+    // Of windows, only the counter moves with the rows.
+    let stride = |operand: Operand| {
+        product.regions.get(operand as usize).map_or(0, |region| region.position.strides[at].abs())
+    };
+    Role::of(stride(Operand::X).max(stride(Operand::Side)), weights(product).position.strides[at])
 }
 
 /// That of the draft, if it is a product.
 fn outline(draft: &Draft, buffers: &[Buffer]) -> Option<Outline> {
-    let DraftWork::Product(factors) = draft.work else { return None };
+    let DraftWork::Product(product) = &draft.work else { return None };
     let extents = &draft.space.extents;
     let iterations = |wanted: Role| {
         let outer_loops = (0..extents.len()).filter(|&at| Some(at) != draft.space.fold);
-        outer_loops.filter(|&at| role(draft, at) == wanted).map(|at| extents[at]).product()
+        outer_loops.filter(|&at| role(draft, at) == wanted).map(|at| extents[at]).product::<i64>()
     };
     Some(Outline {
-        factors,
+        product: **product,
         extents: PerAxis {
             inner: draft.space.fold.map_or(1, |at| extents[at]),
-            columns: iterations(Role::Columns),
+            columns: iterations(Role::Columns) * product.columns_at_once() as i64,
             rows: iterations(Role::Rows),
         },
         has_computed_weights: buffers[weights(draft).buffer].reason.is_some(),
@@ -40,8 +43,10 @@ fn outline(draft: &Draft, buffers: &[Buffer]) -> Option<Outline> {
 
 /// What the products of a kernel ask of one of its axes.
 struct Demand {
-    /// Its role in the product that minds most if it is cut.
-    role: Role,
+    /// That of the product which minds most if it is cut.
+    reluctance: u8,
+    /// Whether it is along the rows of some product.
+    cuts_rows: bool,
     /// What its tiles are a multiple of.
     granule: i64,
 }
@@ -51,12 +56,13 @@ fn demand<'a>(
     axis: &SharedAxis,
     buffers: &[Buffer],
 ) -> Demand {
-    let mut demand = Demand { role: Role::Batch, granule: 1 };
+    let mut demand = Demand { reluctance: 0, cuts_rows: false, granule: 1 };
     for (draft, digit) in drafts.zip(&axis.digits) {
         let Some(outline) = outline(draft, buffers) else { continue };
         let role = role(draft, digit.at);
         let least = outline.least_tile(role, weights(draft).position.strides[digit.at]);
-        demand.role = demand.role.max(role);
+        demand.reluctance = demand.reluctance.max(outline.reluctance(role));
+        demand.cuts_rows |= role == Role::Rows;
         demand.granule = demand.granule.max((least + digit.unit - 1) / digit.unit);
     }
     demand
@@ -68,8 +74,8 @@ pub fn most_tiles(drafts: &[&Draft], axes: &[SharedAxis], buffers: &[Buffer]) ->
     axes.iter().map(|axis| tiles(axis).max(1) as f64).product()
 }
 
-/// Cuts the batches first, then the columns, and the rows last, as each tile of rows passes over the
-/// weights again. It stops once the scratch fits the cache and the threads have enough to share.
+/// Cuts the batches first. Large weights are then cut along the columns before the rows, as each tile of rows
+/// passes over them again. It stops once the scratch fits the cache and the threads have enough to share.
 pub fn choose_tiles(kernel: &Kernel, buffers: &[Buffer], machine: &Machine) -> Vec<Tiling> {
     let scratch_bytes: f64 = kernel.scratch.iter().map(|&id| buffers[id].bytes() as f64).sum();
     let for_the_cache = scratch_bytes / tuning::tile_bytes(machine);
@@ -77,12 +83,11 @@ pub fn choose_tiles(kernel: &Kernel, buffers: &[Buffer], machine: &Machine) -> V
 
     let with_demand = |axis| (axis, demand(kernel.drafts.iter(), axis, buffers));
     let mut axes: Vec<_> = kernel.axes.iter().map(with_demand).collect();
-    axes.sort_by_key(|(axis, demand)| (demand.role, std::cmp::Reverse(axis.digits[0].unit)));
+    axes.sort_by_key(|(axis, demand)| (demand.reluctance, std::cmp::Reverse(axis.digits[0].unit)));
     let mut tilings = Vec::new();
     let mut tiles_so_far = 1.0;
-    for (axis, Demand { role, granule }) in axes {
-        let for_threads =
-            if role == Role::Rows { for_threads.min(MOST_ROW_TILES) } else { for_threads };
+    for (axis, Demand { cuts_rows, granule, .. }) in axes {
+        let for_threads = if cuts_rows { for_threads.min(MOST_ROW_TILES) } else { for_threads };
         let cuts = (for_threads.max(for_the_cache) / tiles_so_far).max(1.0);
         let wanted = (axis.extent as f64 / cuts).ceil() as u64;
         let length = wanted.next_multiple_of(granule as u64) as i64;

@@ -39,6 +39,7 @@ fn is_light(op: &Op) -> bool {
             | Op::Argsort(..)
             | Op::TopK(..)
             | Op::Matmul
+            | Op::Convolution(_)
             | Op::QuantizedLinear(_)
     )
 }

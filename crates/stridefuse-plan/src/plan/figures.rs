@@ -1,6 +1,7 @@
 //! The figures that sum a plan up.
 
 use super::{BufferId, Home, Nest, Plan, Sweep, Work, nests_of};
+use crate::product::Operand;
 use crate::tuning::{self, WAITING_BYTES_PER_INSTRUCTION};
 use std::collections::BTreeMap;
 use stridefuse_lanes::Abilities;
@@ -34,6 +35,12 @@ impl Sweep {
 
     /// How many times an access comes back to its elements after they have left a cache of this size.
     fn passes(&self, nest: &Nest, access: usize, cache_bytes: usize) -> usize {
+        // Windows move through their images, though the pointer stands still.
+        if matches!(&nest.work, Work::Product { gemm, .. } if gemm.product.windows.is_some())
+            && access == Operand::X as usize
+        {
+            return 1;
+        }
         let pointer = &nest.pointers[access];
         let loops = nest.loops.iter().map(|each| self.length(each)).zip(&pointer.strides);
         let tiles = self.axes.iter().map(|axis| axis.tiles()).zip(&pointer.tile_strides);
@@ -90,7 +97,7 @@ impl Plan {
             let each = match &nest.work {
                 Work::Loop(body) => body.lower(abilities).instructions(),
                 Work::Routine(routine) => routine.arithmetic() as usize,
-                Work::Product { gemm, .. } => gemm.factors.cost() as usize,
+                Work::Product { gemm, .. } => gemm.product.cost() as usize,
             };
             let extents = nest.loops.iter().map(|each| each.extent);
             let extents = extents.chain(sweep.axes.iter().map(|axis| axis.extent));

@@ -36,7 +36,7 @@ pub enum Work {
     /// and the rows.
     Product {
         /// How it runs.
-        gemm: Gemm,
+        gemm: Box<Gemm>,
         /// Where its [work area](Gemm::work_area) starts in scratch.
         work_start: usize,
     },
@@ -63,7 +63,7 @@ impl LeafSource<'_> {
 
 impl Work {
     /// The machine code that it needs.
-    pub fn leaves(&self) -> SmallVec<[LeafSource<'_>; 4]> {
+    pub fn leaves(&self) -> SmallVec<[LeafSource<'_>; 2]> {
         match self {
             Self::Loop(body) => smallvec::smallvec![LeafSource::Body(body)],
             Self::Routine(_) => SmallVec::new(),
@@ -87,7 +87,7 @@ impl Work {
         match self {
             Self::Loop(body) => body.run(access),
             Self::Routine(routine) => routine.run(access),
-            Self::Product { gemm, .. } => gemm.factors.run(gemm.factors.operands()[access]),
+            Self::Product { gemm, .. } => gemm.product.run(gemm.product.operands()[access]),
         }
     }
 
@@ -111,20 +111,27 @@ impl Nest {
         self.body()?.strip
     }
 
-    /// What the driver is given when the first three loops of this product have that `shape`.
-    #[inline]
-    pub fn job(&self, gemm: &Gemm, shape: Shape) -> Job {
+    /// What the driver is given when the first three loops of this product have so many `iterations`.
+    pub fn job(&self, gemm: &Gemm, iterations: Shape) -> Job {
         let strides_of = |operand: Operand| {
             self.pointers.get(operand as usize).map_or(Strides::default(), |pointer| {
                 PerAxis::from_loops([0, 1, 2].map(|level| pointer.strides[level]))
             })
         };
+        // The driver counts single columns. To it, packed weights are a dense matrix of the same size.
+        let columns = gemm.product.columns_at_once() as isize;
+        let result = strides_of(Operand::Result);
+        let weights = strides_of(Operand::Weights);
         Job {
             gemm: *gemm,
-            shape,
-            result: strides_of(Operand::Result),
+            shape: gemm.shape_of(iterations),
+            result: Strides { columns: result.columns / columns, ..result },
             x: strides_of(Operand::X),
-            weights: strides_of(Operand::Weights),
+            weights: Strides {
+                inner: weights.inner / columns,
+                columns: weights.columns / columns,
+                ..weights
+            },
             side: strides_of(Operand::Side),
         }
     }

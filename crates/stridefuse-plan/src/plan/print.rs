@@ -182,6 +182,7 @@ fn write_gemm(out: &mut dyn Write, gemm: &Gemm) -> fmt::Result {
     let form = if gemm.tile.form == Form::Dots { "dots" } else { "strips" };
     let packing = match gemm.packing {
         Packing::InPlace => "read in place",
+        Packing::Ahead => "packed ahead",
         Packing::Packed => "packed strip by strip",
         Packing::Decoded => "decoded strip by strip",
     };
@@ -190,5 +191,11 @@ fn write_gemm(out: &mut dyn Write, gemm: &Gemm) -> fmt::Result {
         ", in {form} of {} by {}, with the weights {packing}",
         gemm.tile.rows, gemm.tile.columns
     )?;
+    if gemm.is_unrolled {
+        write!(out, ", the inner axis unrolled")?;
+    }
+    if gemm.product.windows.is_some() {
+        write!(out, ", windows gathered {} at a time", gemm.row_block)?;
+    }
     write!(out, " and a work area of {}", bytes(gemm.work_area().bytes()))
 }

@@ -1,8 +1,9 @@
 //! How one product runs.
 
 use super::blocks::{blocks_in_words, decoded_words, group};
-use super::microkernel::{Microkernel, Multiply, MultiplyBlocks};
-use super::{Factors, Operand};
+use super::microkernel::{Finish, Microkernel, Multiply, MultiplyBlocks};
+use super::windows::SHORT_RUN;
+use super::{Factors, Operand, Order, Product, Shape};
 use crate::tuning::LINE_BYTES;
 use stridefuse_ir::DType;
 use stridefuse_lanes::order::PRODUCT_LANES;
@@ -35,7 +36,10 @@ pub struct RegisterTile {
 pub enum Packing {
     /// It reads them where they lie.
     InPlace,
-    /// One K block of one strip at a time is packed into the work area, as `[k, column]`.
+    /// They have been [packed ahead](Product::packed_strip).
+    Ahead,
+    /// One K block of one strip at a time is packed into the work area, as `[k, column]`. In the order of
+    /// lanes, `k` is [dealt](super::dealt_position).
     Packed,
     /// The same, and then decoded once for all rows: narrow floats to `f32`, and blocks to whole bytes.
     Decoded,
@@ -54,17 +58,29 @@ pub struct Waiting {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Gemm {
     /// What is multiplied.
-    pub factors: Factors,
+    pub product: Product,
     /// The dtype of the weights in memory.
     pub weights: DType,
     /// What stays in registers.
     pub tile: RegisterTile,
+    /// Whether one iteration of the microkernel takes the whole inner axis, so that no sums wait.
+    pub is_unrolled: bool,
     /// How the weights get there.
     pub packing: Packing,
-    /// For strips, the most steps of the inner axis that one call of a microkernel takes.
+    /// For strips, the most steps of the inner axis whose weights are packed at a time.
     pub k_block: usize,
-    /// The tiles whose sums wait for the next K block, or to be joined.
+    /// Whether the inner axis is longer than that.
+    pub has_several_k_blocks: bool,
+    /// The most steps in a [chain](super::chains) of one lane.
+    pub longest_chain: usize,
+    /// The tiles whose sums are in the work area together.
     pub waiting: Waiting,
+    /// The register tiles, one below the other, that one call of a microkernel takes.
+    pub tiles_per_call: usize,
+    /// The most strips, side by side, that such a call takes.
+    pub strips_per_panel: usize,
+    /// The most rows that pass over a strip of weights before the next strip comes.
+    pub row_block: usize,
     /// Whether the last quantized block of a row has no other to make whole words with.
     pub has_odd_block: bool,
     /// Whether `x` is contiguous along the inner axis.
@@ -78,7 +94,13 @@ pub struct Gemm {
 pub enum Duty {
     /// Adds products to the sums of a register tile.
     Multiply,
-    /// Adds up the sums of each result, and stores that.
+    /// The same, and then adds the sums that wait in one slot.
+    MultiplyAndAddOne,
+    /// The same for two slots.
+    MultiplyAndAddTwo,
+    /// The same for all that still wait, and stores the rows of the result.
+    MultiplyAndFinish,
+    /// Takes sums from the work area to the result. For dots it adds up the lanes of each.
     Join,
     /// See [`Packing::Decoded`].
     Decode,
@@ -90,8 +112,16 @@ pub enum Duty {
 
 impl Duty {
     /// In the order of their numbers.
-    pub const ALL: [Self; 5] =
-        [Self::Multiply, Self::Join, Self::Decode, Self::MultiplyOddBlock, Self::DecodeOddBlock];
+    pub const ALL: [Self; 8] = [
+        Self::Multiply,
+        Self::MultiplyAndAddOne,
+        Self::MultiplyAndAddTwo,
+        Self::MultiplyAndFinish,
+        Self::Join,
+        Self::Decode,
+        Self::MultiplyOddBlock,
+        Self::DecodeOddBlock,
+    ];
 }
 
 /// The bytes in each part of the scratch that a product works in. They lie in this order, and each is
@@ -104,12 +134,14 @@ pub struct WorkArea {
     pub packed: usize,
     /// That K block once it is decoded.
     pub decoded: usize,
+    /// A K block of some rows of [windows](super::Windows).
+    pub gathered: usize,
 }
 
 impl WorkArea {
     /// The size of the whole.
     pub fn bytes(&self) -> usize {
-        self.sums + self.packed + self.decoded
+        self.sums + self.packed + self.decoded + self.gathered
     }
 }
 
@@ -117,7 +149,7 @@ impl Gemm {
     /// The dtype of the result and of the sums.
     #[inline]
     pub fn dtype(&self) -> DType {
-        match self.factors {
+        match self.product.factors {
             Factors::Floats => self.weights.carrier(),
             Factors::Bytes { .. } => DType::I32,
             Factors::Blocks(_) => DType::F32,
@@ -126,33 +158,47 @@ impl Gemm {
 
     /// The dtype that `operand` has in memory.
     pub fn dtype_of(&self, operand: Operand) -> DType {
-        match (operand, self.factors) {
+        match (operand, self.product.factors) {
             (Operand::Result, _) | (Operand::X, Factors::Floats) => self.dtype(),
             (Operand::X | Operand::Weights, Factors::Bytes { .. }) => DType::U32,
             (Operand::X, Factors::Blocks(_)) => DType::I8,
             (Operand::Weights, Factors::Floats) => self.weights,
             (Operand::Weights, Factors::Blocks(_)) => DType::U8,
-            (Operand::Side, _) => DType::I32,
+            (Operand::Side, Factors::Blocks(_)) => DType::I32,
+            (Operand::Side, _) => DType::U8,
         }
     }
 
-    /// The sums of one result. Integers have no order to keep, and blocks have their own.
+    /// The size of a job whose nest has so many `iterations`.
     #[inline]
-    pub fn lanes(&self) -> usize {
-        let has_lanes = self.factors == Factors::Floats || self.tile.form == Form::Dots;
-        if has_lanes { PRODUCT_LANES } else { 1 }
+    pub fn shape_of(&self, iterations: Shape) -> Shape {
+        Shape { columns: iterations.columns * self.product.columns_at_once(), ..iterations }
     }
 
-    /// The bytes of all sums of one register tile.
+    /// The bytes of the sums that one register tile has in registers.
     #[inline]
     pub fn tile_bytes(&self) -> usize {
-        self.tile.rows * self.tile.columns * self.lanes() * self.dtype().size()
+        let lanes = if self.tile.form == Form::Dots { PRODUCT_LANES } else { 1 };
+        self.tile.rows * self.tile.columns * lanes * self.dtype().size()
+    }
+
+    /// The bytes of one slot of every waiting tile.
+    #[inline]
+    pub(super) fn slot_bytes(&self) -> usize {
+        self.waiting.across * self.waiting.down * self.tile_bytes()
+    }
+
+    /// The elements from one gathered row to the next. An odd number of cache lines spreads the rows over L1.
+    #[inline]
+    pub(super) fn gathered_pitch(&self) -> usize {
+        let line = LINE_BYTES as usize / self.dtype().size();
+        ((self.k_block + SHORT_RUN).div_ceil(line) | 1) * line
     }
 
     /// The bytes that `steps` of a strip take once they are packed.
     #[inline]
     pub fn packed_bytes(&self, steps: usize) -> usize {
-        let column_bytes = match self.factors {
+        let column_bytes = match self.product.factors {
             Factors::Blocks(format) => (steps * format.bytes()).next_multiple_of(4),
             Factors::Floats | Factors::Bytes { .. } => steps * self.weights.size(),
         };
@@ -162,7 +208,7 @@ impl Gemm {
     /// The same once they are decoded.
     #[inline]
     pub fn decoded_bytes(&self, steps: usize) -> usize {
-        let column_bytes = match self.factors {
+        let column_bytes = match self.product.factors {
             Factors::Blocks(format) => {
                 steps * format.elements() / group(format) * decoded_words(format) * 4
             }
@@ -176,39 +222,59 @@ impl Gemm {
     pub fn strip_bytes(&self, steps: usize) -> usize {
         match self.packing {
             Packing::Decoded => self.decoded_bytes(steps),
-            Packing::InPlace | Packing::Packed => self.packed_bytes(steps),
+            Packing::InPlace | Packing::Ahead | Packing::Packed => self.packed_bytes(steps),
         }
     }
 
     /// The scratch that it needs.
     pub fn work_area(&self) -> WorkArea {
-        let sums = self.waiting.across * self.waiting.down * self.tile_bytes();
+        let slots = if self.tile.form == Form::Strips { self.slots() } else { 1 };
+        let sums = slots * self.slot_bytes();
         let packed = match self.tile.form {
-            Form::Strips => self.packed_bytes(self.k_block),
+            Form::Strips if self.packing == Packing::Ahead => 0,
+            Form::Strips if self.packing == Packing::InPlace => self.packed_bytes(self.k_block),
+            Form::Strips => self.packed_bytes(self.k_block) * self.strips_per_panel,
             Form::Dots => {
                 let ends = self.tile.rows + self.tile.columns * self.waiting.across;
                 ends * PRODUCT_LANES * self.dtype().size()
             }
         };
         let is_decoded = self.packing == Packing::Decoded;
-        let decoded = if is_decoded { self.decoded_bytes(self.k_block) } else { 0 };
+        let decoded =
+            if is_decoded { self.decoded_bytes(self.k_block) * self.strips_per_panel } else { 0 };
+        let gathered_rows = self.product.windows.map_or(0, |_| self.row_block);
+        let gathered = gathered_rows * self.gathered_pitch() * self.dtype().size();
         let in_lines = |bytes: usize| bytes.next_multiple_of(LINE_BYTES as usize);
-        WorkArea { sums: in_lines(sums), packed: in_lines(packed), decoded: in_lines(decoded) }
+        WorkArea {
+            sums: in_lines(sums),
+            packed: in_lines(packed),
+            decoded: in_lines(decoded),
+            gathered: in_lines(gathered),
+        }
     }
 
     /// The microkernel that has this `duty`, if the product needs one.
     pub fn microkernel(&self, duty: Duty) -> Option<Microkernel> {
         let is_decoded = self.packing == Packing::Decoded;
+        let has_chains =
+            self.tile.form == Form::Strips && !matches!(self.product.factors, Factors::Blocks(_));
+        let has_lanes = self.product.order == Order::Lanes;
         let is_needed = match duty {
-            Duty::Multiply | Duty::Join => true,
+            Duty::Multiply | Duty::MultiplyAndAddOne | Duty::MultiplyAndAddTwo
+                if self.is_unrolled =>
+            {
+                false
+            }
+            Duty::Multiply => !has_chains || has_lanes,
+            Duty::MultiplyAndAddOne | Duty::MultiplyAndFinish => has_chains,
+            Duty::MultiplyAndAddTwo => has_chains && has_lanes,
+            Duty::Join => self.packing != Packing::Ahead,
             Duty::Decode => is_decoded,
             Duty::MultiplyOddBlock => self.has_odd_block && !is_decoded,
             Duty::DecodeOddBlock => self.has_odd_block && is_decoded,
         };
-        is_needed.then(|| match (duty, self.factors) {
-            (Duty::Join, _) => {
-                Microkernel::Join { dtype: self.dtype(), form: self.tile.form, lanes: self.lanes() }
-            }
+        is_needed.then(|| match (duty, self.product.factors) {
+            (Duty::Join, _) => Microkernel::Join { dtype: self.dtype(), form: self.tile.form },
             (Duty::Decode | Duty::DecodeOddBlock, Factors::Blocks(format)) => {
                 let blocks = self.steps_at_once(duty);
                 Microkernel::DecodeBlocks { format, blocks, columns: self.tile.columns }
@@ -221,15 +287,35 @@ impl Gemm {
                 is_far: self.is_far,
                 tile: self.tile,
             }),
-            (_, factors) => Microkernel::Multiply(Multiply {
-                factors,
-                weights: if is_decoded { self.dtype() } else { self.weights },
-                is_in_place: self.packing == Packing::InPlace,
-                has_dense_rows: self.has_dense_rows,
-                is_far: self.is_far,
-                tile: self.tile,
-            }),
+            _ => Microkernel::Multiply(self.multiply(duty)),
         })
+    }
+
+    fn multiply(&self, duty: Duty) -> Multiply {
+        let x_stride = match self.tile.form {
+            Form::Dots => PRODUCT_LANES,
+            Form::Strips if self.product.is_x_dealt => 1,
+            Form::Strips => self.product.order.stride(),
+        };
+        let finish = match duty {
+            Duty::MultiplyAndAddOne => Finish { added: 1, stores_rows: false },
+            Duty::MultiplyAndAddTwo => Finish { added: 2, stores_rows: false },
+            Duty::MultiplyAndFinish if self.is_unrolled => Finish { added: 0, stores_rows: true },
+            Duty::MultiplyAndFinish => {
+                Finish { added: self.product.order.added_at_the_end(), stores_rows: true }
+            }
+            _ => Finish { added: 0, stores_rows: false },
+        };
+        Multiply {
+            factors: self.product.factors,
+            weights: if self.packing == Packing::Decoded { self.dtype() } else { self.weights },
+            is_in_place: self.packing == Packing::InPlace,
+            x_stride: self.has_dense_rows.then_some(x_stride),
+            unrolled_steps: self.is_unrolled.then_some(self.k_block),
+            is_far: self.is_far && !self.is_unrolled,
+            tile: self.tile,
+            finish,
+        }
     }
 
     /// Every microkernel that it needs, in the order of their duties.
@@ -244,9 +330,9 @@ impl Gemm {
         let reads_packed_blocks = match duty {
             Duty::Multiply => self.packing != Packing::Decoded,
             Duty::Decode => true,
-            Duty::Join | Duty::MultiplyOddBlock | Duty::DecodeOddBlock => false,
+            _ => false,
         };
-        match self.factors {
+        match self.product.factors {
             Factors::Blocks(format) if reads_packed_blocks => blocks_in_words(format),
             _ => 1,
         }

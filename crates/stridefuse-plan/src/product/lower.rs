@@ -3,14 +3,15 @@
 use super::blocks::{RUN, decoded_words, group, side_words, zero_code};
 use super::decode::Block;
 use super::microkernel::{Multiply, MultiplyBlocks, Parameter, Parameters};
-use super::{Argument, Factors, Form, Microkernel, Signature};
+use super::{Argument, Factors, Form, Microkernel, Signature, dealt_position};
 use crate::body::Join;
 use crate::lower::{Converter, join_op, width};
 use stridefuse_ir::DType;
 use stridefuse_ir::op::{BlockFormat, BlockLayout};
+use stridefuse_lanes::order::PRODUCT_LANES;
 use stridefuse_lanes::{
-    Abilities, Access, Builder, Element, Float, Fold, Inst, Int, Lane, Leaf, Prefetch, Store, Sums,
-    Update, Value,
+    Abilities, Access, Builder, Element, Float, Fold, Inst, Int, Lane, Leaf, Prefetch, Splat,
+    Store, Sums, Update, Value,
 };
 
 /// How far dots prefetch in each column. Four columns then have 8 KiB on the way, which memory takes
@@ -38,7 +39,11 @@ impl Microkernel {
         match self {
             Self::Multiply(multiply) => {
                 let dtype = multiply.weights.carrier();
-                leaf.sums = Some(writer.sums(dtype, self.sums(), writer.multiply(multiply)));
+                let updates = match multiply.unrolled_steps {
+                    Some(steps) => writer.multiply_unrolled(multiply.tile.rows, steps),
+                    None => writer.multiply(multiply),
+                };
+                leaf.sums = Some(writer.sums(dtype, self.sums(), updates));
                 leaf.prefetches = writer.prefetches(multiply);
             }
             Self::MultiplyBlocks(multiply) => {
@@ -49,18 +54,15 @@ impl Microkernel {
             Self::DecodeBlocks { format, blocks, .. } => {
                 leaf.stores.push(writer.store(&writer.decode_blocks(format, blocks)));
             }
-            Self::DecodeFloats(_) => {
-                leaf.stores.push(writer.store(&[writer.load(Argument::Source(0), 0).value()]));
+            Self::DecodeFloats(_) | Self::Join { form: Form::Strips, .. } => {
+                leaf.stores.push(writer.store(&[writer.load(Argument::Source, 0).value()]));
             }
             Self::Join { dtype, form: Form::Dots, .. } => leaf.folds.push(Fold {
                 access: writer.signature.position(Argument::Target),
-                value: writer.load(Argument::Source(0), 0).value(),
+                value: writer.load(Argument::Source, 0).value(),
                 op: join_op(Join::Sum, dtype),
                 identity: 0,
             }),
-            Self::Join { dtype, form: Form::Strips, lanes } => {
-                leaf.stores.push(writer.store(&[writer.join_strips(dtype, lanes)]));
-            }
         }
         leaf.insts = builder.insts();
         leaf.prune();
@@ -109,10 +111,14 @@ impl<'b> Writer<'b> {
     }
 
     fn sums(&self, dtype: DType, count: usize, updates: Vec<Update>) -> Sums {
+        let arguments = || self.parameters.iter().map(|parameter| parameter.argument);
+        let added = arguments().filter(|argument| matches!(argument, Argument::Added(_)));
+        let targets = arguments().filter(|argument| matches!(argument, Argument::SumsOut(_)));
         Sums {
             count,
             from: self.signature.position(Argument::SumsIn),
-            to: self.signature.position(Argument::SumsOut),
+            added: added.map(|argument| self.signature.position(argument)).collect(),
+            to: targets.map(|argument| self.signature.position(argument)).collect(),
             of_bytes: dtype.is_integer(),
             updates,
         }
@@ -137,12 +143,55 @@ impl<'b> Writer<'b> {
         updates
     }
 
+    /// Each sum starts from zero, and gets the even lanes and then the odd ones. That gives the bits of
+    /// `(even + odd) + 0`.
+    fn multiply_unrolled(&self, rows: usize, steps: usize) -> Vec<Update> {
+        let mut updates = Vec::new();
+        for first_lane in [0, 1] {
+            for (row, half) in self.join_lanes(rows, steps, first_lane, 2).into_iter().enumerate() {
+                updates.push(Update {
+                    sum: row,
+                    factors: [half.value(), 1.0_f64.beside(half).value()],
+                });
+            }
+        }
+        updates
+    }
+
+    /// For each row, the sum of the lanes that are a multiple of `apart` after `first_lane`.
+    fn join_lanes(
+        &self,
+        rows: usize,
+        steps: usize,
+        first_lane: usize,
+        apart: usize,
+    ) -> Vec<Float<'b>> {
+        if apart < PRODUCT_LANES {
+            let left = self.join_lanes(rows, steps, first_lane, 2 * apart);
+            let right = self.join_lanes(rows, steps, first_lane + apart, 2 * apart);
+            return left.into_iter().zip(right).map(|(left, right)| left + right).collect();
+        }
+        let mut sums = Vec::<Float>::new();
+        for k in (first_lane..steps).step_by(PRODUCT_LANES) {
+            let weights = self.load(Argument::Weights(0), dealt_position(k, steps)).as_float();
+            for row in 0..rows {
+                let x = self.load(Argument::XRow(row), k).as_float();
+                match sums.get_mut(row) {
+                    Some(sum) => *sum = x.mul_add(weights, *sum),
+                    None => sums.push(x * weights),
+                }
+            }
+        }
+        sums
+    }
+
     fn prefetches(&self, multiply: Multiply) -> Vec<Prefetch> {
         let is_far = multiply.is_far;
         match multiply.tile.form {
             Form::Dots => (0..multiply.tile.columns)
                 .map(|column| self.prefetch(Argument::Weights(column), DOTS_AHEAD_BYTES, is_far))
                 .collect(),
+            Form::Strips if multiply.unrolled_steps.is_some() => Vec::new(),
             // They would only double the loads of weights that are in cache.
             Form::Strips if multiply.is_in_place && !is_far => Vec::new(),
             Form::Strips => vec![self.prefetch(Argument::Prefetch, 0, is_far)],
@@ -183,7 +232,7 @@ impl<'b> Writer<'b> {
 
     /// The words of each group: its codes, four to a word, its scale, and any minimum.
     fn decode_blocks(&self, format: BlockFormat, blocks: usize) -> Vec<Value> {
-        let word = |part| self.load(Argument::Source(0), part);
+        let word = |part| self.load(Argument::Source, part);
         let mut words = Vec::new();
         for number in 0..blocks {
             let block = Block { format, word: &word, start: number * format.bytes() };
@@ -195,20 +244,6 @@ impl<'b> Writer<'b> {
             }
         }
         words
-    }
-
-    /// The upper half of the sums joins the lower half, until one is left.
-    fn join_strips(&self, dtype: DType, lanes: usize) -> Value {
-        let add = join_op(Join::Sum, dtype);
-        let mut sums: Vec<_> =
-            (0..lanes).map(|lane| self.load(Argument::Source(lane), 0)).collect();
-        while sums.len() > 1 {
-            let upper = sums.split_off(sums.len() / 2);
-            sums.iter_mut().zip(upper).for_each(|(lower, upper)| *lower = lower.binary(add, upper));
-        }
-        // Adding 0 leaves no -0, as in a fold.
-        let total = if lanes > 1 { sums[0].binary(add, sums[0].like(0)) } else { sums[0] };
-        total.value()
     }
 }
 

@@ -13,7 +13,7 @@ use stridefuse_lanes::Class;
 use stridefuse_lanes::order::PRODUCT_LANES;
 
 /// The most pointers that a microkernel takes.
-pub const MOST_ARGUMENTS: usize = 16;
+pub const MOST_ARGUMENTS: usize = 23;
 
 /// One of the leaves of a product. It is the key of its machine code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -27,8 +27,8 @@ pub enum Microkernel {
     DecodeBlocks { format: BlockFormat, blocks: usize, columns: usize },
     /// From a narrow float to its carrier.
     DecodeFloats(DType),
-    /// From the `lanes` sums of each result to the result.
-    Join { dtype: DType, form: Form, lanes: usize },
+    /// From the sums in the work area to the result.
+    Join { dtype: DType, form: Form },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -37,9 +37,23 @@ pub struct Multiply {
     /// The dtype in which it finds the weights.
     pub weights: DType,
     pub is_in_place: bool,
-    pub has_dense_rows: bool,
+    /// The elements of `x` from one iteration to the next, if the code knows them. It then takes no load for
+    /// that, of which the loop is short.
+    pub x_stride: Option<usize>,
+    /// The length of the inner axis, if one iteration takes all of it.
+    pub unrolled_steps: Option<usize>,
     pub is_far: bool,
     pub tile: RegisterTile,
+    pub finish: Finish,
+}
+
+/// What a microkernel does with its sums after the last product.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Finish {
+    /// How many tiles of waiting sums it adds.
+    pub added: usize,
+    /// Whether each row goes to a place of its own.
+    pub stores_rows: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -61,14 +75,16 @@ pub enum Argument {
     Weights(usize),
     /// What the sums start from.
     SumsIn,
-    /// Where the sums go.
-    SumsOut,
+    /// The waiting sums that are added with this number.
+    Added(usize),
+    /// Where the sums go: those of the row with this number, or all of them.
+    SumsOut(usize),
     /// What to prefetch. It may point anywhere.
     Prefetch,
     /// The side words of the row with this number.
     SideRow(usize),
-    /// What is decoded, or one lane of the sums that are joined.
-    Source(usize),
+    /// What is decoded or joined.
+    Source,
     /// Where that goes.
     Target,
 }
@@ -78,7 +94,9 @@ pub enum Argument {
 pub struct Signature {
     x_rows: usize,
     weights: usize,
-    sources: usize,
+    prefetches: usize,
+    side_rows: usize,
+    added: usize,
     /// How many it has in all.
     pub len: usize,
 }
@@ -87,16 +105,17 @@ impl Signature {
     /// The place of `argument` in the list of pointers.
     #[inline]
     pub fn position(&self, argument: Argument) -> usize {
-        let sums = self.x_rows + self.weights;
+        let sums_in = self.x_rows + self.weights + self.prefetches + self.side_rows;
         match argument {
             Argument::XRow(row) => row,
             Argument::Weights(column) => self.x_rows + column,
-            Argument::SumsIn => sums,
-            Argument::SumsOut => sums + 1,
-            Argument::Prefetch => sums + 2,
-            Argument::SideRow(row) => sums + 3 + row,
-            Argument::Source(number) => number,
-            Argument::Target => self.sources,
+            Argument::Prefetch => self.x_rows + self.weights,
+            Argument::SideRow(row) => sums_in - self.side_rows + row,
+            Argument::SumsIn => sums_in,
+            Argument::Added(number) => sums_in + 1 + number,
+            Argument::SumsOut(row) => sums_in + 1 + self.added + row,
+            Argument::Source => 0,
+            Argument::Target => 1,
         }
     }
 }
@@ -140,8 +159,8 @@ fn single(argument: Argument, dtype: DType, class: Class) -> Parameter {
     Parameter { argument, dtype, class, spans_strip: false }
 }
 
-fn sums(dtype: DType) -> [Parameter; 2] {
-    [Argument::SumsIn, Argument::SumsOut].map(|argument| whole_strip(argument, dtype, Class::Splat))
+fn sums(argument: Argument, dtype: DType) -> Parameter {
+    whole_strip(argument, dtype, Class::Splat)
 }
 
 impl Multiply {
@@ -153,17 +172,22 @@ impl Multiply {
         }
     }
 
+    /// How many pointers its sums go to.
+    pub(super) fn targets(&self) -> usize {
+        if self.finish.stores_rows { self.tile.rows } else { 1 }
+    }
+
     fn parameters(&self) -> Parameters {
         let is_dots = self.tile.form == Form::Dots;
         let dtype = self.weights.carrier();
-        // The steps of the inner axis from one iteration to the next.
-        let round = if is_dots || self.factors == Factors::Floats { PRODUCT_LANES } else { 1 };
-        // A stride that the code knows takes no load, of which the loop is short.
-        let x_class = if self.has_dense_rows { dense(1, round) } else { Class::Strided };
+        let x_class = match self.unrolled_steps {
+            Some(steps) => dense(steps, 1),
+            None => self.x_stride.map_or(Class::Strided, |stride| dense(1, stride)),
+        };
         let weights_class = match self.tile.form {
-            Form::Dots => dense(1, round),
+            Form::Dots => dense(1, PRODUCT_LANES),
             Form::Strips if self.is_in_place => Class::Strided,
-            Form::Strips => dense(1, round * self.tile.columns),
+            Form::Strips => dense(self.unrolled_steps.unwrap_or(1), self.tile.columns),
         };
         let mut all = Parameters::new();
         for argument in (0..self.tile.rows).map(Argument::XRow) {
@@ -172,12 +196,14 @@ impl Multiply {
         for argument in (0..self.weight_pointers()).map(Argument::Weights) {
             all.push(whole_strip(argument, self.weights, weights_class));
         }
-        all.extend(sums(dtype));
-        if !is_dots {
+        if !is_dots && self.unrolled_steps.is_none() {
             // A whole strip in each iteration, or else a cache line.
             let fetched = if self.is_in_place { self.weights } else { DType::U8 };
             all.push(whole_strip(Argument::Prefetch, fetched, Class::Strided));
         }
+        all.push(sums(Argument::SumsIn, dtype));
+        all.extend((0..self.finish.added).map(|number| sums(Argument::Added(number), dtype)));
+        all.extend((0..self.targets()).map(|row| sums(Argument::SumsOut(row), dtype)));
         all
     }
 }
@@ -196,7 +222,6 @@ impl MultiplyBlocks {
             DType::U32,
             words(format, blocks, tile.columns),
         ));
-        all.extend(sums(DType::F32));
         // It passes over half of the next strip as this one goes by. Packing fetches the other half.
         let half_a_strip = dense(1, blocks * format.bytes() * tile.columns / 2);
         let fetched = if self.is_decoded { Class::Strided } else { half_a_strip };
@@ -204,6 +229,9 @@ impl MultiplyBlocks {
         for argument in (0..tile.rows).map(Argument::SideRow) {
             all.push(single(argument, DType::U32, dense(elements / RUN * side_words(format), 1)));
         }
+        all.extend(
+            [Argument::SumsIn, Argument::SumsOut(0)].map(|argument| sums(argument, DType::F32)),
+        );
         all
     }
 }
@@ -220,7 +248,7 @@ impl Microkernel {
 
     /// Its pointers, in their order.
     pub(super) fn parameters(self) -> Parameters {
-        let source = Argument::Source(0);
+        let source = Argument::Source;
         let pair = |source, target| Parameters::from_slice(&[source, target]);
         match self {
             Self::Multiply(multiply) => multiply.parameters(),
@@ -237,10 +265,10 @@ impl Microkernel {
                 whole_strip(source, dtype, Class::Strided),
                 single(Argument::Target, dtype, Class::Unit),
             ),
-            Self::Join { dtype, form: Form::Strips, lanes } => {
-                let arguments = (0..lanes).map(Argument::Source).chain([Argument::Target]);
-                arguments.map(|argument| single(argument, dtype, Class::Unit)).collect()
-            }
+            Self::Join { dtype, form: Form::Strips } => pair(
+                single(source, dtype, Class::Unit),
+                single(Argument::Target, dtype, Class::Unit),
+            ),
         }
     }
 
@@ -251,7 +279,9 @@ impl Microkernel {
             match parameter.argument {
                 Argument::XRow(_) => signature.x_rows += 1,
                 Argument::Weights(_) => signature.weights += 1,
-                Argument::Source(_) => signature.sources += 1,
+                Argument::Prefetch => signature.prefetches += 1,
+                Argument::SideRow(_) => signature.side_rows += 1,
+                Argument::Added(_) => signature.added += 1,
                 _ => {}
             }
             signature.len += 1;
@@ -268,7 +298,7 @@ impl Microkernel {
                 Form::Strips => tile.columns,
             }),
             Self::DecodeBlocks { columns, .. } => Some(columns),
-            Self::Join { form: Form::Dots, lanes, .. } => Some(lanes),
+            Self::Join { form: Form::Dots, .. } => Some(PRODUCT_LANES),
             Self::Join { form: Form::Strips, .. } | Self::DecodeFloats(_) => None,
         }
     }
@@ -284,8 +314,9 @@ impl Microkernel {
 
     /// The consecutive bytes that one iteration touches through `parameter`.
     pub(super) fn run_bytes(self, parameter: &Parameter) -> usize {
-        let parts = match parameter.argument {
-            Argument::SumsIn | Argument::SumsOut => self.sums(),
+        let parts = match (parameter.argument, self) {
+            (Argument::SumsOut(_), Self::Multiply(multiply)) => self.sums() / multiply.targets(),
+            (Argument::SumsIn | Argument::Added(_) | Argument::SumsOut(_), _) => self.sums(),
             _ => parameter.class.parts(),
         };
         let length = self.strip().filter(|_| parameter.spans_strip).unwrap_or(1);

@@ -4,21 +4,22 @@
 //! result[row, column] = sum over k of x[row, k] * weights[column, k]
 //! ```
 //!
-//! `k` runs along the *inner* axis. Each result has [`PRODUCT_LANES`] sums, and product `k` joins sum
-//! `k % 8`. There are two ways to lay the sums out in registers, and both give the same bits.
+//! `k` runs along the *inner* axis, and its products add up in a fixed [`Order`]. There are two ways to lay
+//! the sums out in registers, and both give the same bits.
 //!
 //! | [`Form`] | A register holds | For |
 //! |---|---|---|
 //! | `Dots` | The 8 sums of one result | Few rows, and weights that are contiguous along `k` |
-//! | `Strips` | One sum each of neighbouring columns | All else. It walks `k` 8 times, in steps of 8 |
+//! | `Strips` | One sum each of neighbouring columns | All else |
 //!
-//! Either leaves its sums in a work area, and another microkernel joins them. Quantized weights go in
-//! strips too, and have one sum for each result.
+//! A convolution is such a product too. Each row of its `x` is one of the [`Windows`] of an image.
 //!
 //! | Module | Job |
 //! |---|---|
 //! | `gemm` | [`Gemm`], which says how one product runs |
 //! | `choose`, `tiles` | Choose that, and the tiles that threads share. They have the thresholds |
+//! | `chains` | Cuts the inner axis into the sums that a strip computes in turn |
+//! | `windows` | Gathers the rows of a convolution |
 //! | `microkernel` | Each microkernel's parameters, which its code and its callers both follow |
 //! | `lower`, `decode` | Their code, in Lanes |
 //! | [`driver`] | The loops around them, in safe code that only forms offsets |
@@ -26,10 +27,9 @@
 //!
 //! Nothing here knows of graphs or plans. `flow`, `group` and `schedule` each have one file,
 //! `products.rs`, that brings a product through that stage.
-//!
-//! [`PRODUCT_LANES`]: stridefuse_lanes::order::PRODUCT_LANES
 
 pub(crate) mod blocks;
+mod chains;
 mod choose;
 mod decode;
 pub mod driver;
@@ -38,11 +38,15 @@ mod lower;
 mod microkernel;
 mod rehearse;
 pub(crate) mod tiles;
+mod windows;
 
-pub(crate) use choose::{FEW_COLUMNS, FEW_ROWS, Problem, SHORTEST_BYTE_PRODUCT};
+pub use chains::dealt_position;
+pub(crate) use choose::{FEW_COLUMNS, FEW_ROWS, Problem, SHORTEST_BYTE_PRODUCT, wants_x_dealt};
+pub use choose::{is_worth_unrolling, strip_columns};
 pub use gemm::{Duty, Form, Gemm, MOST_SUM_BYTES, Packing, RegisterTile, WorkArea};
 pub use microkernel::{Argument, MOST_ARGUMENTS, Microkernel, Signature};
 pub(crate) use rehearse::rehearse;
+pub use windows::{Gather, WindowAxis, Windows};
 
 use stridefuse_ir::op::BlockFormat;
 
@@ -67,19 +71,78 @@ pub enum Operand {
     X,
     /// `[columns, inner]`
     Weights,
-    /// `[rows, inner]`, only beside blocks: the scales of `x`, and the sums of its bytes.
+    /// `[rows, inner]`. Beside blocks it has the scales of `x`, and the sums of its bytes. Beside [`Windows`]
+    /// it is no memory, and its address is the number of the row.
     Side,
 }
 
-impl Factors {
-    /// The operands that such a product has, in their order.
-    pub fn operands(self) -> &'static [Operand] {
-        match self {
-            Self::Blocks(_) => &[Operand::Result, Operand::X, Operand::Weights, Operand::Side],
-            Self::Floats | Self::Bytes { .. } => &[Operand::Result, Operand::X, Operand::Weights],
+/// The order in which the products of one result are added up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Order {
+    /// That of `matmul` on floats: product `k` joins sum `k % 8`, and the 8 *lanes* are joined as a tree.
+    Lanes,
+    /// That of a convolution: [runs](stridefuse_lanes::order::CONVOLUTION_RUN) of consecutive products, and
+    /// then the runs in turn. Integers take it too. Quantized blocks have an order of their own.
+    Runs,
+}
+
+/// What is multiplied, and in which form the operands come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Product {
+    /// The kind of numbers.
+    pub factors: Factors,
+    /// How they add up.
+    pub order: Order,
+    /// If the weights were packed ahead, the columns in each strip. They are then `[strip, k, column]`, and
+    /// the product's loop along the columns counts strips.
+    pub packed_strip: Option<usize>,
+    /// Whether each row of `x` is [dealt](dealt_position) to the lanes.
+    pub is_x_dealt: bool,
+    /// If there are any, `x` points to whole images, and does not move.
+    pub windows: Option<Windows>,
+}
+
+impl Product {
+    /// That of plain matrices.
+    pub fn of(factors: Factors) -> Self {
+        let order = if factors == Factors::Floats { Order::Lanes } else { Order::Runs };
+        Self { factors, order, packed_strip: None, is_x_dealt: false, windows: None }
+    }
+
+    /// The operands that it has, in their order.
+    pub fn operands(&self) -> &'static [Operand] {
+        if matches!(self.factors, Factors::Blocks(_)) || self.windows.is_some() {
+            &[Operand::Result, Operand::X, Operand::Weights, Operand::Side]
+        } else {
+            &[Operand::Result, Operand::X, Operand::Weights]
         }
     }
 
+    /// The consecutive elements that `operand` has in one iteration of the product's loops.
+    pub fn run(&self, operand: Operand) -> usize {
+        match (operand, self.packed_strip, &self.windows) {
+            (Operand::Result | Operand::Weights, Some(columns), _) => columns,
+            (Operand::X, _, Some(windows)) => windows.span,
+            _ => self.factors.run(operand),
+        }
+    }
+
+    /// The columns in one iteration of its loops.
+    pub fn columns_at_once(&self) -> usize {
+        self.packed_strip.unwrap_or(1)
+    }
+
+    /// The vector instructions for a vector of such iterations.
+    pub(crate) fn cost(&self) -> u32 {
+        let each = match self.factors {
+            Factors::Floats | Factors::Bytes { .. } => 2,
+            Factors::Blocks(format) => format.elements() as u32 * 3 / 4,
+        };
+        each * self.columns_at_once() as u32
+    }
+}
+
+impl Factors {
     /// The consecutive elements that `operand` has in one step along the inner axis. With blocks, a step
     /// is one block: for `q4_0` that is 32 bytes of `x`, 18 bytes of weights and 2 side words.
     #[inline]
@@ -90,14 +153,6 @@ impl Factors {
             Operand::X => format.elements(),
             Operand::Weights => format.bytes(),
             Operand::Side => format.elements() / blocks::RUN * blocks::side_words(format),
-        }
-    }
-
-    /// The vector instructions of one step along the inner axis, for a vector of results.
-    pub(crate) fn cost(self) -> u32 {
-        match self {
-            Self::Floats | Self::Bytes { .. } => 2,
-            Self::Blocks(format) => format.elements() as u32 * 3 / 4,
         }
     }
 }

@@ -8,7 +8,10 @@
 
 use super::driver::{Address, Area, Call, Counts, Executor, Job, Matrix, Pack, Pointer};
 use super::microkernel::{Parameter, Parameters};
-use super::{Argument, Duty, Form, MOST_ARGUMENTS, MOST_SUM_BYTES, Microkernel, Operand, Strides};
+use super::{
+    Argument, Duty, Form, Gather, MOST_ARGUMENTS, MOST_SUM_BYTES, Microkernel, Operand, Order,
+    Strides,
+};
 use smallvec::SmallVec;
 use std::ops::Range;
 
@@ -44,17 +47,26 @@ fn check_premises(job: &Job) -> Verdict {
     require(x.columns == 0 && side.columns == 0, "`x` does not move with the columns")?;
     require(weights.rows == 0, "the weights do not move with the rows")?;
     // A sum is first written when it gets a product.
-    let fills_every_sum = gemm.tile.form == Form::Dots || shape.inner >= gemm.lanes();
-    require(fills_every_sum, "every sum of a strip gets a product")
+    let has_lanes = gemm.tile.form == Form::Strips && gemm.product.order == Order::Lanes;
+    require(!has_lanes || job.ends_with_every_lane(), "every sum of a strip gets a product")?;
+    let has_several = shape.inner > gemm.k_block;
+    require(has_several == gemm.has_several_k_blocks, "sums wait if there are several K blocks")?;
+    let x_stands_still = x == Strides::default() && side.inner == 0 && side.rows >= 0;
+    require(gemm.product.windows.is_none() || x_stands_still, "only a counter tells windows apart")
 }
 
 /// The bytes that each area has.
 fn rooms(job: &Job) -> [Range<i128>; Area::COUNT] {
     let between_corners = |operand: Operand, strides: Strides| {
-        if !job.gemm.factors.operands().contains(&operand) {
+        let product = &job.gemm.product;
+        if !product.operands().contains(&operand) {
             return 0..0;
         }
-        let run = job.gemm.factors.run(operand) * job.gemm.dtype_of(operand).size();
+        // The driver gathers windows, and reads neither their images nor their counter.
+        if product.windows.is_some() && matches!(operand, Operand::X | Operand::Side) {
+            return 0..0;
+        }
+        let run = product.factors.run(operand) * job.gemm.dtype_of(operand).size();
         let loops = [
             Walk { count: job.shape.inner, stride: strides.inner },
             Walk { count: job.shape.columns, stride: strides.columns },
@@ -71,6 +83,7 @@ fn rooms(job: &Job) -> [Range<i128>; Area::COUNT] {
     rooms[Area::Sums as usize] = 0..work_area.sums as i128;
     rooms[Area::Packed as usize] = 0..work_area.packed as i128;
     rooms[Area::Decoded as usize] = 0..work_area.decoded as i128;
+    rooms[Area::Gathered as usize] = 0..work_area.gathered as i128;
     rooms[Area::Zeros as usize] = 0..MOST_SUM_BYTES as i128;
     rooms
 }
@@ -150,7 +163,7 @@ impl Rehearsal<'_> {
     fn check_write(&self, start: Address, loops: &[Walk], run: usize) -> Verdict {
         self.check_read(start, loops, run)?;
         match start.area {
-            Area::Sums | Area::Packed | Area::Decoded => Ok(()),
+            Area::Sums | Area::Packed | Area::Decoded | Area::Gathered => Ok(()),
             Area::Result => self.check_columns(start.offset, loops, run),
             Area::X | Area::Weights | Area::Side | Area::Zeros => {
                 Err(format!("{:?} is written", start.area))
@@ -213,7 +226,7 @@ impl Rehearsal<'_> {
         let walk = |level: usize| Walk { count: counts[level], stride: pointer.strides[level] };
         let loops = [walk(0), walk(1), walk(2), Walk { count: times, stride: pointer.advance }];
         match parameter.argument {
-            Argument::SumsOut | Argument::Target => self.check_write(pointer.start, &loops, run),
+            Argument::SumsOut(_) | Argument::Target => self.check_write(pointer.start, &loops, run),
             _ => self.check_read(pointer.start, &loops, run),
         }
     }
@@ -222,6 +235,10 @@ impl Rehearsal<'_> {
         let element_bytes = pack.to.strides.columns as usize;
         require(matches!(element_bytes, 1 | 2 | 4 | 8), "a strip is dense along its columns")?;
         require(pack.prefetch.is_none() || element_bytes == 4, "only words are prefetched")?;
+        require(
+            !pack.deals || element_bytes > 1 && pack.prefetch.is_none(),
+            "only floats are dealt",
+        )?;
         require(pack.steps > 0 && pack.columns > 0, "a panel has elements")?;
         let loops = |matrix: Matrix| {
             let along_k = Walk { count: pack.steps, stride: matrix.strides.inner };
@@ -258,6 +275,12 @@ impl Executor for Rehearsal<'_> {
 
     fn pack(&mut self, pack: Pack) {
         self.note(self.check_pack(pack));
+    }
+
+    fn gather(&mut self, gather: Gather) {
+        let bytes = gather.rows.len() * gather.pitch * self.job.gemm.dtype().size();
+        self.note(require(self.job.gemm.product.windows.is_some(), "only windows are gathered"));
+        self.note(self.check_write(Address { area: Area::Gathered, offset: 0 }, &[], bytes));
     }
 
     fn copy(&mut self, from: Address, to: Address, bytes: usize) {

@@ -1,10 +1,17 @@
 //! How finely a product may be cut into the tiles that threads share.
 
-use super::{FEW_ROWS, Factors, PerAxis};
+use super::{FEW_ROWS, Factors, PerAxis, Product};
 
 /// The fewest rows in a tile. Each tile packs its weights again.
 const LEAST_ROWS: i64 = 96;
 const LEAST_COLUMNS: i64 = 64;
+/// Each tile of columns gathers its windows again.
+const LEAST_GATHERING_COLUMNS: i64 = 128;
+/// A whole number of strips of any width.
+const ALL_STRIPS: i64 = 192;
+/// Weights of up to so many elements stay in cache, so their product is cut along the rows first. It then passes
+/// once over `x` and the result.
+const SMALL_WEIGHTS: i64 = 64 << 10;
 /// A tile has half as many rows when they are longer than this, since it may keep several such arrays.
 const LONG_ROW: i64 = 2048;
 /// Weights that are read in place along their columns come in runs of this many at least.
@@ -16,8 +23,8 @@ pub const TILE_NANOSECONDS: f64 = 4_000.0;
 /// A product gives up cutting its columns for a value that is this many times as large as its weights.
 pub const WORTH_WHOLE_ROWS: f64 = 4.0;
 
-/// What a loop other than the inner one is to a product, in the order in which loops are best cut.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+/// What a loop other than the inner one is to a product.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     Batch,
     Columns,
@@ -37,27 +44,59 @@ impl Role {
 
 /// A whole product, before it is cut.
 pub struct Outline {
-    pub factors: Factors,
+    pub product: Product,
     pub extents: PerAxis<i64>,
     /// Whether the call computes the weights, as attention does its keys.
     pub has_computed_weights: bool,
 }
 
 impl Outline {
+    /// How much the product minds if a loop that has this `role` is cut: 0, 1 or 2.
+    pub fn reluctance(&self, role: Role) -> u8 {
+        let has_small_weights = self.extents.inner.saturating_mul(self.extents.columns)
+            <= SMALL_WEIGHTS
+            && self.extents.rows >= 2 * LEAST_ROWS;
+        match role {
+            Role::Batch => 0,
+            Role::Rows if has_small_weights => 1,
+            Role::Columns if !has_small_weights => 1,
+            Role::Rows | Role::Columns => 2,
+        }
+    }
+
     /// The fewest iterations in a tile of a loop that has this `role`.
     pub fn least_tile(&self, role: Role, weights_stride: i64) -> i64 {
+        let columns = self.extents.columns;
+        let least_columns = match self.product.windows {
+            Some(_) => LEAST_GATHERING_COLUMNS,
+            None => LEAST_COLUMNS,
+        };
         let has_few_rows = self.extents.rows <= FEW_ROWS as i64;
         let has_long_rows = self.extents.inner.max(self.extents.columns) > LONG_ROW;
+        let is_small = self.extents.rows < 2 * LEAST_ROWS
+            && self.extents.inner.saturating_mul(columns) <= SMALL_WEIGHTS / 4;
         let is_streamed = has_few_rows && weights_stride == 1 && !self.has_computed_weights;
-        let takes_dots = has_few_rows && weights_stride > 1 && self.factors == Factors::Floats;
+        let takes_dots =
+            has_few_rows && weights_stride > 1 && self.product.factors == Factors::Floats;
         match role {
             Role::Batch => 1,
+            // A second tile would pack the weights again for few rows.
+            Role::Rows if is_small => self.extents.rows,
             Role::Rows if has_long_rows => LEAST_ROWS / 2,
             Role::Rows => LEAST_ROWS,
+            Role::Columns if self.product.packed_strip.is_some() => {
+                (least_columns as usize).div_ceil(self.product.columns_at_once()) as i64
+            }
             Role::Columns if is_streamed => LEAST_STREAMED_COLUMNS,
             // Dots take any number, and a small tile of computed weights stays in L1.
             Role::Columns if takes_dots && self.has_computed_weights => LEAST_COLUMNS / 16,
-            Role::Columns => LEAST_COLUMNS,
+            // So few columns may have narrower strips.
+            Role::Columns
+                if columns % LEAST_COLUMNS != 0 && columns < 2 * ALL_STRIPS && !has_few_rows =>
+            {
+                ALL_STRIPS
+            }
+            Role::Columns => least_columns,
         }
     }
 }

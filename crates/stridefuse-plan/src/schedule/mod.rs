@@ -118,8 +118,8 @@ fn sweep(kernel: Kernel, tilings: &[Tiling], fixed: FixedLengths, plan: &mut Pla
         }
         DraftWork::Routine(routine) => routines::into_nest(loops, routine, nodes, setting.buffers),
         // Products run in turn, so all have their work area right behind the values.
-        DraftWork::Product(factors) => {
-            products::into_nest(loops, factors, nodes, value_bytes, &setting)
+        DraftWork::Product(product) => {
+            products::into_nest(loops, &product, nodes, value_bytes, &setting)
         }
     };
     let nests: Vec<Nest> =

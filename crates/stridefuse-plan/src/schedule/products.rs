@@ -4,7 +4,7 @@
 use super::Setting;
 use super::loops::Loops;
 use crate::plan::{Home, Nest, Work};
-use crate::product::{Factors, Operand, PerAxis, Problem};
+use crate::product::{Operand, PerAxis, Problem, Product};
 use stridefuse_ir::NodeId;
 
 const INNER: usize = 0;
@@ -14,27 +14,30 @@ const ROWS: usize = 2;
 /// The product gets its work area from `work_start` in scratch.
 pub fn into_nest(
     mut loops: Loops,
-    factors: Factors,
+    product: &Product,
     nodes: Vec<NodeId>,
     work_start: usize,
     setting: &Setting,
 ) -> Nest {
-    order_levels(&mut loops, factors);
+    order_levels(&mut loops, product);
     let strides_of = |operand: Operand| {
         PerAxis::from_loops([INNER, COLUMNS, ROWS].map(|at| stride(&loops, operand, at)))
     };
     let weights = &setting.buffers[loops.walks[Operand::Weights as usize].buffer];
+    let length = |at: usize| loops.levels[at].length() as usize;
     let problem = Problem {
-        factors,
+        product: *product,
         weights: weights.dtype,
-        shape: PerAxis::from_loops(
-            [INNER, COLUMNS, ROWS].map(|at| loops.levels[at].length() as usize),
-        ),
+        shape: PerAxis {
+            inner: length(INNER),
+            columns: length(COLUMNS) * product.columns_at_once(),
+            rows: length(ROWS),
+        },
         x_strides: strides_of(Operand::X),
         weight_strides: strides_of(Operand::Weights),
         stored_weight_bytes: (weights.home != Home::Scratch).then(|| weights.bytes()),
     };
-    let gemm = problem.choose(&setting.machine);
+    let gemm = Box::new(problem.choose(&setting.machine));
     loops.into_nest(Work::Product { gemm, work_start }, nodes, setting.buffers)
 }
 
@@ -42,14 +45,21 @@ fn stride(loops: &Loops, operand: Operand, at: usize) -> i64 {
     loops.walks[operand as usize].strides[at]
 }
 
-fn order_levels(loops: &mut Loops, factors: Factors) {
-    let operands = factors.operands();
+fn order_levels(loops: &mut Loops, product: &Product) {
+    let operands = product.operands();
+    let columns_at_once = product.columns_at_once() as i64;
+    let inner_length =
+        loops.levels.iter().find(|level| level.is_fold).map_or(1, |level| level.extent);
     // If the product lacks a level, one of a single iteration does, with the strides that it would have.
     let bring = |loops: &mut Loops, from: Option<usize>, to: usize| {
         let usual_stride = |&operand: &Operand| match (to, operand) {
             (INNER, Operand::Result) => 0,
-            (INNER, _) => factors.run(operand) as i64,
-            (COLUMNS, Operand::Result) => 1,
+            (INNER, Operand::X | Operand::Side) if product.windows.is_some() => 0,
+            (INNER, _) => product.run(operand) as i64,
+            (COLUMNS, Operand::Result) => columns_at_once,
+            (COLUMNS, Operand::Weights) if product.packed_strip.is_some() => {
+                inner_length * columns_at_once
+            }
             _ => 0,
         };
         match from {
@@ -62,16 +72,20 @@ fn order_levels(loops: &mut Loops, factors: Factors) {
 
     let is_columns = |&at: &usize| {
         operands.iter().all(|&operand| match operand {
-            Operand::Result => stride(loops, operand, at) == 1,
+            Operand::Result => stride(loops, operand, at) == columns_at_once,
             Operand::X | Operand::Side => stride(loops, operand, at) == 0,
-            Operand::Weights => true,
+            Operand::Weights => product.packed_strip.is_none() || stride(loops, operand, at) != 0,
         })
     };
     let columns = (COLUMNS..loops.levels.len()).find(is_columns);
     bring(loops, columns, COLUMNS);
 
-    let share_weights =
-        (ROWS..loops.levels.len()).filter(|&at| stride(loops, Operand::Weights, at) == 0);
-    let rows = share_weights.max_by_key(|&at| loops.levels[at].length());
+    // The groups of a convolution have other images, even if they share their weights.
+    let is_rows = |&at: &usize| {
+        let has_the_same_images = product.windows.is_none() || stride(loops, Operand::X, at) == 0;
+        stride(loops, Operand::Weights, at) == 0 && has_the_same_images
+    };
+    let rows =
+        (ROWS..loops.levels.len()).filter(is_rows).max_by_key(|&at| loops.levels[at].length());
     bring(loops, rows, ROWS);
 }

@@ -4,7 +4,9 @@
 //! value built after it is a placeholder.
 
 pub(crate) mod composites;
+mod convolution;
 mod elementwise;
+pub(crate) mod folding;
 mod gradient;
 mod graph;
 mod indexing;
@@ -18,6 +20,7 @@ mod stores;
 mod value;
 mod views;
 
+pub use convolution::{PerAxis, Window};
 pub use graph::Graph;
 pub use operand::{Number, Operand};
 pub use reductions::{Axes, Over};

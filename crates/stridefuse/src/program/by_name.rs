@@ -1,13 +1,15 @@
 //! Calls that name their tensors.
 
 use super::interface::some_of;
-use crate::{Error, ErrorKind, Port, Program, Result, Tensor, View, ViewMut};
+use crate::{Error, ErrorKind, Folded, Port, Program, Result, Tensor, View, ViewMut};
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
+use std::sync::{Arc, OnceLock};
 use stridefuse_ir::suggest;
 
 /// A program whose calls name their tensors, in any order. Inputs that never change, such as
-/// weights, are lent once.
+/// weights, are lent once. From the second call on, they are [folded and packed](Program::fold), which may take as
+/// much memory again as they do. An input that is lent anew counts as changing.
 ///
 /// ```
 /// use stridefuse::{Graph, View};
@@ -29,7 +31,29 @@ pub struct ByName<'a> {
     targets: Places,
     updated: Places,
     /// For each input, what [`Self::set`] has lent.
-    lent: Vec<Option<View<'a>>>,
+    lent: Vec<Option<Loan<'a>>>,
+    folding: Arc<Folding>,
+}
+
+#[derive(Clone)]
+struct Loan<'a> {
+    view: View<'a>,
+    /// Whether the input has had no other.
+    is_constant: bool,
+}
+
+/// What has been made of the constants. A new constant, or the end of one, starts it afresh.
+#[derive(Default)]
+struct Folding {
+    first_call: OnceLock<()>,
+    /// It is `None` if memory was refused.
+    folded: OnceLock<Option<Folded>>,
+}
+
+/// The inputs of the folded program if there is one, and else of the program.
+struct Call<'v> {
+    inputs: Vec<View<'v>>,
+    folded: Option<&'v Folded>,
 }
 
 impl Program {
@@ -42,6 +66,7 @@ impl Program {
             targets: Places::new("target", self.targets()),
             updated: Places::new("updated input", updated),
             lent: vec![None; self.inputs().len()],
+            folding: Arc::default(),
         }
     }
 }
@@ -54,7 +79,11 @@ impl<'a> ByName<'a> {
     pub fn set(&mut self, name: &str, view: View<'a>) -> Result<()> {
         let at = self.inputs.of(name).map_err(|error| self.with_advice(error, name))?[0];
         self.program.0.interface.check_input(at, &view)?;
-        self.lent[at] = Some(view);
+        let earlier = self.lent[at].take();
+        if earlier.as_ref().is_none_or(|earlier| earlier.is_constant) {
+            self.folding = Arc::default();
+        }
+        self.lent[at] = Some(Loan { view, is_constant: earlier.is_none() });
         Ok(())
     }
 
@@ -63,8 +92,12 @@ impl<'a> ByName<'a> {
     /// # Errors
     /// As for [`Program::run`], and if a name is unknown, repeated or missing.
     pub fn run(&self, inputs: &[(&str, View)], targets: &mut [(&str, ViewMut)]) -> Result<()> {
-        let inputs = self.inputs(inputs)?;
-        self.program.run(&inputs, &mut self.targets.arrange_mut(targets)?)
+        let Call { inputs, folded } = self.call(inputs)?;
+        let targets = &mut self.targets.arrange_mut(targets)?;
+        match folded {
+            Some(folded) => folded.run(&inputs, targets),
+            None => self.program.run(&inputs, targets),
+        }
     }
 
     /// As [`Program::eval`], with each output under its name.
@@ -84,22 +117,53 @@ impl<'a> ByName<'a> {
         inputs: &[(&str, View)],
         updated: &mut [(&str, ViewMut)],
     ) -> Result<BTreeMap<String, Tensor>> {
-        let inputs = self.inputs(inputs)?;
-        let tensors =
-            self.program.eval_updating(&inputs, &mut self.updated.arrange_mut(updated)?)?;
+        let Call { inputs, folded } = self.call(inputs)?;
+        let updated = &mut self.updated.arrange_mut(updated)?;
+        let tensors = match folded {
+            Some(folded) => folded.eval_updating(&inputs, updated)?,
+            None => self.program.eval_updating(&inputs, updated)?,
+        };
         Ok(self.targets.names.iter().cloned().zip(tensors).collect())
     }
 
-    /// Every input of a call that brings those `given`.
-    fn inputs<'v>(&'v self, given: &[(&str, View<'v>)]) -> Result<Vec<View<'v>>> {
+    /// The call that brings the inputs `given`.
+    fn call<'v>(&'v self, given: &[(&str, View<'v>)]) -> Result<Call<'v>> {
         let mut views = vec![None; self.lent.len()];
         for (name, view) in given {
             let placed = self.inputs.put(&mut views, name, view.clone());
             placed.map_err(|error| self.with_advice(error, name))?;
         }
-        let views =
-            views.into_iter().zip(&self.lent).map(|(given, lent)| given.or_else(|| lent.clone()));
-        self.inputs.complete(views.collect())
+        let is_constant = |lent: &Option<Loan>| lent.as_ref().is_some_and(|loan| loan.is_constant);
+        let keeps_constants =
+            views.iter().zip(&self.lent).all(|(given, lent)| given.is_none() || !is_constant(lent));
+        let or_lent = |(given, lent): (Option<_>, &Option<Loan<'a>>)| {
+            given.or_else(|| Some(lent.as_ref()?.view.clone()))
+        };
+        let inputs =
+            self.inputs.complete(views.into_iter().zip(&self.lent).map(or_lent).collect())?;
+        let folded = if keeps_constants { self.folded()? } else { None };
+        let Some(folded) = folded else { return Ok(Call { inputs, folded: None }) };
+        let inputs = folded.needed_inputs().iter().map(|&place| inputs[place].clone()).collect();
+        Ok(Call { inputs, folded: Some(folded) })
+    }
+
+    /// There is none for a first call, which may be the only one.
+    fn folded(&self) -> Result<Option<&Folded>> {
+        if let Some(known) = self.folding.folded.get() {
+            return Ok(known.as_ref());
+        }
+        if self.folding.first_call.set(()).is_ok() {
+            return Ok(None);
+        }
+        let constant = |lent: &Option<Loan<'a>>| {
+            Some(lent.as_ref().filter(|loan| loan.is_constant)?.view.clone())
+        };
+        let folded = match self.program.fold(&Vec::from_iter(self.lent.iter().map(constant))) {
+            Ok(folded) => Some(folded),
+            Err(error) if error.kind() == ErrorKind::Memory => None,
+            Err(error) => return Err(error),
+        };
+        Ok(self.folding.folded.get_or_init(|| folded).as_ref())
     }
 
     /// An `error` about the input `name`, with a word on where it belongs if it is a target.

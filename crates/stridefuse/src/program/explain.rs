@@ -193,7 +193,7 @@ impl Explanation {
         };
         let emitter = match (self.program.0.requested, target) {
             (Backend::Cranelift, _) | (_, codegen::Target::Aarch64) => Emitter::Cranelift,
-            (Backend::Avx2, _) | (_, codegen::Target::X86_64V3) => Emitter::X86(Isa::Avx2),
+            (Backend::Avx2, _) | (_, codegen::Target::X86_64V3) => Emitter::X86(Isa::AVX2),
             _ => Emitter::X86(Isa::Avx512(Extensions::default())),
         };
         Self::new(&self.program, self.sizes.clone(), self.layouts.clone(), emitter, target)?

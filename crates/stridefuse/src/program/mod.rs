@@ -3,6 +3,7 @@
 mod bound;
 mod by_name;
 mod explain;
+mod folded;
 mod interface;
 mod jit;
 mod options;
@@ -13,6 +14,7 @@ mod stage;
 pub use bound::Bound;
 pub use by_name::ByName;
 pub use explain::Explanation;
+pub use folded::Folded;
 pub use interface::{Port, Shapes};
 pub use jit::Stats;
 pub use options::{Backend, Options};

@@ -82,7 +82,7 @@ impl Backend {
                 Self::Auto.resolve().map_or(Emitter::Cranelift, Self::emitter)
             }
             Self::Cranelift => Emitter::Cranelift,
-            Self::Avx2 => Emitter::X86(Isa::Avx2),
+            Self::Avx2 => Emitter::X86(Isa::host_avx2()),
             Self::Avx512 => Emitter::X86(Isa::host_avx512()),
         }
     }

@@ -13,10 +13,12 @@ use stridefuse_lanes::Machine;
 use stridefuse_plan::plan::Nest;
 use stridefuse_plan::product::driver::{self, Address, Area, Executor, Job, Pack, Pointer};
 use stridefuse_plan::product::{
-    Argument, Duty, Gemm, MOST_ARGUMENTS, MOST_SUM_BYTES, Operand, Shape, Signature, WorkArea,
+    Argument, Duty, Gather, Gemm, MOST_ARGUMENTS, MOST_SUM_BYTES, Operand, Shape, Signature,
+    WorkArea, dealt_position,
 };
 
 const LINE_BYTES: usize = 64;
+const WIDEST_STRIP_BYTES: usize = 256;
 
 /// [`Area::Zeros`].
 #[repr(align(64))]
@@ -24,7 +26,7 @@ struct Zeros([u8; MOST_SUM_BYTES]);
 static ZEROS: Zeros = Zeros([0; MOST_SUM_BYTES]);
 
 /// A product with its machine code.
-pub struct Product {
+pub struct CompiledProduct {
     /// Its job, but for the shape, which each tile has its own of.
     job: Job,
     work_start: usize,
@@ -40,7 +42,7 @@ struct Microkernel {
     signature: Signature,
 }
 
-impl Product {
+impl CompiledProduct {
     /// `code` has that of each of the [microkernels](Gemm::microkernels).
     pub fn new(
         nest: &Nest,
@@ -62,7 +64,7 @@ impl Product {
     /// `pointers` and `counts` are those of the product's nest in some tile, and its plan has passed the
     /// verifier. `scratch` is this thread's own, and the code that the product was made with is alive.
     pub unsafe fn run(&self, pointers: *const usize, counts: &Counts, scratch: usize) {
-        let operands = self.job.gemm.factors.operands().len();
+        let operands = self.job.gemm.product.operands().len();
         // SAFETY: the verifier has checked that the nest has a pointer for each operand.
         let pointers = unsafe { std::slice::from_raw_parts(pointers, operands) };
         let operand = |operand: Operand| pointers.get(operand as usize).copied().unwrap_or(0);
@@ -75,9 +77,10 @@ impl Product {
         bases[Area::Sums as usize] = sums;
         bases[Area::Packed as usize] = sums + self.work_area.sums;
         bases[Area::Decoded as usize] = sums + self.work_area.sums + self.work_area.packed;
+        bases[Area::Gathered as usize] = bases[Area::Decoded as usize] + self.work_area.decoded;
         bases[Area::Zeros as usize] = ZEROS.0.as_ptr().expose_provenance();
 
-        let job = Job { shape: Shape::from_loops(*counts), ..self.job };
+        let job = Job { shape: self.job.gemm.shape_of(Shape::from_loops(*counts)), ..self.job };
         job.drive(&mut Runner { product: self, bases: Bases(&bases) });
     }
 }
@@ -93,10 +96,10 @@ impl Bases<'_> {
     }
 }
 
-/// Only [`Product::run`] makes one, and gives it to nothing but a job that has been rehearsed. That is why
+/// Only [`CompiledProduct::run`] makes one, and gives it to nothing but a job that has been rehearsed. That is why
 /// its methods may trust what they are asked.
 struct Runner<'a> {
-    product: &'a Product,
+    product: &'a CompiledProduct,
     bases: Bases<'a>,
 }
 
@@ -162,13 +165,15 @@ impl<'a> Executor for Runner<'a> {
     fn pack(&mut self, pack: Pack) {
         let Pack { from, to, steps, columns, .. } = pack;
         let element_bytes = to.strides.columns as usize;
+        let place = |k: usize| if pack.deals { dealt_position(k, steps) } else { k };
         if from.strides.columns == to.strides.columns {
             let mut copy_rows = |bytes: usize| {
-                (0..steps).for_each(|k| self.copy(from.at(k, 0, 0), to.at(k, 0, 0), bytes));
+                (0..steps).for_each(|k| self.copy(from.at(k, 0, 0), to.at(place(k), 0, 0), bytes));
             };
             // A length that the compiler knows takes no call.
             match columns * element_bytes {
                 LINE_BYTES => copy_rows(LINE_BYTES),
+                WIDEST_STRIP_BYTES => copy_rows(WIDEST_STRIP_BYTES),
                 bytes => copy_rows(bytes),
             }
         } else if from.strides.inner == to.strides.columns {
@@ -176,9 +181,16 @@ impl<'a> Executor for Runner<'a> {
         } else {
             for k in 0..steps {
                 for column in 0..columns {
-                    self.copy(from.at(k, column, 0), to.at(k, column, 0), element_bytes);
+                    self.copy(from.at(k, column, 0), to.at(place(k), column, 0), element_bytes);
                 }
             }
+        }
+    }
+
+    fn gather(&mut self, gather: Gather) {
+        match self.product.job.gemm.dtype().size() {
+            4 => self.gather_as::<u32>(&gather),
+            _ => self.gather_as::<u64>(&gather),
         }
     }
 
@@ -199,11 +211,34 @@ impl<'a> Executor for Runner<'a> {
 }
 
 impl Runner<'_> {
+    /// `T` has the size of an element.
+    fn gather_as<T: Copy + From<u32>>(&self, gather: &Gather) {
+        let Job { gemm, side, .. } = &self.product.job;
+        let windows = gemm.product.windows.as_ref().expect("the rehearsal has found them");
+        let start_of = |area: Area| self.bases.0[area as usize];
+        // SAFETY: the verifier has found the whole span of the images in their buffer, which has been written and
+        // which no tile writes. The rehearsal has found these rows in the work area, which is this thread's.
+        let (images, block) = unsafe {
+            let block = with_exposed_provenance_mut::<MaybeUninit<T>>(start_of(Area::Gathered));
+            (
+                std::slice::from_raw_parts(
+                    with_exposed_provenance::<T>(start_of(Area::X)),
+                    windows.span,
+                ),
+                std::slice::from_raw_parts_mut(block, gather.rows.len() * gather.pitch),
+            )
+        };
+        windows.gather(images, start_of(Area::Side), side.rows as usize, gather, block);
+    }
+
     /// Packs weights that are contiguous along the inner axis.
-    fn transpose(&self, Pack { from, to, steps, columns, prefetch }: Pack) {
+    fn transpose(&self, Pack { from, to, steps, columns, deals, prefetch }: Pack) {
         let machine = &self.product.machine;
         let entry = match prefetch {
             Some(_) => transpose::prefetching_entry(machine),
+            None if deals => {
+                transpose::dealing_entry(to.strides.columns as usize, machine.vector_bytes)
+            }
             None => transpose::entry(to.strides.columns as usize, machine.vector_bytes),
         };
         let counts = [columns, steps, 1];

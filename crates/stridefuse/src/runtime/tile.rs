@@ -1,7 +1,7 @@
 //! The loops around the machine code: over tiles, and over what a leaf's three loops leave.
 
 use super::arguments::{Counts, LEAF_LOOPS, Steps, steps_of};
-use super::product::Product;
+use super::product::CompiledProduct;
 use super::rows::{self, Rows};
 use super::transpose;
 use smallvec::SmallVec;
@@ -52,7 +52,7 @@ enum Callee {
     Copy(DType),
     Scan(DType),
     Order { dtype: DType, count: usize, width: usize },
-    Product(Box<Product>),
+    Product(Box<CompiledProduct>),
 }
 
 impl Callee {
@@ -118,9 +118,9 @@ impl Launch {
             Work::Routine(Routine::Copy) => Callee::Copy(dtype),
             Work::Routine(Routine::Scan) => Callee::Scan(dtype),
             Work::Routine(Routine::Order { count, width }) => Callee::Order { dtype, count, width },
-            Work::Product { ref gemm, work_start } => {
-                Callee::Product(Box::new(Product::new(nest, gemm, work_start, &code, machine)))
-            }
+            Work::Product { ref gemm, work_start } => Callee::Product(Box::new(
+                CompiledProduct::new(nest, gemm, work_start, &code, machine),
+            )),
         };
         let counts = counts(nest, |axis| sweep.axes[axis].tile);
         Self {

@@ -60,7 +60,9 @@ pub fn dtype(op: &Op, operands: &[Type]) -> Result<DType> {
             check_domain(Domain::Floats, operands[0].dtype)?;
             return products::matmul_dtype(operands[0].dtype, operands[1].dtype);
         }
-        Op::Matmul => return products::matmul_dtype(operands[0].dtype, operands[1].dtype),
+        Op::Matmul | Op::Convolution(_) => {
+            return products::matmul_dtype(operands[0].dtype, operands[1].dtype);
+        }
         Op::QuantizedLinear(_) => {
             return products::blocks_dtype(Some(operands[0].dtype), operands[1].dtype);
         }

@@ -1,5 +1,6 @@
 //! The rules that give each node its type.
 
+mod convolution;
 mod dtypes;
 mod indexing;
 mod products;

@@ -1,6 +1,6 @@
 //! The shape rules of every op.
 
-use super::{Type, indexing, products};
+use super::{Type, convolution, indexing, products};
 use crate::op::{Composite, Internal, Like, Pad, Padding, ReduceOp, Slice, Windows};
 use crate::quoting::check_name;
 use crate::rope::Rotation;
@@ -80,6 +80,16 @@ pub fn shape(op: &Op, operands: &[Type], bindings: Option<&Bindings>) -> Result<
         Op::Pad(pad) => self::pad(pad, operands)?,
         Op::Windows(windows) => self::windows(windows, x)?,
         Op::Bitcast(to) => bitcast(x, operands[0].dtype, *to)?,
+        Op::Convolution(op) => convolution::convolution(op, operands)?,
+        Op::Composite(Composite::Pooling(op)) => convolution::pooling(op, x)?,
+        Op::Composite(Composite::Resize(resize)) => {
+            reduce(x, &[resize.axis], 1)?;
+            with(
+                resize.axis.index(x.len()),
+                bind(known(std::slice::from_ref(&resize.length))?)?.remove(0),
+            )
+        }
+        Op::Internal(Internal::Unpacked(shape)) => shape.clone(),
         Op::Matmul => products::matmul(x, operands[1].shape)?,
         Op::Composite(Composite::Attend) => products::attend(x, operands[1].shape)?,
         Op::QuantizedLinear(format) => products::quantized_linear(x, operands[1].shape, *format)?,

@@ -9,11 +9,13 @@ use stridefuse_ir::{Bindings, text};
 use stridefuse_lanes::{Class, Machine};
 
 const FLIP: &str = "x = input f32[100]\nf = flip(x, axis=0)\ny = neg(f)\noutput y";
-const TILED: &str = "x = input f32[1001, 100]\ns = sum(x, axis=1)\nr = exp(x)\ny = div(r, s)\noutput y";
+const TILED: &str =
+    "x = input f32[1001, 100]\ns = sum(x, axis=1)\nr = exp(x)\ny = div(r, s)\noutput y";
 const GATHER: &str =
     "t = input f32[9, 20]\ni = input i32[5]\nj = neg(i)\ny = gather(t, j)\noutput y";
 
-const STRIPS: &str = "x = input f32[50, 70]\nw = input f32[70, 1000]\ny = matmul(x, w)\noutput y";
+const STRIPS: &str = "x = input f32[50, 170]\nw = input f32[170, 1000]\ny = matmul(x, w)\noutput y";
+const UNROLLED: &str = "x = input f32[50, 20]\nw = input f32[20, 1000]\ny = matmul(x, w)\noutput y";
 const DOTS: &str = "x = input f32[2, 70]\nw = input f32[30, 70]\nt = permute(w, axes=[1, 0])
     y = matmul(x, t)\noutput y";
 const BLOCKS: &str =
@@ -160,6 +162,9 @@ fn a_tile_that_reads_what_the_next_one_writes() {
 
 #[test]
 fn a_product_whose_driver_would_leave_its_memory() {
+    assert_refused(UNROLLED, "the stride that the code has", |plan| {
+        last_nest(plan).loops[0].extent -= 1
+    });
     for graph in [STRIPS, DOTS, BLOCKS] {
         assert_refused(graph, "leaves its home", |plan| plan.scratch_bytes -= 1);
         assert_refused(graph, "does not fit", |plan| last_nest(plan).loops[0].extent += 1);
@@ -173,8 +178,6 @@ fn a_product_whose_driver_would_leave_its_memory() {
     assert_refused(BLOCKS, "no microkernel", |plan| the_gemm(plan).has_odd_block = false);
     assert_refused(STRIPS, "every sum", |plan| last_nest(plan).loops[0].extent = 7);
     assert_refused(STRIPS, "leave Sums", |plan| {
-        the_gemm(plan).k_block = 8;
         the_gemm(plan).waiting.down = 1;
-        the_gemm(plan).waiting.across = 0;
     });
 }

@@ -4,7 +4,7 @@ use super::{Verdict, require};
 use crate::body::{Body, TermId};
 use crate::plan::{Nest, Pointer, Sweep, TileAxis, Work};
 use crate::product::driver::Job;
-use crate::product::{Gemm, Shape};
+use crate::product::{Gemm, Operand, Shape};
 use crate::routine::Routine;
 use smallvec::SmallVec;
 use stridefuse_ir::DType;
@@ -26,7 +26,10 @@ pub struct Transfer {
 pub fn transfers(nest: &Nest) -> SmallVec<[Transfer; 8]> {
     let mut all = SmallVec::<[Transfer; 8]>::new();
     let Work::Loop(body) = &nest.work else {
-        for access in 0..nest.pointers.len() {
+        let counts_windows =
+            matches!(&nest.work, Work::Product { gemm, .. } if gemm.product.windows.is_some());
+        let is_counter = |access: &usize| counts_windows && *access == Operand::Side as usize;
+        for access in (0..nest.pointers.len()).filter(|access| !is_counter(access)) {
             let run = nest.work.run(access);
             all.push(Transfer {
                 access,
@@ -135,11 +138,21 @@ fn check_routine(nest: &Nest, routine: Routine) -> Verdict {
 
 /// The rest is left to the rehearsal of its [`jobs`].
 fn check_product(nest: &Nest, gemm: &Gemm) -> Verdict {
-    let dtypes = gemm.factors.operands().iter().map(|&operand| gemm.dtype_of(operand));
+    let dtypes = gemm.product.operands().iter().map(|&operand| gemm.dtype_of(operand));
     let has_operands = nest.pointers.iter().map(|pointer| pointer.dtype).eq(dtypes);
     rule(has_operands, "a product has its operands, in their dtypes")?;
     rule(nest.loops.len() >= 3, "a product has three loops")?;
-    rule(nest.loops[0].axis.is_none(), "its inner axis is not cut into tiles")
+    rule(nest.loops[0].axis.is_none(), "its inner axis is not cut into tiles")?;
+    let Some(columns) = gemm.product.packed_strip else { return Ok(()) };
+    // Only then are the corners of its job those of its nest.
+    let strip_bytes = |operand: Operand| (columns * gemm.dtype_of(operand).size()) as i128;
+    let stride =
+        |operand: Operand, level: usize| nest.pointers[operand as usize].strides[level] as i128;
+    let step_bytes = strip_bytes(Operand::Weights);
+    let follow_on = stride(Operand::Weights, 0) == step_bytes
+        && stride(Operand::Weights, 1) == step_bytes * nest.loops[0].extent as i128
+        && stride(Operand::Result, 1) == strip_bytes(Operand::Result);
+    rule(follow_on, "packed strips follow one another")
 }
 
 /// Each job that a product gets in some tile. The last tile of its columns or its rows may be shorter.

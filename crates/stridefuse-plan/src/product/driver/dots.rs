@@ -119,7 +119,7 @@ impl Job {
             let mut call = executor.call(Duty::Join, [tiles.count, rows, 1]);
             let sums = Area::Sums.at(stream * result_bytes);
             let strides = [self.gemm.tile_bytes() as isize, row_bytes as isize, 0];
-            call.pass(Argument::Source(0), Pointer::new(sums, strides));
+            call.pass(Argument::Source, Pointer::new(sums, strides));
             let results = self.result().at(0, self.first_column(tiles, stream), tiles.first_row);
             let strides = [self.result.columns, self.result.rows, 0];
             call.pass(Argument::Target, Pointer::new(results, strides));

@@ -5,11 +5,13 @@
 //! size of its area. What the driver asks for depends on the [`Job`] alone, so a job that has passed the
 //! one is safe in the other.
 
+mod blocks;
+mod chains;
 mod dots;
 mod packing;
 mod strips;
 
-use super::{Argument, Duty, Form, Gemm, Shape, Strides};
+use super::{Argument, Duty, Form, Gather, Gemm, Shape, Strides};
 
 /// The iterations of a microkernel's three loops, the innermost first. None is 0.
 pub type Counts = [usize; 3];
@@ -31,6 +33,8 @@ pub enum Area {
     Packed,
     /// [`WorkArea::decoded`](super::WorkArea::decoded).
     Decoded,
+    /// [`WorkArea::gathered`](super::WorkArea::gathered).
+    Gathered,
     /// [`MOST_SUM_BYTES`](super::MOST_SUM_BYTES) of zeros, which sums start from.
     Zeros,
 }
@@ -113,6 +117,8 @@ pub struct Pack {
     pub steps: usize,
     /// The elements along the columns.
     pub columns: usize,
+    /// Whether the steps are [dealt](super::dealt_position) on the way.
+    pub deals: bool,
     /// Where to prefetch half as many bytes from meanwhile. Only for elements of four bytes.
     pub prefetch: Option<Address>,
 }
@@ -136,6 +142,8 @@ pub trait Executor {
     fn run_in_turn(&mut self, calls: &mut [Option<Self::Call>], times: usize);
     /// See [`Pack`].
     fn pack(&mut self, pack: Pack);
+    /// Gathers the job's [windows](super::Windows) into [`Area::Gathered`].
+    fn gather(&mut self, gather: Gather);
     /// Copies from an operand to the work area.
     fn copy(&mut self, from: Address, to: Address, bytes: usize);
     /// Sets bytes of the work area to 0.
@@ -189,8 +197,14 @@ impl Job {
         Matrix { start: Area::Side.at(0), strides: self.side }
     }
 
+    /// The bytes from one register tile to the one below, in a matrix with this `row_stride`.
+    #[inline]
+    fn tile_apart(&self, row_stride: isize) -> isize {
+        row_stride.wrapping_mul(self.gemm.tile.rows as isize)
+    }
+
     /// Row `number` of the register tile that starts with `first_row`. The last row of `x` stands in for
-    /// those past it, whose sums are never joined.
+    /// those past it, whose results are those of the last row again.
     #[inline]
     fn row_in_tile(&self, first_row: usize, number: usize) -> usize {
         (first_row + number).min(self.shape.rows - 1)
@@ -202,5 +216,5 @@ impl Job {
 fn pass_sums(call: &mut impl Call, sums: Pointer, is_first: bool) {
     let zeros = Pointer::new(Area::Zeros.at(0), [0; 3]);
     call.pass(Argument::SumsIn, if is_first { zeros } else { sums });
-    call.pass(Argument::SumsOut, sums);
+    call.pass(Argument::SumsOut(0), sums);
 }

@@ -7,12 +7,12 @@
 //! Quantized blocks are packed as plain words of four bytes: word `w` of every column, then word `w + 1`.
 
 use super::{Address, Area, Call, Executor, Job, Matrix, Pack, Pointer};
-use crate::product::{Argument, Duty, Factors, Gemm, Packing, Strides};
+use crate::product::{Argument, Duty, Factors, Gemm, Order, Packing, Strides};
 use stridefuse_ir::op::BlockFormat;
 
 const WORD_BYTES: usize = 4;
 
-/// One K block of one strip of the weights, or of several strips that are read in place.
+/// One K block of one strip of the weights, or of several whole strips.
 #[derive(Clone, Copy)]
 pub(super) struct Panel {
     pub first_column: usize,
@@ -61,17 +61,25 @@ pub(super) struct NextStrip {
 }
 
 impl Job {
-    /// Packs and decodes `panel` as far as it needs that, and says where it then is.
+    /// Packs and decodes `panel` as far as it needs that, and says where it then is. Weights that
+    /// were packed ahead give their whole strip.
     pub(super) fn prepare(&self, executor: &mut impl Executor, panel: Panel) -> Matrix {
         let start = self.weights().at(panel.first_step, panel.first_column, 0);
         let source = Matrix { start, strides: self.weights };
         if panel.is_in_place {
             return source;
         }
+        if self.gemm.packing == Packing::Ahead {
+            let strip = self.weights().at(0, panel.first_column, 0);
+            return Matrix {
+                start: strip,
+                ..self.strip_in(Area::Weights, self.gemm.weights.size())
+            };
+        }
         if panel.columns < self.gemm.tile.columns {
             executor.clear(Area::Packed.at(0), self.gemm.packed_bytes(panel.steps));
         }
-        match self.gemm.factors {
+        match self.gemm.product.factors {
             Factors::Blocks(format) => self.prepare_blocks(executor, panel, source, format),
             Factors::Floats | Factors::Bytes { .. } => {
                 self.prepare_elements(executor, panel, source)
@@ -82,14 +90,28 @@ impl Job {
     fn prepare_elements(&self, executor: &mut impl Executor, panel: Panel, from: Matrix) -> Matrix {
         let packed = self.strip_in(Area::Packed, self.gemm.weights.size());
         let Panel { steps, columns, .. } = panel;
-        executor.pack(Pack { from, to: packed, steps, columns, prefetch: None });
+        let deals = self.gemm.product.order == Order::Lanes;
+        let strip = self.gemm.tile.columns;
+        let strips = columns.div_ceil(strip);
+        for number in 0..strips {
+            let from = Matrix { start: from.at(0, number * strip, 0), ..from };
+            let to = Matrix { start: packed.at(number * steps, 0, 0), ..packed };
+            executor.pack(Pack {
+                from,
+                to,
+                steps,
+                columns: columns.min(strip),
+                deals,
+                prefetch: None,
+            });
+        }
         if self.gemm.packing != Packing::Decoded {
             return packed;
         }
         let decoded = self.strip_in(Area::Decoded, self.gemm.dtype().size());
         let in_one_run = |strip: Matrix| Pointer::new(strip.start, [strip.strides.columns, 0, 0]);
-        let mut call = executor.call(Duty::Decode, [steps * self.gemm.tile.columns, 1, 1]);
-        call.pass(Argument::Source(0), in_one_run(packed));
+        let mut call = executor.call(Duty::Decode, [strips * steps * strip, 1, 1]);
+        call.pass(Argument::Source, in_one_run(packed));
         call.pass(Argument::Target, in_one_run(decoded));
         executor.run(&mut call);
         decoded
@@ -114,6 +136,7 @@ impl Job {
             to: packed,
             steps: whole_words,
             columns: panel.columns,
+            deals: false,
             prefetch: (!is_decoded).then(|| self.next_strip(panel, 0).start),
         });
         // An odd block ends in the middle of a word.
@@ -130,7 +153,7 @@ impl Job {
             let mut call = executor.call(run.duty, [run.iterations, 1, 1]);
             let source = Area::Packed.at(gemm.packed_bytes(run.first_block));
             let source_stride = gemm.packed_bytes(run.blocks_at_once) as isize;
-            call.pass(Argument::Source(0), Pointer::new(source, [source_stride, 0, 0]));
+            call.pass(Argument::Source, Pointer::new(source, [source_stride, 0, 0]));
             let target = Area::Decoded.at(gemm.decoded_bytes(run.first_block));
             let target_stride = gemm.decoded_bytes(run.blocks_at_once) as isize;
             call.pass(Argument::Target, Pointer::new(target, [target_stride, 0, 0]));
@@ -157,9 +180,16 @@ impl Job {
         let strip_bytes_per_step = self.weights.inner * tile.columns as isize;
         let bytes_per_step =
             if is_one_run { (strip_bytes_per_step + row_tiles - 1) / row_tiles } else { 0 };
+        let mut next_column = panel.first_column + tile.columns;
+        let mut next_step = panel.first_step;
+        if self.gemm.packing == Packing::Ahead && next_column >= self.shape.columns {
+            // The first strip comes again with its next K block, or else the next job starts.
+            next_step = (panel.first_step + panel.steps) % self.shape.inner;
+            next_column = if next_step == 0 { next_column } else { 0 };
+        }
         let steps_before =
-            panel.first_step as isize * row_tiles + (first_row / tile.rows * panel.steps) as isize;
-        let strip = self.weights().at(0, panel.first_column + tile.columns, 0);
+            next_step as isize * row_tiles + (first_row / tile.rows * panel.steps) as isize;
+        let strip = self.weights().at(0, next_column, 0);
         NextStrip { start: strip.plus(bytes_per_step * steps_before), bytes_per_step }
     }
 }

@@ -11,6 +11,7 @@
 
 mod blocks;
 mod elementwise;
+mod images;
 mod norms;
 mod random;
 mod softmax;
@@ -37,6 +38,8 @@ fn formula<'g>(op: &Composite, operands: &[Value<'g>]) -> Value<'g> {
         Composite::Norm(NormOp::Layer, eps) => {
             norms::layer_norm(x, operands[1], operands[2], eps.0)
         }
+        Composite::Pooling(op) => images::pool(x, op),
+        Composite::Resize(op) => images::resize(x, op),
         Composite::Random(shape) => random::uniform(x, shape),
         Composite::Dequantize(format) => blocks::dequantize(x, *format),
         Composite::Updated(axis) => updates::at_offset(x, operands[1], operands[2], *axis),

@@ -186,6 +186,7 @@ impl<'g> Backward<'g> {
             }
             Op::Bitcast(_) => None,
             Op::Matmul => return Ok(Some(self.matmul(position))),
+            Op::Convolution(op) => return Ok(Some(self.convolution(op, position))),
             Op::Gather(axis) => return Ok(Some(self.gather(*axis))),
             Op::TakeAlong(axis) => return Ok(Some(self.take_along(*axis))),
             Op::Scatter(op, axis) => return Ok(Some(self.scatter(*op, *axis, position))),

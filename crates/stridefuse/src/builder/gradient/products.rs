@@ -1,8 +1,10 @@
-//! The derivatives of `matmul`, which are products again.
+//! The derivatives of `matmul` and of convolutions, which are of their own kinds again.
 
 use super::Backward;
 use crate::Value;
-use stridefuse_ir::op::Like;
+use crate::builder::operand::Term;
+use std::sync::Arc;
+use stridefuse_ir::op::{Convolution, ConvolutionKind, Like};
 use stridefuse_ir::{Dim, Op};
 
 impl<'g> Backward<'g> {
@@ -34,6 +36,29 @@ impl<'g> Backward<'g> {
             gradient.cast(operand.dtype())
         };
         gradient.like(Like::Reshape, operand)
+    }
+
+    pub(super) fn convolution(&self, op: &Convolution, position: usize) -> Value<'g> {
+        use ConvolutionKind::{Forward, TransposedLike, Weights};
+        let operand = self.operands[position];
+        let other = self.operands[1 - position];
+        let of_kind = |kind: ConvolutionKind, first: Value<'g>, second: Value<'g>| {
+            let operands = [second, operand].map(Term::Value);
+            let count = if kind.has_model() { 2 } else { 1 };
+            first.apply(
+                Op::Convolution(Arc::new(Convolution { kind, ..op.clone() })),
+                &operands[..count],
+            )
+        };
+        let gradient = match (&op.kind, position) {
+            (Forward, 0) => of_kind(TransposedLike, self.dy, other),
+            (Forward, _) => of_kind(Weights, other, self.dy),
+            (Weights, 0) => of_kind(TransposedLike, other, self.dy),
+            (Weights, _) => of_kind(Forward, other, self.dy),
+            (_, 0) => of_kind(Forward, self.dy, other),
+            (_, _) => of_kind(Weights, self.dy, other),
+        };
+        if gradient.dtype() == operand.dtype() { gradient } else { gradient.cast(operand.dtype()) }
     }
 }
 

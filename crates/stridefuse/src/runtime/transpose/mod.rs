@@ -6,6 +6,7 @@ mod vectors;
 use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
 use stridefuse_codegen::Entry;
 use stridefuse_lanes::Machine;
+use stridefuse_plan::product::dealt_position;
 use vectors::{Narrowest, PIECE_BYTES, ShortVector, Vector};
 
 /// A loop of at most 16 turns, written out. A block stays in registers only if every loop over it is
@@ -31,25 +32,34 @@ const SMALLEST_SIDE: usize = 4;
 ///
 /// Like generated code, it may only be called on a machine that has such vectors.
 pub fn entry(size: usize, vector_bytes: usize) -> Entry {
+    choose::<false>(size, vector_bytes)
+}
+
+/// The same, but the rows of the target are [dealt](dealt_position).
+pub fn dealing_entry(size: usize, vector_bytes: usize) -> Entry {
+    choose::<true>(size, vector_bytes)
+}
+
+fn choose<const DEALS: bool>(size: usize, vector_bytes: usize) -> Entry {
     // A block of more than 16 rows would not fit the registers.
     match (vector_bytes.min(16 * size), size) {
         #[cfg(target_arch = "x86_64")]
-        (64, 4) => copy_64::<4, 16, 0>,
+        (64, 4) => copy_64::<4, 16, 0, DEALS>,
         #[cfg(target_arch = "x86_64")]
-        (64, _) => copy_64::<8, 8, 0>,
+        (64, _) => copy_64::<8, 8, 0, DEALS>,
         #[cfg(target_arch = "x86_64")]
-        (32, 2) => copy_32::<2, 16, 0>,
+        (32, 2) => copy_32::<2, 16, 0, DEALS>,
         #[cfg(target_arch = "x86_64")]
-        (32, 4) => copy_32::<4, 8, 0>,
+        (32, 4) => copy_32::<4, 8, 0, DEALS>,
         #[cfg(target_arch = "x86_64")]
-        (32, _) => copy_32::<8, 4, 0>,
-        (4, 1) => copy_4::<1, 4, 0>,
-        (8, 1) => copy_8::<1, 8, 0>,
-        (8, 2) => copy_8::<2, 4, 0>,
-        (_, 1) => copy_16::<1, 16, 0>,
-        (_, 2) => copy_16::<2, 8, 0>,
-        (_, 4) => copy_16::<4, 4, 0>,
-        _ => copy_16::<8, 2, 0>,
+        (32, _) => copy_32::<8, 4, 0, DEALS>,
+        (4, 1) => copy_4::<1, 4, 0, DEALS>,
+        (8, 1) => copy_8::<1, 8, 0, DEALS>,
+        (8, 2) => copy_8::<2, 4, 0, DEALS>,
+        (_, 1) => copy_16::<1, 16, 0, DEALS>,
+        (_, 2) => copy_16::<2, 8, 0, DEALS>,
+        (_, 4) => copy_16::<4, 4, 0, DEALS>,
+        _ => copy_16::<8, 2, 0, DEALS>,
     }
 }
 
@@ -57,11 +67,11 @@ pub fn entry(size: usize, vector_bytes: usize) -> Entry {
 pub fn prefetching_entry(machine: &Machine) -> Entry {
     match machine.vector_bytes {
         #[cfg(target_arch = "x86_64")]
-        64 if machine.far_prefetches_stop_at_l2 => copy_64::<4, 16, 2>,
+        64 if machine.far_prefetches_stop_at_l2 => copy_64::<4, 16, 2, false>,
         #[cfg(target_arch = "x86_64")]
-        64 => copy_64::<4, 16, 1>,
+        64 => copy_64::<4, 16, 1, false>,
         #[cfg(target_arch = "x86_64")]
-        32 => copy_32::<4, 8, 2>,
+        32 => copy_32::<4, 8, 2, false>,
         vector_bytes => entry(4, vector_bytes),
     }
 }
@@ -71,13 +81,13 @@ macro_rules! entry_points {
         /// # Safety
         /// As for generated code: the arguments are valid, and so is every element that they lead to.
         $(#[$attribute])*
-        unsafe extern "C" fn $name<const SIZE: usize, const SIDE: usize, const CACHE: u8>(
+        unsafe extern "C" fn $name<const SIZE: usize, const SIDE: usize, const CACHE: u8, const DEALS: bool>(
             pointers: *const usize,
             steps: *const [isize; 3],
             counts: *const [usize; 3],
         ) {
             // SAFETY: the caller's promise.
-            unsafe { copy::<$vector, SIZE, SIDE, CACHE>(pointers, steps, counts) }
+            unsafe { copy::<$vector, SIZE, SIDE, CACHE, DEALS>(pointers, steps, counts) }
         }
     )*};
 }
@@ -99,7 +109,13 @@ entry_points! {
 /// # Safety
 /// As for generated code, and the machine has vectors of the type `V`.
 #[inline(always)]
-unsafe fn copy<V: Vector, const SIZE: usize, const SIDE: usize, const CACHE: u8>(
+unsafe fn copy<
+    V: Vector,
+    const SIZE: usize,
+    const SIDE: usize,
+    const CACHE: u8,
+    const DEALS: bool,
+>(
     pointers: *const usize,
     steps: *const [isize; 3],
     counts: *const [usize; 3],
@@ -113,7 +129,7 @@ unsafe fn copy<V: Vector, const SIZE: usize, const SIDE: usize, const CACHE: u8>
     let is_small = rows < SIDE || columns < SIDE;
     if is_small && SIDE > SMALLEST_SIDE {
         // SAFETY: the same call, with narrower vectors.
-        return unsafe { entry(SIZE, SIDE * SIZE / 2)(pointers, steps, counts) };
+        return unsafe { choose::<DEALS>(SIZE, SIDE * SIZE / 2)(pointers, steps, counts) };
     }
     // SAFETY: a copy that fetches has a third pointer.
     let mut ahead = if CACHE > 0 { unsafe { *pointers.add(2) } } else { 0 };
@@ -125,6 +141,7 @@ unsafe fn copy<V: Vector, const SIZE: usize, const SIDE: usize, const CACHE: u8>
             )
         };
         let target = |row: usize, column: usize| {
+            let row = if DEALS { dealt_position(row, rows) } else { row };
             with_exposed_provenance_mut::<u8>(
                 (to + column * SIZE).wrapping_add_signed(row as isize * pitch),
             )

@@ -1,0 +1,170 @@
+//! A program whose constants have been folded, and whose weights have been packed.
+
+use super::interface::Interface;
+use super::jit::Jit;
+use super::{Backend, Program, Shared};
+use crate::builder::folding::{self, Split};
+use crate::{Error, ErrorKind, Explanation, Result, Tensor, View, ViewMut};
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+use stridefuse_codegen::Target;
+use stridefuse_ir::Graph;
+
+/// A program that has done, once, the work on inputs that never change. It gives the same bits.
+///
+/// It holds its own copy of all that it has made of those inputs, such as packed weights. [`Program::by_name`]
+/// does this by itself for the inputs that are lent to it.
+///
+/// ```
+/// use stridefuse::{Graph, View};
+///
+/// let graph = Graph::new();
+/// let x = graph.input::<f32>("x", ("rows", 8));
+/// graph.output("y", x.matmul(graph.input::<f32>("weights", (8, 16)).exp()));
+///
+/// let weights = View::new(&[0.0f32; 8 * 16], &[8, 16])?;
+/// let folded = graph.compile()?.fold(&[None, Some(weights)])?;
+/// assert_eq!(folded.needed_inputs(), [0]);
+/// let outputs = folded.eval_updating(&[View::new(&[0.5f32; 8], &[1, 8])?], &mut [])?;
+/// assert_eq!(outputs[0].as_slice::<f32>()?, [4.0; 16]);
+/// # Ok::<(), stridefuse::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Folded {
+    /// It takes the needed inputs, and then the `tensors`.
+    program: Program,
+    needed_inputs: Arc<[usize]>,
+    tensors: Arc<[Tensor]>,
+}
+
+impl Program {
+    /// Computes all that depends only on `constants`, and packs the weights of products and of convolutions.
+    /// `constants` has an item for each input, which is `None` for those that change.
+    ///
+    /// An input counts only if its shape has no names. Only `f32` and `f64` weights are packed.
+    ///
+    /// # Errors
+    /// If a constant does not fit its [`Port`](crate::Port), or as for [`Self::run`].
+    pub fn fold(&self, constants: &[Option<View>]) -> Result<Folded> {
+        let interface = &self.0.interface;
+        interface.check_count("input", 0..interface.inputs, constants.len())?;
+        let mut given = HashMap::new();
+        for (place, (port, view)) in self.inputs().iter().zip(constants).enumerate() {
+            if let Some(view) = view {
+                interface.check_input(place, view)?;
+                given.insert(port.name(), view.clone());
+            }
+        }
+        let graph = interface.interpreted()?;
+        let is_constant = |id: stridefuse_ir::NodeId| {
+            graph[id].name.as_deref().is_some_and(|name| given.contains_key(name))
+        };
+        let split = match self.backend() {
+            Backend::Interpreter => None,
+            backend => {
+                folding::split(&graph, is_constant, &backend.emitter().machine(Target::Host))?
+            }
+        };
+        let Some(Split { once, each_call }) = split else {
+            let needed_inputs = (0..interface.inputs).collect();
+            return Ok(Folded { program: self.clone(), needed_inputs, tensors: Arc::new([]) });
+        };
+        let once = self.with_graph(once, false)?;
+        let inputs: Vec<_> = once.inputs().iter().map(|port| given[port.name()].clone()).collect();
+        let tensors = once.eval(&inputs)?.into();
+        let is_needed = |&place: &usize| {
+            each_call
+                .inputs()
+                .iter()
+                .any(|&id| each_call[id].name.as_deref() == Some(self.inputs()[place].name()))
+        };
+        let needed_inputs = (0..interface.inputs).filter(is_needed).collect();
+        Ok(Folded {
+            program: self.with_graph(each_call, self.0.keep_layout)?,
+            needed_inputs,
+            tensors,
+        })
+    }
+
+    /// A program of another graph, with this one's options and fixed dimensions.
+    fn with_graph(&self, graph: Graph, keep_layout: bool) -> Result<Self> {
+        let mut interface = Interface::new(graph, &[])?;
+        interface.fixed = self.0.interface.fixed.clone();
+        let jit = Arc::new(Jit::new(self.backend().emitter()));
+        Ok(Self(Arc::new(Shared {
+            interface,
+            threads: self.0.threads.clone(),
+            jit,
+            keep_layout,
+            ..*self.0
+        })))
+    }
+}
+
+impl Folded {
+    /// The places, among the [inputs](Program::inputs) of the program, of those that each call still has to bring.
+    /// A constant is one of them if it is read as it is, such as a table of embeddings.
+    pub fn needed_inputs(&self) -> &[usize] {
+        &self.needed_inputs
+    }
+
+    /// As [`Program::with_dims`]. The two share all that has been folded.
+    ///
+    /// # Errors
+    /// As for [`Program::with_dims`].
+    pub fn with_dims(&self, dims: &[(&str, usize)]) -> Result<Self> {
+        Ok(Self { program: self.program.with_dims(dims)?, ..self.clone() })
+    }
+
+    /// The bytes that it holds.
+    pub fn bytes(&self) -> usize {
+        self.tensors.iter().map(|tensor| tensor.as_bytes().len()).sum()
+    }
+
+    /// As [`Program::run`], on the [needed inputs](Self::needed_inputs).
+    ///
+    /// # Errors
+    /// As for [`Program::run`].
+    pub fn run(&self, inputs: &[View], targets: &mut [ViewMut]) -> Result<()> {
+        self.program.run(&self.with_tensors(inputs)?, targets)
+    }
+
+    /// As [`Program::eval_updating`], on the needed inputs.
+    ///
+    /// # Errors
+    /// As for [`Program::run`].
+    pub fn eval_updating(&self, inputs: &[View], updated: &mut [ViewMut]) -> Result<Vec<Tensor>> {
+        self.program.eval_updating(&self.with_tensors(inputs)?, updated)
+    }
+
+    /// As [`Program::explain_call`], on the needed inputs.
+    ///
+    /// # Errors
+    /// As for [`Program::explain_call`].
+    pub fn explain_call(&self, inputs: &[View], targets: &[ViewMut]) -> Result<Explanation> {
+        self.program.explain_call(&self.with_tensors(inputs)?, targets)
+    }
+
+    /// As [`Program::profile`], on the needed inputs.
+    ///
+    /// # Errors
+    /// As for [`Program::profile`].
+    pub fn profile(&self, inputs: &[View], targets: &mut [ViewMut]) -> Result<crate::Profile> {
+        self.program.profile(&self.with_tensors(inputs)?, targets)
+    }
+
+    fn with_tensors<'a>(&'a self, inputs: &[View<'a>]) -> Result<Vec<View<'a>>> {
+        if inputs.len() != self.needed_inputs.len() {
+            let expected = format!("the {} needed input(s)", self.needed_inputs.len());
+            return Err(Error::new(ErrorKind::Call, expected, inputs.len()));
+        }
+        Ok(inputs.iter().cloned().chain(self.tensors.iter().map(Tensor::view)).collect())
+    }
+}
+
+impl fmt::Debug for Folded {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Folded").field(&self.program).finish()
+    }
+}

@@ -1,0 +1,139 @@
+"""Convolutional nets through the torch back end, and `freezing`."""
+
+import copy
+import gc
+import weakref
+
+import pytest
+
+torch = pytest.importorskip("torch")
+
+from torch import nn
+from torch.testing import assert_close
+
+from stridefuse.torch import reporting
+
+
+@pytest.fixture(autouse=True)
+def fresh():
+    torch.compiler.reset()
+    torch.manual_seed(0)
+
+
+def compiled(model, **options):
+    return torch.compile(model, backend="stridefuse", fullgraph=True, options=options or None)
+
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.stem = nn.Sequential(
+            nn.Conv2d(3, 16, 5, 2, 2), nn.BatchNorm2d(16), nn.ReLU(), nn.MaxPool2d(3, 2, 1)
+        )
+        self.block = nn.Sequential(
+            nn.Conv2d(16, 32, 3, padding=1, bias=False),
+            nn.BatchNorm2d(32),
+            nn.SiLU(),
+            nn.Conv2d(32, 32, 3, padding=2, dilation=2, groups=32),
+            nn.Conv2d(32, 16, 1),
+        )
+        self.head = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(16, 10))
+
+    def forward(self, x):
+        x = self.stem(x)
+        return self.head((x + self.block(x)).relu())
+
+
+@pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last])
+@torch.no_grad()
+def test_a_net_is_one_region_with_the_same_bits_in_any_form(memory_format):
+    model = Net().eval()
+    x = torch.randn(3, 3, 30, 26)
+    with reporting() as report:
+        plain = compiled(model)(x)
+    assert (report.regions, report.left) == (1, {})
+    assert_close(plain, model(x))
+    frozen = compiled(model.to(memory_format=memory_format), freezing=True)
+    assert torch.equal(frozen(x.contiguous(memory_format=memory_format)), plain)
+    assert torch.equal(frozen(x[1:]), plain[1:])
+
+
+def test_training_gives_eagers_losses_and_statistics():
+    ours = Net()
+    theirs = copy.deepcopy(ours)
+    x = torch.randn(4, 3, 22, 22)
+    labels = torch.randint(10, (4,))
+
+    def train(model):
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.05)
+        for _ in range(3):
+            optimizer.zero_grad()
+            loss = nn.functional.cross_entropy(model(x), labels)
+            loss.backward()
+            optimizer.step()
+            yield loss.detach()
+
+    with reporting() as report:
+        assert_close(list(train(compiled(ours))), list(train(theirs)))
+    assert_close(ours.state_dict(), theirs.state_dict())
+    assert (report.regions, report.left) == (2, {})
+
+
+@pytest.mark.parametrize("rank", [1, 2, 3])
+@pytest.mark.parametrize("is_transposed", [False, True])
+def test_gradients(rank, is_transposed):
+    kind = getattr(nn, f"Conv{'Transpose' * is_transposed}{rank}d")
+    layer = kind(6, 8, 3, stride=2, padding=1, groups=2, dtype=torch.float64)
+    x = torch.randn(2, 6, *[7, 4, 5][:rank], dtype=torch.float64, requires_grad=True)
+
+    def gradients(function):
+        return torch.autograd.grad(function(x).sin().sum(), [x, *layer.parameters()])
+
+    with reporting() as report:
+        assert_close(gradients(compiled(layer)), gradients(layer))
+    assert {"convolution", "convolution_backward"} <= set(report.fused)
+
+
+@torch.no_grad()
+def test_by_default_weights_are_never_stale():
+    layer = nn.Conv2d(8, 16, 3)
+    x = torch.randn(1, 8, 9, 9)
+    ours = compiled(layer)
+    for _ in range(4):
+        assert_close(ours(x), layer(x))
+        layer.weight.data.mul_(-0.5)
+
+
+@torch.no_grad()
+def test_freezing_follows_each_change_that_pytorch_knows_of():
+    layers = [nn.Linear(32, 48), nn.Linear(32, 48)]
+    frozen = [compiled(layer, freezing=True) for layer in layers]
+    x = torch.randn(20, 32)
+    changes = [
+        lambda layer: layer.weight.mul_(2),
+        lambda layer: layer.load_state_dict(nn.Linear(32, 48).state_dict()),
+        lambda layer: setattr(layer, "weight", nn.Parameter(torch.randn(48, 32))),
+        lambda layer: setattr(layer.weight, "data", torch.randn(48, 32)),
+    ]
+    for change in [*changes, lambda layer: None]:
+        for ours, layer in zip(frozen, layers, strict=True):
+            assert_close(ours(x), layer(x))
+            change(layer)
+
+
+@torch.no_grad()
+def test_freezing_keeps_no_model_alive():
+    layer = nn.Linear(32, 48)
+    compiled(layer, freezing=True)(torch.randn(20, 32))
+    weight = weakref.ref(layer.weight)
+    del layer
+    gc.collect()
+    assert weight() is None
+
+
+def test_products_of_bytes():
+    a = torch.randint(-128, 128, (20, 64), dtype=torch.int8)
+    b = torch.randint(-128, 128, (64, 24), dtype=torch.int8)
+    with reporting() as report:
+        assert torch.equal(compiled(lambda a, b: torch._int_mm(a, b))(a, b), a.int() @ b.int())
+    assert "_int_mm" in report.fused
