@@ -5,6 +5,8 @@
     bench/gemm_peers.py [--threads 1] [f32:BATCH,M,K,N[,T] ...]
 
 `T` gives the weights as [N, K], as a linear layer holds them. A ratio is the peer's time over ours.
+Against OpenBLAS both sides get the weights with each call. Against ONNX Runtime both get them in a
+model, and pack them once.
 OpenBLAS, through NumPy, gets the weights with each call, as stridefuse does. For ONNX Runtime they
 are a constant of the model, which it can pack once. It needs Linux.
 """
@@ -72,16 +74,25 @@ def measure(shape: str, threads: int) -> dict[str, float]:
         output y"""
     program = sf.Graph.parse(text).compile(threads=threads)
     np.testing.assert_allclose(program(a=a, b=b)["y"], a @ b, atol=1e-4 * k**0.5)
-    session = open_session(onnx_product(a, b), threads)
+    file = onnx_product(a, b)
+    session = open_session(file, threads)
+    model = sf.onnx.Model(file, threads)
 
-    sides = {"ours": lambda: program(a=a, b=b), "ort": lambda: session.run(None, {"a": a})}
+    sides = {
+        "ours": lambda: program(a=a, b=b),
+        "packed": lambda: model.run({"a": a}),
+        "ort": lambda: session.run(None, {"a": a}),
+    }
     least = race(sides, duration=1.0)
     # Last and apart, since OpenBLAS's threads spin after a call.
     least |= race({"blas": lambda: a @ b}, duration=0.5)
 
     operations = 2 * batch * m * k * n
     rates = {f"{side}_gflops": operations / time / 1e9 for side, time in least.items()}
-    ratios = {f"against_{peer}": least[peer] / least["ours"] for peer in ("blas", "ort")}
+    ratios = {
+        "against_blas": least["blas"] / least["ours"],
+        "against_ort": least["ort"] / least["packed"],
+    }
     return rates | ratios
 
 

@@ -2,10 +2,11 @@
 """Times whole f32 models against ONNX Runtime and OpenVINO, and prints one JSON object a line.
 
     pip install . torch torchvision transformers onnx onnxruntime openvino
-    bench/model_peers.py FOLDER [--threads 1] [NAME@SHAPE ...]
+    bench/model_peers.py FOLDER [--threads 1] [--ours onnx|torch|frozen] [NAME@SHAPE ...]
 
 A name is one on the Hugging Face hub, or one of torchvision, whose models get random weights.
-Stridefuse runs the model through `torch.compile`. For the peers it is exported to FOLDER, once.
+It is exported to FOLDER, once. Stridefuse runs that file, or else the model through
+`torch.compile`, which is `frozen` with freezing.
 A ratio is the peer's time over ours, and `error` is relative to eager PyTorch's largest output.
 It needs Linux.
 """
@@ -120,7 +121,23 @@ def openvino_call(path: Path, arrays: Inputs, threads: int) -> Call:
     return lambda: request.infer(arrays, share_inputs=True, share_outputs=True)
 
 
-def measure(case: str, folder: Path, threads: int) -> dict[str, float]:
+def file_call(path: Path, arrays: dict[str, Any], threads: int) -> Call:
+    import stridefuse as sf
+
+    loaded = sf.onnx.Model(path, threads)
+    return lambda: loaded.run(arrays)["y"]
+
+
+def torch_call(model: Any, inputs: dict[str, Any], is_frozen: bool) -> Call:
+    import torch
+
+    torch.compiler.reset()
+    options = {"freezing": is_frozen}
+    compiled = torch.compile(model, backend="stridefuse", dynamic=False, options=options)
+    return lambda: compiled(*inputs.values()).numpy()
+
+
+def measure(case: str, folder: Path, threads: int, way: str) -> dict[str, float]:
     # Imported here, so that the times to a first result leave the imports out.
     import onnxruntime  # noqa: F401
     import torch
@@ -141,9 +158,12 @@ def measure(case: str, folder: Path, threads: int) -> dict[str, float]:
 
     figures = {}
     begun = time.perf_counter()
-    torch.compiler.reset()
-    compiled = torch.compile(model, backend="stridefuse", dynamic=False)
-    result = compiled(*inputs.values())
+    ours = (
+        file_call(path, arrays, threads)
+        if way == "onnx"
+        else torch_call(model, inputs, way == "frozen")
+    )
+    result = ours()
     figures["ours_first_s"] = time.perf_counter() - begun
 
     begun = time.perf_counter()
@@ -151,11 +171,11 @@ def measure(case: str, folder: Path, threads: int) -> dict[str, float]:
     session.run(None, arrays)
     figures["ort_first_s"] = time.perf_counter() - begun
 
-    expected = model(*inputs.values())
-    figures["error"] = float((result - expected).abs().max() / expected.abs().max())
+    expected = model(*inputs.values()).numpy()
+    figures["error"] = float(abs(result - expected).max() / abs(expected).max())
 
     sides: dict[str, Call] = {
-        "ours": lambda: compiled(*inputs.values()).numpy(),
+        "ours": ours,
         "ort": lambda: session.run(None, arrays),
         "openvino": openvino_call(path, arrays, threads),
     }
@@ -172,13 +192,14 @@ def main() -> None:
     )
     parser.add_argument("folder", type=Path)
     parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--ours", choices=["onnx", "torch", "frozen"], default="onnx")
     parser.add_argument("models", nargs="*", default=MODELS)
     args = parser.parse_intermixed_args()
     start(args.threads)
     warnings.simplefilter("ignore")
     args.folder.mkdir(parents=True, exist_ok=True)
     for case in args.models:
-        figures = measure(case, args.folder, args.threads)
+        figures = measure(case, args.folder, args.threads, args.ours)
         rounded = {key: float(f"{value:.3g}") for key, value in figures.items()}
         print(json.dumps({"model": case, **rounded}), flush=True)
 

@@ -45,7 +45,9 @@ pub fn sample(seconds: f64, mut call: impl FnMut() -> Result<()>) -> Result<f64>
     const BATCH_MICROSECONDS: f64 = 500.0;
     const FEWEST_BATCHES: usize = 3;
     let mut batch = |calls: u32| timed(|| (0..calls).try_for_each(|_| call())).map(|(_, us)| us);
-    let (start, mut calls, mut samples) = (Instant::now(), 1, Vec::new());
+    let start = Instant::now();
+    let mut calls = 1;
+    let mut samples = Vec::new();
     while start.elapsed().as_secs_f64() < seconds / 4.0 {
         if batch(calls)? < BATCH_MICROSECONDS {
             calls *= 2;

@@ -136,7 +136,7 @@ def time_case(case: Case) -> list[float]:
         for shape in case.shapes
     ]
     calls: list[Callable[[], Any]] = [
-        partial(own, *arrays) for own in (sf.jit(case.function, threads=1), case.function)
+        partial(function, *arrays) for function in (sf.jit(case.function, threads=1), case.function)
     ]
     if case.expression:
         calls.append(

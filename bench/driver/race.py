@@ -5,8 +5,9 @@ import os
 import sys
 import time
 from collections.abc import Callable, Mapping
+from typing import Any
 
-Call = Callable[[], object]
+Call = Callable[[], Any]
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 # These can hold OpenBLAS to an old, slow kernel.

@@ -46,7 +46,8 @@ impl Case {
         }
         let mut worst = 0.0f32;
         for (port, ours) in program.targets().iter().zip(outputs) {
-            let (name, theirs) = (port.name(), find(&self.expected, port.name())?);
+            let name = port.name();
+            let theirs = find(&self.expected, port.name())?;
             if ours.shape() != theirs.shape() {
                 return Err(format!("`{name}` is {ours:?}, and PyTorch's {theirs:?}").into());
             }

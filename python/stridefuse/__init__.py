@@ -2,13 +2,13 @@
 
 import os
 
-from . import _native
+from . import _native, onnx
 from ._errors import Error, TraceError
 from ._explanation import Explanation
 from ._jit.function import Function, jit
 from ._program import Graph, Program
 
-__all__ = ["Error", "Explanation", "Function", "Graph", "Program", "TraceError", "jit"]
+__all__ = ["Error", "Explanation", "Function", "Graph", "Program", "TraceError", "jit", "onnx"]
 __version__ = _native.VERSION
 
 if hasattr(os, "register_at_fork"):

@@ -200,3 +200,21 @@ class Dispatcher:
         is_last_resort: bool = False,
     ) -> None:
         """It is tried before those that there are, or else after them."""
+
+class OnnxModel:
+    """An ONNX model. A call takes pairs of a name and an array."""
+
+    @staticmethod
+    def open(path: str, backend: str, threads: int, weights: str | None) -> OnnxModel: ...
+    @staticmethod
+    def from_bytes(file: bytes, backend: str, threads: int, weights: str | None) -> OnnxModel: ...
+    def inputs(self) -> list[tuple[str, str, list[int | str] | None]]:
+        """The name, dtype and shape of each that has no default."""
+
+    def outputs(self) -> list[str]: ...
+    def run(self, inputs: list[tuple[str, Any]], to_numpy: Any) -> dict[str, Any]:
+        """`to_numpy` gives NumPy's dtype for the name of one of ours."""
+
+    def explain(self, inputs: list[tuple[str, Any]]) -> list[Explanation]: ...
+
+def onnx_ops() -> list[str]: ...

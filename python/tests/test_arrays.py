@@ -212,8 +212,8 @@ def test_torch_tensors(program):
     torch = pytest.importorskip("torch")
     x = torch.from_numpy(X).t()[1:]
     for dtype in (torch.float32, torch.bfloat16, torch.int16):
-        result = sf.jit(lambda x: (x * 3 + x.max(axis=0)).astype(x.dtype))(own := x.to(dtype))
-        torch.testing.assert_close(result, own * 3 + own.amax(0))
+        result = sf.jit(lambda x: (x * 3 + x.max(axis=0)).astype(x.dtype))(given := x.to(dtype))
+        torch.testing.assert_close(result, given * 3 + given.amax(0))
     assert torch.equal(program(x=torch._neg_view(x), scale=2)["y"], -2 * x)
     out = torch.zeros(3, 3)
     assert double(x, out=out) is out

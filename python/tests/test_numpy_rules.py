@@ -23,8 +23,8 @@ def operand(rng, whole):
         return pick(rng, [0, 1, 2, -3, 300, 0.5, -2.5, True])
     if kind == 1:
         return array(rng, (), pick(rng, DTYPES))[()]
-    own = [size if rng.random() < 0.8 else 1 for size in whole[rng.integers(len(whole) + 1) :]]
-    return array(rng, own, pick(rng, DTYPES), special=True)
+    part = [size if rng.random() < 0.8 else 1 for size in whole[rng.integers(len(whole) + 1) :]]
+    return array(rng, part, pick(rng, DTYPES), special=True)
 
 
 @pytest.mark.parametrize("ufunc", UFUNCS, ids=lambda ufunc: ufunc.__name__)
@@ -97,7 +97,7 @@ def test_indexing(rng, arrays):
         x = array(rng, shape(rng, 1, 2) + (3,) * rng.integers(2))
         key = a_key(rng, x.ndim, arrays)
         # Its integers and arrays are arguments, and its slices are taken apart to be.
-        parts = [(own.start, own.stop, own.step) if type(own) is slice else own for own in key]
+        parts = [(part.start, part.stop, part.step) if type(part) is slice else part for part in key]
         check(
             lambda x, parts: x[tuple(slice(*p) if type(p) is tuple else p for p in parts)], x, parts
         )
@@ -126,7 +126,7 @@ def test_products(rng):
         inner, batch = pick(rng, [0, 1, 3, 17]), shape(rng)[:2]
         left = pick(rng, [(inner,), (4, inner), (*batch, 2, inner)])
         right = pick(rng, [(inner,), (inner, 5), (*batch, inner, 3), (inner + 2, 3)])
-        a, b = (array(rng, own, pick(rng, DTYPES)) for own in (left, right))
+        a, b = (array(rng, part, pick(rng, DTYPES)) for part in (left, right))
         results += check(lambda a, b: a @ b, a, b, slack=20)
     assert results > 80
 

@@ -198,10 +198,10 @@ def a_row_picked_by_a_computed_index(jit):
 def copies_and_views(jit):
     @jit
     def f(x):
-        own, alias = copy.copy(x[1:]), np.astype(x, x.dtype, copy=False)
-        own += 9
+        copied, alias = copy.copy(x[1:]), np.astype(x, x.dtype, copy=False)
+        copied += 9
         alias *= 2
-        return own
+        return copied
 
     return f(x := ramp()), x
 

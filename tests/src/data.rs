@@ -89,7 +89,8 @@ pub fn tensor_of_bits(
     shape: &[usize],
     elements: impl Iterator<Item = u64>,
 ) -> Tensor {
-    let (count, size) = (shape.iter().product::<usize>(), dtype.size());
+    let count = shape.iter().product::<usize>();
+    let size = dtype.size();
     // Each element's high bytes are overwritten by the next: a copy of a fixed size is much faster.
     let mut bytes = vec![0; count * size + 8];
     for (index, bits) in (0..count).zip(elements) {

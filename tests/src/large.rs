@@ -45,7 +45,8 @@ fn sum(n: usize) -> String {
 }
 
 fn concat(n: usize) -> String {
-    let (inputs, names) = (repeat(n, "x# = input f32[3, 5]"), repeat(n, "x#,").replace('\n', " "));
+    let inputs = repeat(n, "x# = input f32[3, 5]");
+    let names = repeat(n, "x#,").replace('\n', " ");
     format!("{inputs}all = concat({names}axis=1)\ny = neg(all)\noutput y")
 }
 

@@ -26,11 +26,13 @@ impl Quirk {
 
 /// As [`Layout::positions`], which alone would take a quarter of a random case's time.
 pub fn positions(layout: &Layout) -> impl Iterator<Item = usize> {
-    let (mut shape, mut strides) = (layout.shape().to_vec(), layout.strides().to_vec());
+    let mut shape = layout.shape().to_vec();
+    let mut strides = layout.strides().to_vec();
     if layout.is_contiguous() || layout.is_empty() {
         (shape, strides) = (vec![layout.len()], vec![1]);
     }
-    let (length, stride) = (shape.pop().unwrap_or(1), strides.pop().unwrap_or(0));
+    let length = shape.pop().unwrap_or(1);
+    let stride = strides.pop().unwrap_or(0);
     let rows: Vec<_> =
         Layout::new(&shape, &strides, layout.offset()).unwrap().positions().collect();
     rows.into_iter().flat_map(move |row| {
@@ -51,11 +53,14 @@ pub fn random_layout(shape: &[usize], quirks: &[Quirk], rng: &mut Rng) -> Layout
     }
     let mut strides = vec![0; shape.len()];
     // The elements that the axes so far reach, and the stride of the last one.
-    let (mut pitch, mut stride) = (1, 1);
+    let mut pitch = 1;
+    let mut stride = 1;
     for axis in order {
         let wider = [pitch * 2, pitch * rng.usize(2..=3), pitch + rng.usize(1..=5)];
-        let (wider, narrower) = (wider[rng.usize(..3)], [0, 0, stride][rng.usize(..3)]);
-        let (any, flips) = (rng.isize(..), has(Quirk::Flipped, 3, rng));
+        let wider = wider[rng.usize(..3)];
+        let narrower = [0, 0, stride][rng.usize(..3)];
+        let any = rng.isize(..);
+        let flips = has(Quirk::Flipped, 3, rng);
         let gapped = has(Quirk::Gapped, 3, rng);
         stride = match has(Quirk::Overlapping, 4, rng) {
             true => narrower,

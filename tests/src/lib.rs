@@ -8,6 +8,7 @@ mod generator;
 pub mod guarded_workspaces;
 pub mod large;
 mod layouts;
+pub mod onnx;
 mod pages;
 mod placed;
 

@@ -51,7 +51,8 @@ impl Placed {
 
     /// `tensor` in `layout`.
     pub fn guarded(tensor: &Tensor, layout: Layout, guard: Guard) -> Self {
-        let (dtype, size) = (tensor.dtype(), tensor.dtype().size());
+        let dtype = tensor.dtype();
+        let size = tensor.dtype().size();
         let skipped = if matches!(guard, Guard::Before) { layout.span().start } else { 0 };
         let layout = Layout::new(layout.shape(), layout.strides(), layout.offset() - skipped);
         let layout = layout.unwrap();
@@ -91,7 +92,8 @@ impl Placed {
 
     /// The tensor as an input.
     pub fn view(&self) -> View<'_> {
-        let (bytes, layout) = (&self.pages.bytes()[self.buffer.clone()], self.layout.clone());
+        let bytes = &self.pages.bytes()[self.buffer.clone()];
+        let layout = self.layout.clone();
         // SAFETY: the bytes are those of a tensor's elements and of canaries, which are values too.
         let view = with_element!(lent_as(self.dtype), T => View::strided(unsafe { bytes.align_to::<T>() }.1, layout)).unwrap();
         if view.dtype() == self.dtype { view } else { view.bitcast(self.dtype).unwrap() }
@@ -99,8 +101,8 @@ impl Placed {
 
     /// The tensor as an output.
     pub fn view_mut(&mut self) -> ViewMut<'_> {
-        let (bytes, layout) =
-            (&mut self.pages.bytes_mut()[self.buffer.clone()], self.layout.clone());
+        let bytes = &mut self.pages.bytes_mut()[self.buffer.clone()];
+        let layout = self.layout.clone();
         // SAFETY: as in `view`.
         let view = with_element!(lent_as(self.dtype), T => ViewMut::strided(unsafe { bytes.align_to_mut::<T>() }.1, layout)).unwrap();
         if view.dtype() == self.dtype { view } else { view.bitcast(self.dtype).unwrap() }

@@ -129,11 +129,13 @@ fn views_up_to_rank_six_allocate_nothing() {
 fn planning_grows_linearly_with_the_graph() {
     for family in FAMILIES {
         let work = |n| {
-            let (text, before) = ((family.text)(n), BYTES_TAKEN.get());
+            let text = (family.text)(n);
+            let before = BYTES_TAKEN.get();
             compile_for(&text, Backend::Auto).explain(&[]).unwrap();
             BYTES_TAKEN.get() - before
         };
-        let (small, large) = (work(family.large), work(4 * family.large));
+        let small = work(family.large);
+        let large = work(4 * family.large);
         assert!(large < 6 * small, "{}: {small} bytes, then {large}", family.name);
     }
 }
@@ -218,7 +220,8 @@ fn ever_new_shapes_and_strides_fill_the_caches_and_no_more() {
         let y = ViewMut::new(&mut y[..length], &[length]).unwrap();
         program.run(&[0, 1, 2, 3, 4, 5].map(input), &mut [y]).unwrap();
     };
-    let (empty, full) = (peak(0..1, &mut cycle), peak(1..1000, &mut cycle));
+    let empty = peak(0..1, &mut cycle);
+    let full = peak(1..1000, &mut cycle);
     let later = peak(1000..1000 + cycles(), &mut cycle);
     assert!(program.stats().plans == 1000 + cycles() && program.stats().leaves > 2000);
     // Some bodies are larger than others.
@@ -236,8 +239,10 @@ fn calls_leave_few_jobs_behind_when_no_worker_is_free() {
     // The bytes that 400 calls leave, once as many have gone before.
     let mut growth = || {
         let [before, after] = [(); 2].map(|()| {
-            let (x, y) = (View::new(&x, &[1 << 18]), ViewMut::new(&mut y, &[1 << 18]));
-            let (inputs, mut targets) = ([x.unwrap()], [y.unwrap()]);
+            let x = View::new(&x, &[1 << 18]);
+            let y = ViewMut::new(&mut y, &[1 << 18]);
+            let inputs = [x.unwrap()];
+            let mut targets = [y.unwrap()];
             (0..400).for_each(|_| program.run(&inputs, &mut targets).unwrap());
             BYTES_TAKEN.get().wrapping_sub(BYTES_FREED.get())
         });
@@ -249,7 +254,8 @@ fn calls_leave_few_jobs_behind_when_no_worker_is_free() {
     let gate = std::sync::Arc::new(std::sync::RwLock::new(()));
     let (has_come, arrivals) = std::sync::mpsc::channel();
     let wait = |free: Option<usize>| {
-        let (gate, has_come) = (gate.clone(), has_come.clone());
+        let gate = gate.clone();
+        let has_come = has_come.clone();
         move |worker: rayon::BroadcastContext| {
             has_come.send(()).unwrap();
             (Some(worker.index()) != free).then(|| drop(gate.read()));

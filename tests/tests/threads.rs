@@ -64,7 +64,8 @@ fn work_runs_in_the_hosts_pool_or_on_the_calling_thread_alone() {
         let y = program.eval(&[]).unwrap();
         assert!(y[0].as_slice::<i32>().unwrap().iter().copied().eq(0..1 << 24));
         // The caller does what the pool leaves, and no more.
-        let (before, _y) = (page_faults(), program.eval(&[]).unwrap());
+        let before = page_faults();
+        let _y = program.eval(&[]).unwrap();
         assert_eq!(page_faults() - before >= FAULTS_OF_WORK, threads == 0);
     }
 

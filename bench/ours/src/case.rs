@@ -58,7 +58,8 @@ impl Tensors {
 
 /// Through the interpreter, so that no JIT has run before a first call is timed.
 pub fn cast(tensor: &Tensor, to: DType) -> Result<Tensor> {
-    let (from, shape) = (tensor.dtype(), tensor.shape());
+    let from = tensor.dtype();
+    let shape = tensor.shape();
     let graph = format!("x = input {from}{shape:?}\ny = cast(x, to={to})\noutput y");
     Ok(compile(&graph, Backend::Interpreter, 1)?.eval(&[tensor.view()])?.remove(0))
 }
@@ -95,7 +96,8 @@ impl Case {
     /// Goes from a graph's text to its first result. The reply has what that cost.
     pub fn load(request: &Value) -> Result<(Self, Value)> {
         let backend = Backend::from_name(text(request, "backend")?).ok_or("no such back end")?;
-        let (graph, threads) = (text(request, "graph")?, number(request, "threads")? as usize);
+        let graph = text(request, "graph")?;
+        let threads = number(request, "threads")? as usize;
         let peak_before = peak_bytes()?;
         let (program, compiling) = timed(|| compile(graph, backend, threads))?;
         let mut tensors = Tensors::new(&program, &[])?;

@@ -13,7 +13,8 @@ const STEPS: usize = 24;
 /// warm one, in a process that has compiled before, which is when a compile is cheapest.
 pub fn measure(graph: &str, vary_length: bool) -> Result<Value> {
     let program = compile(graph, Backend::Auto, 1)?;
-    let (mut compiles, mut changes) = (Vec::new(), Vec::new());
+    let mut compiles = Vec::new();
+    let mut changes = Vec::new();
     for step in 0..STEPS {
         let length = FIRST_LENGTH + if vary_length { step } else { 0 };
         let mut tensors = Tensors::new(&program, &[("n", length)])?;

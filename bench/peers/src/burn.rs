@@ -58,7 +58,8 @@ fn reshape<const RANK: usize>(tensor: Tensor, shape: [usize; RANK]) -> Tensor {
 /// Turns the pairs that the two halves of `axis` make.
 fn rotate(x: Tensor, axis: usize, cos: Tensor, sin: Tensor) -> Vec<Tensor> {
     let half = x.layout().shape()[axis] / 2;
-    let (a, b) = (x.narrow(axis, 0, half), x.narrow(axis, half, half));
+    let a = x.narrow(axis, 0, half);
+    let b = x.narrow(axis, half, half);
     let times = |x: &Tensor, table: &Tensor| Flex::float_mul(x.clone(), table.clone());
     vec![
         Flex::float_sub(times(&a, &cos), times(&b, &sin)),
@@ -85,7 +86,8 @@ fn function(workload: &str) -> Option<Function> {
         "rope_partial_base" => |b| {
             let angles =
                 Flex::float_mul(reshape(b.input(1), [1, 1, 512, 1]), b.frequencies.clone());
-            let (cos, sin) = (Flex::float_cos(angles.clone()), Flex::float_sin(angles));
+            let cos = Flex::float_cos(angles.clone());
+            let sin = Flex::float_sin(angles);
             let mut parts = rotate(b.input(0).narrow(3, 0, 2 * PAIRS), 3, cos, sin);
             parts.push(b.input(0).narrow(3, 2 * PAIRS, 48));
             vec![Flex::float_cat(parts, 3)]

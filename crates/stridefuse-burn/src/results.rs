@@ -38,7 +38,8 @@ pub fn eval_updating(
 
 /// `FlexTensor::zeros` aborts when memory is refused.
 fn zeros(dtype: DType, shape: Vec<usize>) -> Result<FlexTensor> {
-    let (dtype, shape) = (to_burn(dtype)?, Shape::from(shape));
+    let dtype = to_burn(dtype)?;
+    let shape = Shape::from(shape);
     let count = shape.num_elements();
     let bytes = dispatch!(dtype, T => zeroed::<T>(count), bool => zeroed::<u8>(count))?;
     Ok(FlexTensor::new(bytes, Layout::contiguous(shape), dtype))

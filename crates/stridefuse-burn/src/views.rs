@@ -15,7 +15,8 @@ use stridefuse::{Element, Error, ErrorKind, Layout, Result, View, ViewMut};
 /// If the dtype is `Flex32`, quantized or a `bool` of 32 bits, or if the tensor was put together
 /// from parts that do not fit: a layout that leaves the buffer, or a misaligned buffer.
 pub fn view(tensor: &FlexTensor) -> Result<View<'_>> {
-    let (layout, bytes) = (layout_of(tensor)?, tensor.bytes());
+    let layout = layout_of(tensor)?;
+    let bytes = tensor.bytes();
     dispatch!(tensor.dtype(), T => View::strided(numbers::<T>(bytes)?, layout), bool => {
         // This only checks that the layout stays inside.
         View::strided(bytes, layout.clone())?;

@@ -82,10 +82,12 @@ fn every_dtype_and_layout_is_an_input_and_gives_a_new_tensor() {
 #[test]
 fn a_tensor_with_its_own_buffer_is_written_where_it_is() {
     for (name, dtype) in DTYPES {
-        let (program, x) = (assign(name), filled(dtype, layouts()[0].clone(), 0));
+        let program = assign(name);
+        let x = filled(dtype, layouts()[0].clone(), 0);
         for layout in &layouts()[..5] {
             let mut y = filled(dtype, layout.clone(), 3);
-            let (address, mut expected) = (y.bytes().as_ptr(), y.bytes().to_vec());
+            let address = y.bytes().as_ptr();
+            let mut expected = y.bytes().to_vec();
             for (index, element) in elements(&x).chunks(dtype.size()).enumerate() {
                 let start = layout.index(&[index / 4, index % 4]) * dtype.size();
                 expected[start..][..dtype.size()].copy_from_slice(element);
@@ -100,10 +102,12 @@ fn a_tensor_with_its_own_buffer_is_written_where_it_is() {
 #[test]
 fn a_shared_tensor_gets_one_copy_of_its_own_elements_and_clones_stay() {
     for (name, dtype) in DTYPES {
-        let (program, x) = (assign(name), filled(dtype, layouts()[0].clone(), 0));
+        let program = assign(name);
+        let x = filled(dtype, layouts()[0].clone(), 0);
         let whole = filled(dtype, layouts()[1].clone(), 3).to_contiguous();
         for mut y in layouts().map(|layout| filled(dtype, layout, 3)).into_iter().chain([whole]) {
-            let (clone, before) = (y.clone(), y.bytes().to_vec());
+            let clone = y.clone();
+            let before = y.bytes().to_vec();
             view_mut(&mut y).unwrap();
             assert_eq!((y.bytes(), y.dtype()), (&elements(&clone)[..], dtype));
 
@@ -165,7 +169,8 @@ fn a_call_gives_results_and_grows_a_cache() {
 
 #[test]
 fn malformed_tensors_are_refused_without_a_panic() {
-    let (two, bool) = (layout(&[2], &[1], 0), BurnDType::Bool(BoolStore::Native));
+    let two = layout(&[2], &[1], 0);
+    let bool = BurnDType::Bool(BoolStore::Native);
     let zeros = |count| Bytes::from_bytes_vec(vec![0; count]);
     for (bytes, layout, dtype, kind) in [
         (zeros(8), two.clone(), BurnDType::Flex32, ErrorKind::DType),
@@ -209,7 +214,8 @@ fn burn_tensors_go_in_and_come_back_without_a_copy() {
         compile("g = input f32[a, b]\nu = input f32[a, b]\ns = silu(g)\ny = mul(s, u)\noutput y");
     let y = eval(&program, &[view(&gate).unwrap(), view(&up).unwrap()]).unwrap().remove(0);
 
-    let (address, y) = (y.bytes().as_ptr(), Tensor::<2>::from_primitive::<Flex>(y));
+    let address = y.bytes().as_ptr();
+    let y = Tensor::<2>::from_primitive::<Flex>(y);
     let error: f32 = (y.clone() - expected).abs().max().into_scalar();
     assert!(error < 1e-5, "{error}");
     assert_eq!(y.try_into_primitive::<Flex>().unwrap().bytes().as_ptr(), address);

@@ -47,7 +47,9 @@ impl Gradients {
         let detached: Arc<[Tensor]> = operands.clone().map(Tensor::detach).collect();
         let tracked: List<_> = operands.enumerate().filter(|(_, x)| x.track_op()).collect();
         let link = |chain: Tensor, (input, tensor): (usize, &Tensor), values| {
-            let (gradients, operands, shape) = (self.clone(), detached.clone(), shape.clone());
+            let gradients = self.clone();
+            let operands = detached.clone();
+            let shape = shape.clone();
             let values = Mutex::new(Some(values));
             chain.apply_op2(tensor, Link { gradients, operands, output, input, shape, values })
         };

@@ -73,7 +73,8 @@ pub fn with_views<T>(
         true => locks[index].try_read_recursive_for(PATIENCE).map(Guard::Read),
         false => locks[index].try_write_for(PATIENCE).map(Guard::Write),
     };
-    let (mut guards, mut awaited) = (List::new(), None);
+    let mut guards = List::new();
+    let mut awaited = None;
     while guards.len() < locks.len() {
         let index = guards.len();
         let held = awaited.take_if(|(awaited, _)| *awaited == index).map(|(_, guard)| guard);
@@ -86,7 +87,8 @@ pub fn with_views<T>(
         }
     }
 
-    let (mut views, mut views_mut) = (List::new(), List::new());
+    let mut views = List::new();
+    let mut views_mut = List::new();
     for (index, (guard, tensor)) in guards.iter_mut().zip(tensors()).enumerate() {
         let layout = tensor.layout();
         let viewed = match guard {

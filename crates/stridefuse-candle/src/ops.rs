@@ -105,7 +105,8 @@ fn rotate(
             ),
         }
     };
-    let (cos, sin) = (first_rows("cos", cos)?, first_rows("sin", sin)?);
+    let cos = first_rows("cos", cos)?;
+    let sin = first_rows("sin", sin)?;
     apply(Op::Rope { pairing, tokens_axis, pairs: channels / 2 }, &[xs, &cos, &sin])
 }
 
@@ -139,7 +140,8 @@ fn graph(op: Op, operands: &[&Tensor]) -> stridefuse::Result<Graph> {
             xs.rms_norm(alpha, f32::from_bits(eps_bits).into())
         }
         Op::Rope { pairing, tokens_axis, pairs } => {
-            let (batch, tokens) = (axes[0], axes[tokens_axis]);
+            let batch = axes[0];
+            let tokens = axes[tokens_axis];
             let table = |index: usize, name| -> stridefuse::Result<Value> {
                 let dtype = dtype(index)?;
                 let table = match operands[index].rank() {

@@ -9,9 +9,11 @@ const SEED: u64 = 0;
 /// prime, so that rows do not repeat.
 const PERIOD: usize = 1_048_573;
 
-/// Fills with normal random floats, random bools, or integers that count up from 0 and so are fit
-/// to be positions and indices.
-pub fn fill<'a>(mut tensors: impl Iterator<Item = &'a mut Tensor>) -> Result<()> {
+/// Fills with normal random floats, random bools, or the `integer` for each index.
+pub fn fill<'a>(
+    mut tensors: impl Iterator<Item = &'a mut Tensor>,
+    integer: fn(usize) -> usize,
+) -> Result<()> {
     let rng = &mut Rng::with_seed(SEED);
     tensors.try_for_each(|tensor| match tensor.dtype() {
         DType::F16 => draw(tensor, || f16::from_f64(normal(rng))),
@@ -19,14 +21,14 @@ pub fn fill<'a>(mut tensors: impl Iterator<Item = &'a mut Tensor>) -> Result<()>
         DType::F32 => draw(tensor, || normal(rng) as f32),
         DType::F64 => draw(tensor, || normal(rng)),
         DType::Bool => draw(tensor, || rng.bool()),
-        DType::I8 => count(tensor, |index| index as i8),
-        DType::I16 => count(tensor, |index| index as i16),
-        DType::I32 => count(tensor, |index| index as i32),
-        DType::I64 => count(tensor, |index| index as i64),
-        DType::U8 => count(tensor, |index| index as u8),
-        DType::U16 => count(tensor, |index| index as u16),
-        DType::U32 => count(tensor, |index| index as u32),
-        DType::U64 => count(tensor, |index| index as u64),
+        DType::I8 => count(tensor, |index| integer(index) as i8),
+        DType::I16 => count(tensor, |index| integer(index) as i16),
+        DType::I32 => count(tensor, |index| integer(index) as i32),
+        DType::I64 => count(tensor, |index| integer(index) as i64),
+        DType::U8 => count(tensor, |index| integer(index) as u8),
+        DType::U16 => count(tensor, |index| integer(index) as u16),
+        DType::U32 => count(tensor, |index| integer(index) as u32),
+        DType::U64 => count(tensor, |index| integer(index) as u64),
         // The 8-bit floats have no Rust type, so a graph rounds to them.
         dtype => {
             let mut wide = Tensor::zeros(DType::F32, &[tensor.layout().len()])?;
@@ -61,7 +63,7 @@ fn normal(rng: &mut Rng) -> f64 {
 fn floats_are_normal_and_integers_count() {
     let make = |dtype, length| {
         let mut tensor = Tensor::zeros(dtype, &[length]).unwrap();
-        fill([&mut tensor].into_iter()).unwrap();
+        fill([&mut tensor].into_iter(), |index| index).unwrap();
         tensor
     };
     for &dtype in DType::ALL {

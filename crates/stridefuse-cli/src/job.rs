@@ -3,7 +3,8 @@
 use crate::args::JobArgs;
 use crate::data;
 use crate::failure::{Failure, Result};
-use crate::files::{Source, tensors};
+use crate::files::Source;
+use crate::files::tensors::{self, Wanted};
 use stridefuse::{DType, Graph, Port, Program, Tensor, View, ViewMut};
 
 /// Memory that tensors may not take. Planning and compiling come after them, and make small
@@ -51,6 +52,9 @@ fn zeros(ports: &[Port], shapes: &[Vec<usize>]) -> stridefuse::Result<Vec<Tensor
 
 impl<'a> Job<'a> {
     pub fn open(args: &'a JobArgs) -> Result<Self> {
+        if args.weights.is_some() {
+            return Err(Failure::new("--weights is for a .onnx file"));
+        }
         let source = Source::read(&args.graph)?;
         let graph = Graph::parse(&source.text).map_err(|error| source.annotate(&error))?;
         Ok(Self { args, source, graph })
@@ -70,7 +74,8 @@ impl<'a> Job<'a> {
         let _headroom = self.report(Tensor::zeros(DType::U8, &[HEADROOM_BYTES]))?;
         let outputs = program.targets().iter().filter(|port| !port.is_updated()).count();
         let Some(path) = &self.args.input else { return self.report(made_up(program, outputs)) };
-        let mut inputs = tensors::read(path, &supplied(program))?;
+        let mut inputs =
+            tensors::read(path, &Vec::from_iter(supplied(program).into_iter().map(Wanted::from)))?;
         let updated = inputs.split_off(program.inputs().len());
         let shapes = (self.report(program.shapes_for(&views(&inputs), &views(&updated))))
             .map_err(|misfit| Failure::in_file(path, misfit))?;
@@ -84,6 +89,7 @@ fn made_up(program: &Program, outputs: usize) -> stridefuse::Result<Call> {
     let shapes = program.shapes(&[])?;
     let mut inputs = zeros(program.inputs(), &shapes.inputs)?;
     let mut targets = zeros(program.targets(), &shapes.targets)?;
-    data::fill(inputs.iter_mut().chain(&mut targets[outputs..]))?;
+    // Integers that count up from 0 are fit to be positions and indices.
+    data::fill(inputs.iter_mut().chain(&mut targets[outputs..]), |index| index)?;
     Ok(Call { inputs, updated: targets.split_off(outputs), outputs: targets })
 }

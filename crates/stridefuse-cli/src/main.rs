@@ -1,4 +1,4 @@
-//! The `stridefuse` command: runs, checks, explains and times `.sf` graphs.
+//! The `stridefuse` command: runs, checks, explains and times `.sf` graphs and ONNX models.
 //!
 //! It exits with 0 on success, 1 on a refusal and 2 on a malformed command line.
 
@@ -10,6 +10,7 @@ mod data;
 mod failure;
 mod files;
 mod job;
+mod model;
 
 use clap::Parser;
 use commands::{bench, check, explain, gradient, rope, run};
@@ -17,7 +18,7 @@ use failure::Failure;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-/// Runs, checks, explains and times stridefuse graphs.
+/// Runs, checks, explains and times stridefuse graphs and ONNX models.
 #[derive(Parser)]
 #[command(name = "stridefuse", version)]
 enum Command {

@@ -115,7 +115,7 @@ impl Dim {
             for name in by_names {
                 names.remove(names.iter().position(|other| other == name)?);
             }
-            (by != 0 && number % by == 0).then(|| (number / by, names))
+            (by != 0 && number.is_multiple_of(by)).then(|| (number / by, names))
         };
         let quotients: Vec<_> = self.terms().iter().filter_map(quotient).collect();
         // Either each term holds the divisor, or one holds its first term.

@@ -40,6 +40,10 @@ pub enum ErrorKind {
     ModelType,
     /// A config whose layer types rotate differently, or that lacks the one that was chosen.
     LayerType,
+    /// A model's file that cannot be read, or is malformed.
+    File,
+    /// An op, an attribute or a dtype of a model that is not implemented.
+    Unsupported,
 }
 
 /// Where a node was written.

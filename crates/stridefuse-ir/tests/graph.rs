@@ -11,7 +11,8 @@ fn graph(body: &str) -> Result<Graph> {
 }
 
 fn resolve(body: &str, n: usize, k: usize) -> Result<Extents> {
-    let (graph, mut bindings) = (graph(body).unwrap(), Bindings::default());
+    let graph = graph(body).unwrap();
+    let mut bindings = Bindings::default();
     bindings.bind(&"n".into(), n);
     bindings.bind(&"k".into(), k);
     Ok(graph.resolve(&bindings)?.swap_remove(graph.outputs()[0].node.index()))

@@ -52,7 +52,8 @@ fn consecutive(positions: &[isize]) -> bool {
 fn analysis_agrees_with_the_positions() {
     let mut kinds = HashSet::new();
     for layout in random_layouts() {
-        let (all, shape) = (positions(&layout), layout.shape());
+        let all = positions(&layout);
+        let shape = layout.shape();
         let mut sorted = all.clone();
         sorted.sort();
         assert!(layout.positions().map(|at| at as isize).eq(all.iter().copied()));
@@ -66,7 +67,8 @@ fn analysis_agrees_with_the_positions() {
             let moving = (0..shape.len()).filter(|&axis| shape[axis] > 1 && !all.is_empty());
             moving.filter(|&axis| test(all[inner(axis + 1)] - all[0])).collect()
         };
-        let (reversed, broadcast) = (axes_where(|step| step < 0), axes_where(|step| step == 0));
+        let reversed = axes_where(|step| step < 0);
+        let broadcast = axes_where(|step| step == 0);
         assert_eq!(layout.reversed_axes().collect::<Vec<_>>(), reversed);
         assert_eq!(layout.broadcast_axes().collect::<Vec<_>>(), broadcast);
 
@@ -100,7 +102,9 @@ fn analysis_agrees_with_the_positions() {
 fn a_reshape_copies_only_where_no_strides_fit() {
     let mut random = Rng::with_seed(2);
     for source in random_layouts().filter(|layout| !layout.is_empty()) {
-        let (all, mut shape, mut left) = (positions(&source), vec![], source.len());
+        let all = positions(&source);
+        let mut shape = vec![];
+        let mut left = source.len();
         let mut strides = vec![];
         while left > 1 {
             let size = random.usize(1..=left);

@@ -207,7 +207,8 @@ fn any_name_prints_and_parses_back() {
         let [x, y, size] = [(); 3].map(|()| {
             (0..random.usize(..4)).map(|_| random.choice(pieces).unwrap()).collect::<String>()
         });
-        let (mut graph, dim) = (Graph::default(), stridefuse_ir::Dim::named(&size));
+        let mut graph = Graph::default();
+        let dim = stridefuse_ir::Dim::named(&size);
         let input = Op::Input(stridefuse_ir::DType::F32, [dim.clone()].into_iter().collect());
         let input = graph.add(input, &[], Some(&x), HERE).unwrap();
         let reshape = Op::Reshape([dim, stridefuse_ir::Dim::Unknown].into_iter().collect());

@@ -136,7 +136,7 @@ pub const MOST_NESTS: usize = 48;
 
 // Tiles.
 
-/// The largest row for which running in tiles still beats a pass over memory.
+/// The largest tile that still beats a pass over memory. A tile of a reduction has at least one whole row.
 pub fn largest_row_bytes(machine: &Machine) -> f64 {
     (machine.l3_bytes / 8) as f64
 }

@@ -9,6 +9,7 @@ mod dlpack;
 mod folded;
 mod loan;
 mod ndarray;
+mod onnx;
 mod openmp;
 mod prepared;
 mod program;
@@ -36,6 +37,8 @@ mod _native {
     use crate::loan::{address, describe, may_overlap, overlaps_itself};
     #[pymodule_export]
     use crate::ndarray::view_in_numpy;
+    #[pymodule_export]
+    use crate::onnx::{OnnxModel, onnx_ops};
     #[pymodule_export]
     use crate::openmp::OpenMp;
     #[pymodule_export]

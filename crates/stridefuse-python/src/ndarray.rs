@@ -83,8 +83,21 @@ pub fn view_in_numpy<'py>(
     capsule: &Bound<'py, PyCapsule>,
     descr: Bound<'py, PyArrayDescr>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let py = capsule.py();
     let loan = dlpack::lend(capsule).map_err(exception)?;
+    // SAFETY: those are the capsule's own elements.
+    unsafe { array_over(&loan, descr, capsule.as_any()) }
+}
+
+/// The elements of `loan` as an array of `descr`, which keeps `owner` alive.
+///
+/// # Safety
+/// The elements live as long as `owner` does.
+pub unsafe fn array_over<'py>(
+    loan: &Loan,
+    descr: Bound<'py, PyArrayDescr>,
+    owner: &Bound<'py, PyAny>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let py = owner.py();
     // This holds the shape and the strides to the limits, so that no product below overflows.
     loan.span().map_err(exception)?;
     if dtype_of(&descr) != Some(loan.dtype) {
@@ -94,7 +107,7 @@ pub fn view_in_numpy<'py>(
     let mut shape: Vec<_> = loan.shape.iter().map(|&size| size as npy_intp).collect();
     let mut strides: Vec<_> =
         loan.strides.iter().map(|stride| stride.wrapping_mul(item_bytes)).collect();
-    // SAFETY: the array describes the capsule's own elements, and becomes an owner of the capsule.
+    // SAFETY: the array describes those elements, and holds on to their owner.
     // NumPy takes over the references to the dtype and to the base.
     unsafe {
         let array = PY_ARRAY_API.PyArray_NewFromDescr(
@@ -109,7 +122,7 @@ pub fn view_in_numpy<'py>(
             null_mut(),
         );
         let array = Bound::from_owned_ptr_or_err(py, array)?;
-        let base = capsule.clone().into_ptr();
+        let base = owner.clone().into_ptr();
         match PY_ARRAY_API.PyArray_SetBaseObject(py, array.as_ptr().cast(), base) {
             0 => Ok(array),
             _ => Err(PyErr::fetch(py)),

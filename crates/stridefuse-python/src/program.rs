@@ -12,10 +12,12 @@ use stridefuse_ir::{Dim, Op};
 
 type Arrays<'py> = Vec<Bound<'py, PyAny>>;
 
+pub fn backend_named(name: &str) -> PyResult<Backend> {
+    Backend::from_name(name).ok_or_else(|| unknown("auto, avx512, avx2, cranelift or interp", name))
+}
+
 pub fn options(backend: &str, threads: usize, openmp: Option<OpenMp>) -> PyResult<Options> {
-    let backend = Backend::from_name(backend)
-        .ok_or_else(|| unknown("auto, avx512, avx2, cranelift or interp", backend))?;
-    let options = Options::new().backend(backend).threads(threads);
+    let options = Options::new().backend(backend_named(backend)?).threads(threads);
     Ok(match openmp {
         Some(pool) => options.pool(pool),
         None => options,
@@ -154,7 +156,7 @@ impl Program {
 }
 
 #[pyclass(frozen)]
-pub struct Explanation(stridefuse::Explanation);
+pub struct Explanation(pub stridefuse::Explanation);
 
 #[pymethods]
 impl Explanation {

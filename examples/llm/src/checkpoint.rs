@@ -1,7 +1,7 @@
 //! The files of a model's weights, mapped into memory.
 
+use crate::files::Files;
 use crate::gguf::{self, Gguf};
-use crate::hub::Files;
 use crate::settings::unreadable;
 use anyhow::{Context, Result};
 use memmap2::Mmap;

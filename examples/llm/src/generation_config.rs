@@ -3,7 +3,7 @@
 //! How tokens are drawn, and how many, is for the command's flags to say.
 
 use crate::checkpoint::Checkpoint;
-use crate::hub::Files;
+use crate::files::Files;
 use crate::settings::Settings;
 use anyhow::{Context, Result};
 use std::collections::BTreeSet;

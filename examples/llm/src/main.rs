@@ -3,9 +3,9 @@
 mod chat;
 mod check;
 mod checkpoint;
+mod files;
 mod generation_config;
 mod gguf;
-mod hub;
 mod measure;
 mod model;
 mod sampler;
@@ -17,8 +17,8 @@ mod tokenizer;
 use anyhow::{Result, ensure};
 use checkpoint::Checkpoint;
 use clap::{Parser, value_parser};
+use files::Files;
 use generation_config::GenerationConfig;
-use hub::Files;
 use model::{Model, Session};
 use sampler::{Sampler, Sampling};
 use std::collections::BTreeSet;
@@ -109,7 +109,8 @@ fn main() -> Result<()> {
         writeln!(stdout(), "{perplexity:.4}")?;
     } else if arguments.bench {
         let (speeds, _) = measure::speeds(&model, trial, options)?;
-        let (prefill, decode) = (speeds.prefill_tokens_per_s, speeds.decode_tokens_per_s);
+        let prefill = speeds.prefill_tokens_per_s;
+        let decode = speeds.decode_tokens_per_s;
         let line = match arguments.json {
             true => serde_json::to_string(&speeds)?,
             false => format!("Tokens a second: {prefill:.1} in prefill, and {decode:.1} in decode"),

@@ -29,7 +29,8 @@ pub fn speeds(
     let mut session = Session::new(model, prefill + decode, options)?;
     let ids: Vec<_> =
         (100..).map(|id| id % model.vocabulary().max(1) as u32).take(prefill + decode).collect();
-    let (mut best, mut last) = (Speeds::default(), Vec::new());
+    let mut best = Speeds::default();
+    let mut last = Vec::new();
     for _ in 0..rounds {
         session.clear();
         let start = Instant::now();
@@ -67,7 +68,8 @@ pub fn compare(model: &Model, trial: Trial, options: &Options) -> Result<()> {
 /// The perplexity of each of `ids` but the first, given those before it.
 pub fn perplexity(model: &Model, ids: &[u32], options: Options) -> Result<f64> {
     ensure!(ids.len() > 1, "the text has fewer than two tokens");
-    let (mut session, mut surprise) = (Session::new(model, ids.len(), options)?, 0.0);
+    let mut session = Session::new(model, ids.len(), options)?;
+    let mut surprise = 0.0;
     for pair in ids.windows(2) {
         let logits = session.feed(&pair[..1])?;
         let Some(&right) = logits.get(pair[1] as usize) else {

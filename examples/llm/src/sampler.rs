@@ -42,8 +42,8 @@ impl Sampler {
         ensure!(temperature >= 0.0, "expected a temperature of 0 or more, found {temperature}");
         ensure!(top_p > 0.0 && top_p <= 1.0, "expected a top-p above 0 and up to 1, found {top_p}");
         let graph = Graph::new();
-        let (logits, key) =
-            (graph.input::<f32>("logits", ["vocabulary"]), graph.scalar::<u64>("key"));
+        let logits = graph.input::<f32>("logits", ["vocabulary"]);
+        let key = graph.scalar::<u64>("key");
         let token = if temperature == 0.0 {
             logits.over(0).argmax()
         } else {

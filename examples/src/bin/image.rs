@@ -41,7 +41,8 @@ fn photos() -> Vec<u8> {
 }
 
 fn main() -> Result<()> {
-    let (bytes, forth) = (photos(), to_planes()?);
+    let bytes = photos();
+    let forth = to_planes()?;
     println!("{}", forth.explain(&[("batch", 2), ("height", 224), ("width", 224)])?);
     let planes = call(&forth, View::new(&bytes, &SHAPE)?)?;
     let back = call(&to_pixels()?, planes.view())?;
@@ -55,10 +56,13 @@ fn main() -> Result<()> {
 
 #[test]
 fn agrees_with_a_loop_and_gives_the_bytes_back() -> Result<()> {
-    let (bytes, area) = (photos(), SHAPE[1] * SHAPE[2]);
+    let bytes = photos();
+    let area = SHAPE[1] * SHAPE[2];
     let planes = call(&to_planes()?, View::new(&bytes, &SHAPE)?)?;
     for (at, &found) in planes.as_slice::<f32>()?.iter().enumerate() {
-        let (photo, channel, pixel) = (at / area / 3, at / area % 3, at % area);
+        let photo = at / area / 3;
+        let channel = at / area % 3;
+        let pixel = at % area;
         let byte = f32::from(bytes[(photo * area + pixel) * 3 + channel]);
         assert_eq!(found, (byte / 255.0 - MEAN[channel]) / DEVIATION[channel]);
     }

@@ -15,14 +15,14 @@ const POSITIONS: usize = 4096;
 fn graph() -> Graph {
     let graph = Graph::new();
     let qkv = graph.input::<f32>("qkv", ("tokens", WIDTH));
-    let (q_weight, k_weight) =
-        (graph.input::<f32>("q_weight", [HEAD]), graph.input::<f32>("k_weight", [HEAD]));
+    let q_weight = graph.input::<f32>("q_weight", [HEAD]);
+    let k_weight = graph.input::<f32>("k_weight", [HEAD]);
     let past = graph.scalar::<i32>("past");
     let cache = |name| graph.input_of(DType::F16, name, (KV_HEADS, "capacity", HEAD));
 
     let all_heads = qkv.reshape(("tokens", WIDTH / HEAD, HEAD)).transpose(0, 1);
-    let (positions, rope) =
-        (past + graph.iota(DType::I32, "tokens"), Rope::new(Pairing::Half, 1e6));
+    let positions = past + graph.iota(DType::I32, "tokens");
+    let rope = Rope::new(Pairing::Half, 1e6);
     let prepare = |heads, weight| Value::rms_norm(heads, weight, 1e-6).rope_at(positions, &rope);
     let k = prepare(all_heads.slice(0, HEADS..HEADS + KV_HEADS), k_weight).named("k");
     let v = all_heads.slice(0, HEADS + KV_HEADS..);
@@ -49,19 +49,23 @@ fn main() -> Result<()> {
 
     let qkv: Vec<f32> = (0..WIDTH).map(|channel| (channel as f32).sin()).collect();
     let weight = [1.0f32; HEAD];
-    let (qkv, weight) = (View::new(&qkv, &[1, WIDTH])?, View::new(&weight, &[HEAD])?);
+    let qkv = View::new(&qkv, &[1, WIDTH])?;
+    let weight = View::new(&weight, &[HEAD])?;
     let cache = || Tensor::zeros(DType::F16, &[KV_HEADS, POSITIONS, HEAD]);
-    let (mut q, mut k_cache, mut v_cache) =
-        (Tensor::zeros(DType::F32, &[HEADS, 1, HEAD])?, cache()?, cache()?);
+    let mut q = Tensor::zeros(DType::F32, &[HEADS, 1, HEAD])?;
+    let mut k_cache = cache()?;
+    let mut v_cache = cache()?;
     let mut decode = |past: i32| {
         let inputs = [qkv.clone(), weight.clone(), weight.clone(), View::scalar(&past)];
         program.run(&inputs, &mut [q.view_mut(), k_cache.view_mut(), v_cache.view_mut()])
     };
 
     decode(0)?;
-    let (warm, start) = (program.stats(), Instant::now());
+    let warm = program.stats();
+    let start = Instant::now();
     (0..POSITIONS as i32).try_for_each(decode)?;
-    let (each, now) = (start.elapsed() / POSITIONS as u32, program.stats());
+    let each = start.elapsed() / POSITIONS as u32;
+    let now = program.stats();
     println!("Decoded {POSITIONS} positions at {each:.1?} each.");
     println!("New plans: {}. New code: {}.", now.plans - warm.plans, now.leaves - warm.leaves);
 
@@ -76,7 +80,8 @@ fn reads_the_projection_once_and_has_no_temporary() {
     let explanation =
         graph().compile().unwrap().explain(&[("tokens", tokens), ("capacity", POSITIONS)]).unwrap();
     assert_eq!(explanation.temporary_bytes(), 0, "{explanation}");
-    let (read, written) = (tokens * WIDTH * 4, tokens * HEAD * (HEADS * 4 + 2 * KV_HEADS * 2));
+    let read = tokens * WIDTH * 4;
+    let written = tokens * HEAD * (HEADS * 4 + 2 * KV_HEADS * 2);
     // The weights and scalars are the rest.
     assert!(explanation.bytes_moved().abs_diff(read + written) < 4096, "{explanation}");
 }

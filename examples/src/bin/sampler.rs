@@ -36,7 +36,9 @@ fn made_up_logits(count: u32) -> Vec<f32> {
 }
 
 fn main() -> Result<()> {
-    let (sampler, logits, mut seen) = (sampler()?, made_up_logits(151_936), Vec::new());
+    let sampler = sampler()?;
+    let logits = made_up_logits(151_936);
+    let mut seen = Vec::new();
     for seed in 0..12 {
         seen.push(draw(&sampler, &logits, &seen, seed)? as u32);
     }
@@ -47,7 +49,8 @@ fn main() -> Result<()> {
 #[test]
 fn draws_each_token_as_often_as_a_sort_says() -> Result<()> {
     const DRAWS: u64 = 20_000;
-    let (sampler, logits) = (sampler()?, made_up_logits(100));
+    let sampler = sampler()?;
+    let logits = made_up_logits(100);
     let seen = [17, 33, 17, 4];
     let weight = |token: usize| {
         let logit = f64::from(logits[token]);

@@ -11,7 +11,8 @@ fn model() -> Graph {
     let graph = Graph::new();
     let [embedding, head] = ["embedding", "head"].map(|name| graph.input::<f32>(name, SHAPE));
     let text = graph.input::<u8>("text", [TEXT.len()]);
-    let (seed, dropped) = (graph.scalar::<i32>("seed"), graph.scalar::<f32>("dropout"));
+    let seed = graph.scalar::<i32>("seed");
+    let dropped = graph.scalar::<f32>("dropout");
 
     let hidden = embedding.gather(text.slice(0, ..-1));
     let hidden = graph.random(seed, hidden.shape()).ge(dropped).select(hidden / (1.0 - dropped), 0);
@@ -27,8 +28,8 @@ fn adamw() -> Result<Program> {
     let step = graph.scalar::<i32>("step").to::<f32>();
     let [gradient, weight, mean, square] =
         ["gradient", "weight", "mean", "square"].map(|name| graph.input::<f32>(name, SHAPE));
-    let (new_mean, new_square) =
-        (0.9 * mean + 0.1 * gradient, 0.99 * square + 0.01 * gradient * gradient);
+    let new_mean = 0.9 * mean + 0.1 * gradient;
+    let new_square = 0.99 * square + 0.01 * gradient * gradient;
     let filled = |decay: f64| 1.0 - graph.constant(DType::F32, decay).pow(step);
     let change = new_mean / filled(0.9) / ((new_square / filled(0.99)).sqrt() + 1e-8);
     graph.store(weight, weight - RATE * (change + 0.01 * weight));
@@ -39,8 +40,9 @@ fn adamw() -> Result<Program> {
 
 /// The loss without dropout, before each step.
 fn train(steps: i32) -> Result<Vec<f32>> {
-    let (forward, backward, adamw) =
-        (model().compile()?, model().gradient(&["embedding", "head"])?.compile()?, adamw()?);
+    let forward = model().compile()?;
+    let backward = model().gradient(&["embedding", "head"])?.compile()?;
+    let adamw = adamw()?;
     // Each parameter, with AdamW's two averages.
     let mut state = Vec::new();
     for phase in [1.0, 2.0] {

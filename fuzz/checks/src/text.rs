@@ -51,7 +51,8 @@ fn plan(graph: &Graph, size: usize) -> Result<()> {
     for name in graph.nodes().flat_map(|(_, node)| &node.shape).flat_map(Dim::names) {
         bindings.bind(name, size);
     }
-    let (shapes, ports) = (graph.resolve(&bindings)?, ports(graph));
+    let shapes = graph.resolve(&bindings)?;
+    let ports = ports(graph);
     let layouts = ports.iter().map(|port| Layout::contiguous(&shapes[port.node.index()]));
     let layouts = layouts.collect::<Result<Vec<_>>>()?;
     let machine = Machine { vector_bytes: 32, has_masks: size == 1, ..Machine::default() };

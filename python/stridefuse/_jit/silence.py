@@ -29,4 +29,5 @@ def _may_warn(function: Callable[..., Any], args: Sequence[Any]) -> bool:
 @lru_cache(maxsize=256)
 def _silenced(function: Callable[..., Any]) -> Callable[..., Any]:
     """The same object each time, as the tape tells equal steps by their function."""
-    return np.errstate(all="ignore")(function)
+    silenced: Callable[..., Any] = np.errstate(all="ignore")(function)
+    return silenced

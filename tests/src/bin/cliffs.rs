@@ -42,7 +42,8 @@ fn weight(op: &Op) -> f64 {
 }
 
 fn operations(case: &Case) -> Result<f64> {
-    let (graph, mut bindings) = (text::parse(&case.graph)?.pruned(), Bindings::default());
+    let graph = text::parse(&case.graph)?.pruned();
+    let mut bindings = Bindings::default();
     case.calls[0]
         .dims
         .iter()
@@ -82,7 +83,8 @@ fn estimator(backend: Backend) -> Result<impl Fn(&Measurement) -> f64> {
         case.calls[0].dims.clear();
         measure(&case, backend)
     };
-    let (memory, arithmetic) = (plain("neg")?, plain("gelu")?);
+    let memory = plain("neg")?;
+    let arithmetic = plain("gelu")?;
     let rates = (memory.nanoseconds / memory.bytes, arithmetic.nanoseconds / arithmetic.operations);
     Ok(move |case: &Measurement| {
         (case.bytes * rates.0).max(case.operations * rates.1).max(LEAST_NANOSECONDS)

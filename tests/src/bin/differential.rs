@@ -61,7 +61,9 @@ fn run_file(path: &str, other: &[String]) -> Result<(), String> {
 }
 
 fn run_seeds(seeds: Range<u64>, other: &[String]) -> Result<(), String> {
-    let (next, passed, start) = (AtomicU64::new(seeds.start), AtomicU64::new(0), Instant::now());
+    let next = AtomicU64::new(seeds.start);
+    let passed = AtomicU64::new(0);
+    let start = Instant::now();
     let failures = Mutex::new(Vec::new());
     let work = || {
         let mut judge = Judge::new(other);
@@ -71,9 +73,11 @@ fn run_seeds(seeds: Range<u64>, other: &[String]) -> Result<(), String> {
                 next.fetch_max(seeds.end, Relaxed);
                 return failures.lock().unwrap().push((seed, failure));
             }
-            let (done, all) = (passed.fetch_add(1, Relaxed) + 1, seeds.end - seeds.start);
+            let done = passed.fetch_add(1, Relaxed) + 1;
+            let all = seeds.end - seeds.start;
             if done.is_multiple_of(PROGRESS_EVERY) || done == all {
-                let (jits, elapsed) = (judge.jits(), start.elapsed());
+                let jits = judge.jits();
+                let elapsed = start.elapsed();
                 println!("{done} of {all} graphs pass on {jits}, after {elapsed:.0?}");
             }
         }

@@ -9,9 +9,11 @@ use stridefuse_tests::{compile, jits, views, zeros};
 fn main() -> Result<()> {
     println!("| n counts | n | Back end | ms at n | ms at 4n | Ratio |\n|---|--:|---|--:|--:|--:|");
     for (family, jit) in FAMILIES.iter().flat_map(|family| jits().map(move |jit| (family, jit))) {
-        let (name, n) = (family.name, family.large);
+        let name = family.name;
+        let n = family.large;
         let [short, long] = [n, 4 * n].map(family.text);
-        let (short, long) = (compile_time(&short, jit)?, compile_time(&long, jit)?);
+        let short = compile_time(&short, jit)?;
+        let long = compile_time(&long, jit)?;
         println!("| {name} | {n} | {jit} | {short:.1} | {long:.1} | {:.1} |", long / short);
     }
     for jit in jits() {
@@ -24,8 +26,8 @@ fn main() -> Result<()> {
 /// The least of three times from text to machine code, in milliseconds.
 fn compile_time(text: &str, jit: Backend) -> Result<f64> {
     let (inputs, mut targets) = zeros(&compile(text, Options::new()), &[]);
-    let (inputs, targets) =
-        (views(&inputs), Vec::from_iter(targets.iter_mut().map(Tensor::view_mut)));
+    let inputs = views(&inputs);
+    let targets = Vec::from_iter(targets.iter_mut().map(Tensor::view_mut));
     (0..3).try_fold(f64::INFINITY, |least, _| {
         let start = Instant::now();
         Graph::parse(text)?.compile_with(Options::new().backend(jit))?.bind(&inputs, &targets)?;
@@ -61,7 +63,8 @@ fn huge_tensor(jit: Backend) -> Result<()> {
     });
 
     let backwards = View::strided(x.as_bytes(), Layout::new(&[LENGTH], &[-1], LENGTH - 1)?)?;
-    let (at, flat) = ([0, 1 << 31, LENGTH as u32 - 1], "x = input u8[n]\nat = input u32[3]");
+    let at = [0, 1 << 31, LENGTH as u32 - 1];
+    let flat = "x = input u8[n]\nat = input u32[3]";
     let results = program(&format!(
         "{flat}\ny = not(x)\ng = gather(x, at)\nw = cast(x, to=u64)\ns = sum(w)\noutput y, g, s"
     ))
@@ -74,7 +77,8 @@ fn huge_tensor(jit: Backend) -> Result<()> {
     );
     drop(results);
 
-    let (row, last) = (Tensor::zeros(DType::U8, &[1, COLUMNS])?, ROWS as u32 - 1);
+    let row = Tensor::zeros(DType::U8, &[1, COLUMNS])?;
+    let last = ROWS as u32 - 1;
     program("x = input u8[r, c]\nrow = input u8[1, c]\nat = input u32[]\nstore(x, row, axis=0, offset=at)")
         .run(&[row.view(), View::scalar(&last)], &mut [x.view_mut()])?;
     expect("store", &x, &|at| if at < LENGTH - COLUMNS { element(at) } else { 0 });

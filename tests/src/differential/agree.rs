@@ -64,7 +64,8 @@ impl Case {
             let guards = [Guard::After, Guard::Before].into_iter().cycle();
             let guards = guards.take(if may_race { RACES } else { 2 });
             for program in &programs {
-                let (backend, mut bound) = (program.backend(), None);
+                let backend = program.backend();
+                let mut bound = None;
                 let by_oracle = match backend {
                     Backend::Interpreter if elements > FEW_ELEMENTS => continue,
                     Backend::Interpreter => Some(row_major_results(program, &arguments).unwrap()),
@@ -123,8 +124,8 @@ impl Call {
         let lent = &targets[if is_owned { output_count(program) } else { 0 }..];
         let inputs: Vec<_> = inputs.iter().map(|input| input.place(guard).read_only()).collect();
         let mut lent: Vec<_> = lent.iter().map(|target| target.place(guard)).collect();
-        let (inputs, targets) =
-            (&inputs.iter().map(Placed::view).collect::<Vec<_>>(), &mut views_mut(&mut lent));
+        let inputs = &inputs.iter().map(Placed::view).collect::<Vec<_>>();
+        let targets = &mut views_mut(&mut lent);
         let mut owned = Vec::new();
         let call = || -> Result<()> {
             match (self.form, bound) {

@@ -172,7 +172,8 @@ impl Call {
 
     /// Indices need a range, which their name gives: `x_below_9`, or `x_distinct_9` for no repeats.
     fn data(&self, port: &Port, layout: &Layout) -> Tensor {
-        let (dtype, rng) = (port.dtype(), &mut self.rng(port, "data"));
+        let dtype = port.dtype();
+        let rng = &mut self.rng(port, "data");
         if let Some(end) = bound(port, "_distinct_") {
             let mut all: Vec<_> = (0..end).collect();
             rng.shuffle(&mut all);

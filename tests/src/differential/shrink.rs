@@ -78,7 +78,8 @@ fn with_output(case: &Case, name: &str) -> Case {
 
 /// Without the nodes and the names that nothing uses.
 fn pruned(case: Case) -> Case {
-    let (mut used, mut kept) = (BTreeSet::new(), Vec::new());
+    let mut used = BTreeSet::new();
+    let mut kept = Vec::new();
     for line in case.graph.lines().rev().filter(|line| !line.is_empty() && !line.starts_with('#')) {
         if node(line).is_none_or(|(name, _)| used.contains(name)) {
             used.extend(words(line));

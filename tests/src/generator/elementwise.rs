@@ -71,7 +71,8 @@ pub fn unary(graph: &mut Writer, x: &Value) -> Option<Value> {
 pub fn binary(graph: &mut Writer, x: &Value) -> Option<Value> {
     // Arithmetic keeps more of what came before it than a comparison does, and few dtypes
     // take the bitwise ops.
-    let (arithmetic, bitwise) = (&BINARY_OPS[..3], &BINARY_OPS[BINARY_OPS.len() - 5..]);
+    let arithmetic = &BINARY_OPS[..3];
+    let bitwise = &BINARY_OPS[BINARY_OPS.len() - 5..];
     let favoured = if x.dtype.is_float() { arithmetic } else { bitwise };
     let ops = if graph.one_in(3) { favoured } else { BINARY_OPS };
     apply(graph, ops, 2, x)
@@ -87,9 +88,11 @@ pub fn ternary(graph: &mut Writer, x: &Value) -> Option<Value> {
     if !graph.one_in(3) {
         return apply(graph, &["fma", "clamp"], 3, x);
     }
-    let (dtype, shape) = (dtype(graph), graph.narrower(&x.shape));
+    let dtype = dtype(graph);
+    let shape = graph.narrower(&x.shape);
     let tested = graph.input(dtype, &shape);
-    let (condition, other) = (apply(graph, &["lt"], 2, &tested)?, graph.partner(x));
+    let condition = apply(graph, &["lt"], 2, &tested)?;
+    let other = graph.partner(x);
     Some(graph.define(x.dtype, &x.shape, format!("select({condition}, {x}, {other})")))
 }
 
@@ -143,7 +146,8 @@ pub fn per_group(graph: &mut Writer, x: &Value) -> Option<Value> {
 
 pub fn random(graph: &mut Writer, x: &Value) -> Option<Value> {
     let dtype = graph.dtype_holding(0);
-    let (seed, shape) = (graph.input(dtype, &[]), graph.spell_shape(&x.shape));
+    let seed = graph.input(dtype, &[]);
+    let shape = graph.spell_shape(&x.shape);
     let drawn = graph.define(DType::F32, &x.shape, format!("random({seed}, shape=[{shape}])"));
     let kept = graph.define(DType::Bool, &x.shape, format!("ge({drawn}, 0.3)"));
     let other = literal(graph, x.dtype);

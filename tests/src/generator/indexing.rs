@@ -22,8 +22,8 @@ fn slices(graph: &mut Writer, x: &Value, axis: usize) -> Option<(Vec<Size>, Valu
 fn elements(graph: &mut Writer, x: &Value, axis: usize) -> Option<(Vec<Size>, Value)> {
     let count = Size::fixed(if graph.rng.bool() { 1 } else { graph.pick(SIZES) });
     let shape = Some(resized(&x.shape, axis, count)).filter(|shape| graph.fits(shape))?;
-    let own: Vec<_> = shape.iter().map(|&size| graph.pick(&[size, size, Size::ONE])).collect();
-    Some((shape, graph.indices(&resized(&own, axis, count), x.shape[axis].least())))
+    let sizes: Vec<_> = shape.iter().map(|&size| graph.pick(&[size, size, Size::ONE])).collect();
+    Some((shape, graph.indices(&resized(&sizes, axis, count), x.shape[axis].least())))
 }
 
 pub fn take(graph: &mut Writer, x: &Value) -> Option<Value> {
@@ -61,7 +61,8 @@ pub fn scatter(graph: &mut Writer, x: &Value) -> Option<Value> {
 /// Outputs indices that order an axis, and goes on with the elements that they name.
 pub fn order(graph: &mut Writer, x: &Value) -> Option<Value> {
     let (axis, spelled) = filled_axis(graph, x)?;
-    let (length, few) = (x.shape[axis], graph.rng.usize(1..=x.shape[axis].least().min(9)));
+    let length = x.shape[axis];
+    let few = graph.rng.usize(1..=x.shape[axis].least().min(9));
     let (count, op, more) = match graph.rng.u8(..6) {
         0 => (Size::ONE, "argmax", String::new()),
         1 => (Size::ONE, "argmin", String::new()),

@@ -40,10 +40,11 @@ pub fn dtypes_beside(graph: &mut Writer, dtype: DType) -> Option<(DType, DType)>
 /// `x` times new weights, which stand on either side.
 pub fn matmul(graph: &mut Writer, x: &Value) -> Option<Value> {
     let (other, dtype) = dtypes_beside(graph, x.dtype)?;
-    let (batch, own) = Some(x.shape.split_at(x.shape.len().saturating_sub(2)))
-        .filter(|(_, own)| !own.is_empty())?;
-    let (is_left, side) = (!graph.one_in(4), Size::fixed(graph.pick(SIDES)));
-    let (inner, kept) = if is_left { own.split_last() } else { own.split_first() }
+    let (batch, last_axes) = Some(x.shape.split_at(x.shape.len().saturating_sub(2)))
+        .filter(|(_, last_axes)| !last_axes.is_empty())?;
+    let is_left = !graph.one_in(4);
+    let side = Size::fixed(graph.pick(SIDES));
+    let (inner, kept) = if is_left { last_axes.split_last() } else { last_axes.split_first() }
         .map(|(inner, kept)| (*inner, kept))?;
     let added = if graph.one_in(8) { &[][..] } else { &[side] };
     let other_batch =
@@ -67,9 +68,11 @@ pub fn matmul(graph: &mut Writer, x: &Value) -> Option<Value> {
 pub fn attention(graph: &mut Writer, x: &Value) -> Option<Value> {
     let (&width, rows) =
         x.shape.split_last().filter(|(_, rows)| x.dtype.is_float() && !rows.is_empty())?;
-    let (length, batch) = (Size::fixed(graph.pick(SIDES)), graph.narrower(&rows[..rows.len() - 1]));
-    let (scores, shapes) = ([rows, &[length]].concat(), [[width, length], [length, width]]);
-    let [keys, values] = shapes.map(|own| [&batch, &own[..]].concat());
+    let length = Size::fixed(graph.pick(SIDES));
+    let batch = graph.narrower(&rows[..rows.len() - 1]);
+    let scores = [rows, &[length]].concat();
+    let shapes = [[width, length], [length, width]];
+    let [keys, values] = shapes.map(|last_axes| [&batch, &last_axes[..]].concat());
     if !graph.fits(&keys) || !is_affordable(graph, &scores, width) {
         return None;
     }
@@ -81,18 +84,20 @@ pub fn attention(graph: &mut Writer, x: &Value) -> Option<Value> {
 
 /// `x`, padded to whole blocks, times quantized weights in one way or the other.
 pub fn blocks(graph: &mut Writer, x: &Value) -> Option<Value> {
-    let (&own, rows) =
-        x.shape.split_last().filter(|(own, _)| own.is_fixed() && x.dtype.is_float())?;
-    let (format, side) = (graph.pick(BlockFormat::ALL), Size::fixed(graph.pick(SIDES)));
-    let count = own.most().div_ceil(format.elements()) + graph.pick(&[0, 0, 1, 2]);
+    let (&length, rows) =
+        x.shape.split_last().filter(|(length, _)| length.is_fixed() && x.dtype.is_float())?;
+    let format = graph.pick(BlockFormat::ALL);
+    let side = Size::fixed(graph.pick(SIDES));
+    let count = length.most().div_ceil(format.elements()) + graph.pick(&[0, 0, 1, 2]);
     let [inner, bytes] = [format.elements(), format.bytes()].map(|each| Size::fixed(count * each));
-    let (padded, result) = ([rows, &[inner]].concat(), [rows, &[side]].concat());
+    let padded = [rows, &[inner]].concat();
+    let result = [rows, &[side]].concat();
     if !graph.fits(&padded) || !graph.fits(&[side, bytes]) || !is_affordable(graph, &result, inner)
     {
         return None;
     }
     let wide = graph.define(DType::F32, &x.shape, format!("cast({x}, to=f32)"));
-    let more = inner.most() - own.most();
+    let more = inner.most() - length.most();
     let x =
         graph.define(DType::F32, &padded, format!("pad({wide}, axis=-1, after={more}, value=0.3)"));
     let blocks = graph.input(DType::U8, &[side, bytes]);

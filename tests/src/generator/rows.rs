@@ -94,7 +94,8 @@ fn rotation(graph: &mut Writer, x: &Value) -> Option<(usize, Vec<Size>, String)>
     let channels = Some(channels.least()).filter(|&channels| channels >= 2)?;
     let pairs = if graph.rng.bool() { channels / 2 } else { graph.rng.usize(1..=channels / 2) };
     let start = graph.rng.usize(..=channels - 2 * pairs);
-    let (pairing, inverse) = (graph.pick(&["half", "interleaved"]), graph.one_in(4));
+    let pairing = graph.pick(&["half", "interleaved"]);
+    let inverse = graph.one_in(4);
     let attributes = format!("pairing={pairing}, start={start}, inverse={inverse}");
     Some((pairs, graph.narrower(rows), attributes))
 }
@@ -103,7 +104,8 @@ pub fn rope(graph: &mut Writer, x: &Value) -> Option<Value> {
     let (pairs, mut shape, attributes) = rotation(graph, x)?;
     shape.push(Size::fixed(pairs));
     let dtype = graph.pick(&[x.dtype, x.dtype.carrier()]);
-    let (cos, sin) = (graph.input(dtype, &shape), graph.input(dtype, &shape));
+    let cos = graph.input(dtype, &shape);
+    let sin = graph.input(dtype, &shape);
     Some(graph.define(x.dtype, &x.shape, format!("rope({x}, {cos}, {sin}, {attributes})")))
 }
 

@@ -35,7 +35,8 @@ pub fn update(graph: &mut Writer, x: &Value) -> Option<Value> {
 /// Writes all of a view, or the part of it that an offset or a list of rows names.
 pub fn through_views(graph: &mut Writer, x: &Value) -> Option<Value> {
     let target = target(graph, x, 3)?;
-    let (mut region, mut place) = (target.clone(), String::new());
+    let mut region = target.clone();
+    let mut place = String::new();
     if let Some(axis) = graph.axis(&target).filter(|_| graph.rng.bool()) {
         let room = target.shape[axis.0].least();
         let length = graph.rng.usize(room.min(1)..=room);
@@ -79,10 +80,12 @@ pub fn shifted(graph: &mut Writer, x: &Value) -> Option<Value> {
 /// Writes `x` into a new, longer input, and may go on from what that held before.
 pub fn cache(graph: &mut Writer, x: &Value) -> Option<Value> {
     let (axis, spelled) = graph.axis(x)?;
-    let (length, spare) = (x.shape[axis], graph.pick(&[0, 1, 3, 20]));
+    let length = x.shape[axis];
+    let spare = graph.pick(&[0, 1, 3, 20]);
     let room = graph.pick(&[length, Size::fixed(length.most())]).map(|size| size + spare);
     let shape = Some(resized(&x.shape, axis, room)).filter(|shape| graph.fits(shape))?;
-    let (cache, place) = (graph.input(x.dtype, &shape), random_place(graph, spelled, length, room));
+    let cache = graph.input(x.dtype, &shape);
+    let place = random_place(graph, spelled, length, room);
     graph.write(format_args!("store({cache}, {x}{place})"));
     graph.one_in(3).then_some(cache)
 }
@@ -90,8 +93,8 @@ pub fn cache(graph: &mut Writer, x: &Value) -> Option<Value> {
 /// The attributes of a store of `length` indices into an axis of size `room`.
 fn random_place(graph: &mut Writer, axis: isize, length: Size, room: Size) -> String {
     if length.most() <= room.least() && graph.one_in(3) {
-        let (dtype, suffix) =
-            (graph.dtype_holding(room.least()), format!("_distinct_{}", room.least()));
+        let dtype = graph.dtype_holding(room.least());
+        let suffix = format!("_distinct_{}", room.least());
         return format!(", axis={axis}, rows={}", graph.input_ending(&suffix, dtype, &[length]));
     }
     let offset = graph.indices(&[], room.zip(length, |room, length| room - length).least() + 1);

@@ -126,7 +126,8 @@ pub fn concat(graph: &mut Writer, x: &Value) -> Option<Value> {
         other.dtype == x.dtype
             && other.shape.get(axis).is_some_and(|&size| other.shape == with(size))
     };
-    let (mut parts, mut total) = (vec![x.clone()], x.shape[axis]);
+    let mut parts = vec![x.clone()];
+    let mut total = x.shape[axis];
     for _ in 0..graph.pick(&[1, 1, 1, 2, 2, 3, 9]) {
         let earlier = graph.earlier(joins).filter(|_| !graph.one_in(3));
         let size = earlier
@@ -183,7 +184,8 @@ pub fn modelled(graph: &mut Writer, x: &Value) -> Option<Value> {
         2 => {
             let shape = graph.narrower(&x.shape);
             let padded = shape.iter().rev().chain(std::iter::repeat(&Size::ONE));
-            let repeated = x.shape.iter().rev().zip(padded).filter(|(_, own)| **own == Size::ONE);
+            let repeated =
+                x.shape.iter().rev().zip(padded).filter(|(_, model)| **model == Size::ONE);
             let count = Size::product(repeated.map(|(size, _)| *size));
             let model = graph.input(x.dtype, &shape);
             let shape = [&[count], &shape[..]].concat();
@@ -192,19 +194,20 @@ pub fn modelled(graph: &mut Writer, x: &Value) -> Option<Value> {
         3 => {
             let axis = graph.axis(x)?;
             let range = random_range(graph, x.shape[axis.0]);
-            let (part, range) = (sliced(graph, x, axis, range), spell_range(axis.1, range));
+            let part = sliced(graph, x, axis, range);
+            let range = spell_range(axis.1, range);
             Some(graph.define(x.dtype, &x.shape, format!("unslice({part}, {x}, {range})")))
         }
         _ => {
             let (axis, spelled) = graph.axis(x)?;
-            let [before, own] = [3, 2].map(|share| {
+            let [before, model] = [3, 2].map(|share| {
                 graph.input(
                     x.dtype,
                     &resized(&x.shape, axis, x.shape[axis].map(|size| size / share)),
                 )
             });
-            let definition = format!("part({x}, {before}, {own}, axis={spelled})");
-            Some(graph.define(x.dtype, &own.shape, definition))
+            let definition = format!("part({x}, {before}, {model}, axis={spelled})");
+            Some(graph.define(x.dtype, &model.shape, definition))
         }
     }
 }
@@ -224,8 +227,8 @@ pub fn stack(graph: &mut Writer, x: &Value) -> Option<Value> {
     let others = graph.pick(&[1, 1, 2, 3, 4, 7]);
     let shape = Some(with(others + 1)).filter(|shape| graph.fits(shape))?;
     let definition = format!("reshape({x}, shape=[{}])", graph.spell_shape(&with(1)));
-    let (first, rest) =
-        (graph.define(x.dtype, &with(1), definition), graph.input(x.dtype, &with(others)));
+    let first = graph.define(x.dtype, &with(1), definition);
+    let rest = graph.input(x.dtype, &with(others));
     Some(graph.define(x.dtype, &shape, format!("concat({first}, {rest}, axis=-1)")))
 }
 
@@ -243,8 +246,8 @@ pub fn pad(graph: &mut Writer, x: &Value) -> Option<Value> {
 
 pub fn windows(graph: &mut Writer, x: &Value) -> Option<Value> {
     let (axis, spelled) = graph.axis(x)?;
-    let (size, step) =
-        (graph.pick(&[1, 2, 3, 3, 5, 20]).min(x.shape[axis].least()), graph.rng.usize(1..5));
+    let size = graph.pick(&[1, 2, 3, 3, 5, 20]).min(x.shape[axis].least());
+    let step = graph.rng.usize(1..5);
     let mut shape = resized(&x.shape, axis, x.shape[axis].map(|length| (length - size) / step + 1));
     shape.push(Size::fixed(size));
     let definition = format!("windows({x}, axis={spelled}, size={size}, step={step})");

@@ -14,7 +14,8 @@ fn random_window<'a>(cube: &'a mut Array3<i32>, rng: &mut Rng) -> ArrayViewMut3<
     rng.shuffle(&mut axes);
     let mut window = cube.view_mut().permuted_axes(axes);
     for (axis, size) in [3, 4, 19].into_iter().enumerate() {
-        let (start, step) = (rng.isize(0..3), [1, 1, -1, 2, -2, 3][rng.usize(..6)]);
+        let start = rng.isize(0..3);
+        let step = [1, 1, -1, 2, -2, 3][rng.usize(..6)];
         let stop = start + size * isize::abs(step);
         window.slice_axis_inplace(Axis(axis), Slice::new(start, Some(stop), step));
     }
@@ -93,7 +94,8 @@ fn threads_update_the_columns_of_one_array_at_once() {
                     if step == 2 {
                         column.invert_axis(Axis(0));
                     }
-                    let (program, start) = (&program, &start);
+                    let program = &program;
+                    let start = &start;
                     let mut targets = [ViewMut::from_array(column).unwrap()];
                     scope.spawn(move || {
                         start.wait();

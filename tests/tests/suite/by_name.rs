@@ -38,7 +38,8 @@ fn tensors_go_in_any_order_and_a_lent_one_stays() {
 #[test]
 fn a_wrong_name_is_named_and_nothing_is_written() {
     let mut step = compile(STEP, Options::new()).by_name();
-    let (x, weight) = (("x", pair(&[3, 4])), ("weight", View::scalar(&2)));
+    let x = ("x", pair(&[3, 4]));
+    let weight = ("weight", View::scalar(&2));
     let both = [x.clone(), weight];
     let cases: [(&[_], _, _); 5] = [
         (&both[..1], "total", "each input, found none for [weight]"),

@@ -19,14 +19,18 @@ const MIXED: &str = "a = input f32[r, c]\nb = input f32[r, c]\nk = input f32[]\n
 fn a_warm_program_gives_what_a_cold_one_does() {
     const SHAPES: [[usize; 2]; 6] = [[3, 40], [40, 3], [1, 120], [2, 3], [17, 17], [2, 1100]];
     for jit in jits() {
-        let (warm, mut bound) = (compile_for(MIXED, jit), None);
+        let warm = compile_for(MIXED, jit);
+        let mut bound = None;
         for turn in 0..120 {
             // Shapes and strides come round again, with other values.
-            let (rng, layouts) = (&mut Rng::with_seed(turn), &mut Rng::with_seed(turn % 30));
+            let rng = &mut Rng::with_seed(turn);
+            let layouts = &mut Rng::with_seed(turn % 30);
             let shape = SHAPES[layouts.usize(..SHAPES.len())];
             let [a, b, total] = [(); 3].map(|()| random_tensor(DType::F32, &shape, rng));
-            let (a, b) = (Placed::input(&a, layouts), Placed::input(&b, layouts));
-            let (k, at) = (rng.f32(), rng.u8(..shape[0] as u8));
+            let a = Placed::input(&a, layouts);
+            let b = Placed::input(&b, layouts);
+            let k = rng.f32();
+            let at = rng.u8(..shape[0] as u8);
             let second = if turn % 4 == 0 { a.view() } else { b.view() };
             let inputs = [a.view(), second, View::scalar(&k), View::scalar(&at)];
 
@@ -125,8 +129,11 @@ fn call_and_compare(shared: &Program, alone: &Program, seed: u64) {
 #[test]
 fn many_threads_share_a_program_from_its_first_call() {
     for jit in jits() {
-        let (shared, alone) = (compile(NORM, Options::new().backend(jit)), compile_for(NORM, jit));
-        let (shared, alone, start) = (&shared, &alone, &Barrier::new(16));
+        let shared = compile(NORM, Options::new().backend(jit));
+        let alone = compile_for(NORM, jit);
+        let shared = &shared;
+        let alone = &alone;
+        let start = &Barrier::new(16);
         std::thread::scope(|scope| {
             for thread in 0..16 {
                 scope.spawn(move || {
@@ -143,7 +150,8 @@ fn many_threads_share_a_program_from_its_first_call() {
 #[test]
 fn calls_from_nested_rayon_tasks_that_hold_a_lock_do_not_deadlock() {
     for (jit, threads) in jits().flat_map(|jit| [(jit, 1), (jit, 2), (jit, 5)]) {
-        let (shared, alone) = (compile(NORM, Options::new().backend(jit)), compile_for(NORM, jit));
+        let shared = compile(NORM, Options::new().backend(jit));
+        let alone = compile_for(NORM, jit);
         let (done, finished) = std::sync::mpsc::channel();
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
         pool.spawn(move || {

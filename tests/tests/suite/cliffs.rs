@@ -176,7 +176,8 @@ fn a_matrix_counts_each_time_that_it_is_streamed() {
 #[test]
 fn a_large_plan_is_a_line_for_each_kernel() {
     let graph = Graph::new();
-    let (x, weight) = (graph.input::<f32>("x", (4, 64)), graph.input::<f32>("w", [64]));
+    let x = graph.input::<f32>("x", (4, 64));
+    let weight = graph.input::<f32>("w", [64]);
     graph.output("y", (0..700).fold(x, |x, _| x + x.rms_norm(weight, 1e-5).silu()));
     let plan = graph.compile().unwrap().explain(&[]).unwrap();
     assert_eq!(plan.to_string().lines().count(), plan.kernels() + 3);

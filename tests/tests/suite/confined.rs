@@ -51,7 +51,8 @@ fn code_is_never_writable_and_executable_at_once() {
 #[test]
 fn refused_executable_memory_is_an_error_that_leaves_the_program_usable() {
     for backend in backends() {
-        let (program, mut y) = (compile_for(DOUBLE, backend), 0.0f32);
+        let program = compile_for(DOUBLE, backend);
+        let mut y = 0.0f32;
         let run = |y: &mut f32| program.run(&[View::scalar(&1.5f32)], &mut [ViewMut::scalar(y)]);
         without_pages_that_have(PROT_EXEC, || match run(&mut y) {
             Ok(()) => assert_eq!((backend, y), (Backend::Interpreter, 3.0)),

@@ -34,14 +34,17 @@ fn misfit_tensors_are_refused_cold_warm_and_bound() {
         (&[GOOD, GOOD], &[GOOD, (DType::F32, &[2, 4])], ErrorKind::Shape, "`p`"),
     ];
     for backend in backends() {
-        let (cold, warm) = (compile_for(TWO_OUTPUTS, backend), compile_for(TWO_OUTPUTS, backend));
-        let (good, mut room) = (zeros(&[GOOD, GOOD]), zeros(&[GOOD, GOOD]));
+        let cold = compile_for(TWO_OUTPUTS, backend);
+        let warm = compile_for(TWO_OUTPUTS, backend);
+        let good = zeros(&[GOOD, GOOD]);
+        let mut room = zeros(&[GOOD, GOOD]);
         let room = &mut room.iter_mut().map(Tensor::view_mut).collect::<Vec<_>>();
         warm.run(&views(&good), room).unwrap();
         let mut bound = warm.bind(&views(&good), room).unwrap();
 
         for &(inputs, outputs, kind, word) in cases {
-            let (inputs, mut outputs) = (zeros(inputs), blanks(outputs));
+            let inputs = zeros(inputs);
+            let mut outputs = blanks(outputs);
             let targets = &mut outputs.iter_mut().map(Placed::view_mut).collect::<Vec<_>>();
             for program in [&cold, &warm] {
                 let error = program.run(&views(&inputs), targets).unwrap_err();
@@ -58,7 +61,8 @@ fn a_misfit_that_depends_on_a_name_is_found_at_the_call() {
     for backend in backends() {
         let graph = Graph::new();
         let x = graph.input::<f32>("x", ["n"]);
-        let (pairs, line) = (x.reshape((-1, 2)).named("pairs"), line!());
+        let pairs = x.reshape((-1, 2)).named("pairs");
+        let line = line!();
         graph.output("y", -pairs);
         let program = graph.compile_with(Options::new().backend(backend)).unwrap();
         let error = program.eval(&views(&zeros(&[(DType::F32, &[5])]))).unwrap_err();
@@ -71,7 +75,8 @@ fn a_misfit_that_depends_on_a_name_is_found_at_the_call() {
 fn compile_reports_the_first_bad_node() {
     let graph = Graph::new();
     let x = graph.input::<f32>("x", [4]);
-    let (sum, line) = (x + x.cast(DType::BF16), line!());
+    let sum = x + x.cast(DType::BF16);
+    let line = line!();
     graph.output("y", sum.flip(3));
     let message = graph.compile().unwrap_err().to_string();
     assert!(message.starts_with(&format!("{}:{line}:", file!())), "{message}");

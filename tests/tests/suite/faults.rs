@@ -43,7 +43,8 @@ fn tensor(table: &Value, port: &Port, length: Option<usize>) -> Tensor {
 
 /// Each element as a count of steps along the dtype's values, where -0 is one below +0.
 fn steps(tensor: &Tensor) -> Vec<Option<i128>> {
-    let (dtype, size) = (tensor.dtype(), tensor.dtype().size());
+    let dtype = tensor.dtype();
+    let size = tensor.dtype().size();
     let step = |bytes: &[u8]| {
         let bits = bytes.iter().rev().fold(0, |all, &byte| all << 8 | u64::from(byte));
         let is_nan = match dtype {
@@ -67,7 +68,8 @@ fn every_known_fault_gives_the_right_value() {
     for (case, backend) in
         cases.iter().flat_map(|case| backends().map(move |backend| (case, backend)))
     {
-        let (name, text) = (&case["name"], case["graph"].as_str().unwrap());
+        let name = &case["name"];
+        let text = case["graph"].as_str().unwrap();
         let tolerance = case.get("ulp").map_or(0, |ulp| ulp.as_integer().unwrap()).into();
         let program = compile_for(text, backend);
         let lengths = if text.contains("[n]") { LENGTHS.map(Some).to_vec() } else { vec![None] };

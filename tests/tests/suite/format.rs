@@ -30,7 +30,8 @@ fn results(program: &Program) -> Vec<Tensor> {
 }
 
 fn elements(tensor: &Tensor) -> Vec<String> {
-    let (dtype, size) = (tensor.dtype(), tensor.dtype().size());
+    let dtype = tensor.dtype();
+    let size = tensor.dtype().size();
     let show = |bytes: &[u8]| {
         let bits = bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
         let spare = 64 - 8 * size;
@@ -67,7 +68,9 @@ fn files_of_format_1_mean_what_they_did() {
     assert!(paths.len() >= 8);
     for path in paths {
         let read = |extension| fs::read_to_string(path.with_extension(extension)).unwrap();
-        let (graph, printed, values) = (Graph::parse(&read("sf")), read("printed"), read("values"));
+        let graph = Graph::parse(&read("sf"));
+        let printed = read("printed");
+        let values = read("values");
         let graph = graph.unwrap_or_else(|error| panic!("{path:?}: {error}"));
         assert_eq!(graph.to_string(), printed, "{path:?}");
         assert_eq!(Graph::parse(&printed).unwrap().to_string(), printed, "{path:?}");
@@ -80,7 +83,8 @@ fn files_of_format_1_mean_what_they_did() {
             assert_eq!(program.targets().len(), values.lines().count(), "{path:?}");
             let found = program.targets().iter().zip(results(&program));
             for ((port, tensor), line) in found.zip(values.lines()) {
-                let (dtype, elements) = (tensor.dtype(), elements(&tensor));
+                let dtype = tensor.dtype();
+                let elements = elements(&tensor);
                 let head = format!("{} {dtype}{:?}:", port.name(), tensor.shape());
                 let recorded = line.strip_prefix(&head).unwrap_or("").split_whitespace();
                 assert!(

@@ -69,7 +69,8 @@ fn assert_is_rope(by_hand: &str, pairs: usize, pairing: Pairing) {
 fn rope_as_halves_and_a_concat() {
     for pairs in [16, 5] {
         let by_hand = rope_graph(pairs, |x, cos, sin| {
-            let (a, b) = (x.slice(-1, ..pairs), x.slice(-1, pairs..2 * pairs));
+            let a = x.slice(-1, ..pairs);
+            let b = x.slice(-1, pairs..2 * pairs);
             let rest = x.slice(-1, 2 * pairs..);
             x.graph().concat(&[a * cos - b * sin, a * sin + b * cos, rest], -1)
         });
@@ -81,7 +82,8 @@ fn rope_as_halves_and_a_concat() {
 fn rope_as_a_reshape_to_pairs() {
     let by_hand = rope_graph(16, |x, cos, sin| {
         let pairs = x.reshape((4, "tokens", 16, 2));
-        let (a, b) = (pairs.slice(-1, ..1), pairs.slice(-1, 1..));
+        let a = pairs.slice(-1, ..1);
+        let b = pairs.slice(-1, 1..);
         let [cos, sin] = [cos, sin].map(|table| table.reshape(("tokens", 16, 1)));
         x.graph().concat(&[a * cos - b * sin, a * sin + b * cos], -1).reshape((4, "tokens", 32))
     });

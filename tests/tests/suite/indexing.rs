@@ -132,8 +132,9 @@ fn a_bitcast_there_and_back_keeps_every_byte() {
         let there_and_back =
             format!("x = input u8[n]\nv = bitcast(x, to={dtype})\ny = bitcast(v, to=u8)\noutput y");
         let back = format!("x = input {dtype}[n]\ny = bitcast(x, to=u8)\noutput y");
-        for (text, own) in [(there_and_back, DType::U8), (back, dtype)] {
-            let x = Tensor::from_bytes(&bytes, own, &[bytes.len() / own.size()]).unwrap();
+        for (text, input_dtype) in [(there_and_back, DType::U8), (back, dtype)] {
+            let x = Tensor::from_bytes(&bytes, input_dtype, &[bytes.len() / input_dtype.size()])
+                .unwrap();
             for backend in backends() {
                 assert!(
                     compile_for(&text, backend).eval(&[x.view()]).unwrap()[0].as_bytes() == bytes,
@@ -166,13 +167,14 @@ fn random_numbers_follow_from_the_seed_and_the_index() {
 #[test]
 fn a_graph_reads_what_its_store_leaves() {
     let graph = Graph::new();
-    let (cache, new) =
-        (graph.input::<i32>("cache", ["room"]), graph.input::<i32>("new", ["tokens"]));
+    let cache = graph.input::<i32>("cache", ["room"]);
+    let new = graph.input::<i32>("new", ["tokens"]);
     graph.store_at(cache, 0, graph.scalar::<u8>("at"), new);
     graph.store_rows(cache, 0, graph.input::<i32>("rows", [1]), 9);
     graph.output("y", graph.stored(cache).slice_between(0, 0, "tokens + 2"));
     for (backend, new) in backends().flat_map(|backend| [(backend, &[7, 8][..]), (backend, &[])]) {
-        let (program, mut cache) = (compile_for(&graph.to_string(), backend), [1, 2, 3, 4, 5]);
+        let program = compile_for(&graph.to_string(), backend);
+        let mut cache = [1, 2, 3, 4, 5];
         let inputs = [
             View::new(new, &[new.len()]).unwrap(),
             View::scalar(&2u8),

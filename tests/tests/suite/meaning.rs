@@ -59,7 +59,8 @@ fn a_quarter_turn_tells_the_pairings_apart() {
         let [cos, sin] = [0, 1].map(|entry| x.graph().constant(DType::F32, entry).broadcast([2]));
         x.rope(cos, sin, rotation)
     }
-    let (half, interleaved) = (Rotation::from(Pairing::Half), Rotation::from(Pairing::Interleaved));
+    let half = Rotation::from(Pairing::Half);
+    let interleaved = Rotation::from(Pairing::Interleaved);
     let x = [1.0, 2.0, 3.0, 4.0, 5.0, 6.0];
     assert_gives(&x, |x| turn(x, half), &[-3.0, -4.0, 1.0, 2.0, 5.0, 6.0]);
     assert_gives(&x, |x| turn(x, interleaved), &[-2.0, 1.0, -4.0, 3.0, 5.0, 6.0]);

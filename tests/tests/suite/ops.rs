@@ -183,7 +183,8 @@ fn every_op_gives_the_same_bits_on_every_layout() {
             let program = compile_for(&text, Backend::Auto);
             let expected = program.eval(&views(&inputs)).unwrap();
             for [a, b] in placements.iter().cloned() {
-                let (a, b) = (Placed::new(&inputs[0], a), Placed::new(&inputs[1], b));
+                let a = Placed::new(&inputs[0], a);
+                let b = Placed::new(&inputs[1], b);
                 assert_same_bits(&program.eval(&[a.view(), b.view()]).unwrap(), &expected);
             }
         }

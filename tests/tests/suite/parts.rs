@@ -45,8 +45,10 @@ fn a_new_length_plans_the_attention_of_one_layer() {
     for text in REMEMBERING.map(decoder) {
         let program = compile(&text, Options::new());
         for length in 10..20 {
-            let (dims, before) = ([("length", length), ("room", 40)], program.stats().nodes);
-            let (whole, past) = (compile_for(&text, Backend::Auto), Some(length as i32 - 2));
+            let dims = [("length", length), ("room", 40)];
+            let before = program.stats().nodes;
+            let whole = compile_for(&text, Backend::Auto);
+            let past = Some(length as i32 - 2);
             let [(a, found), (b, expected)] =
                 [&program, &whole].map(|each| call(each, &dims, past));
             a.and(b).unwrap();
@@ -99,7 +101,8 @@ fn random_graphs_give_the_same_in_parts() {
             {
                 continue;
             }
-            let (before, whole) = (program.stats().nodes, compile_for(&text, Backend::Auto));
+            let before = program.stats().nodes;
+            let whole = compile_for(&text, Backend::Auto);
             let [(a, found), (b, expected)] =
                 [&program, &whole].map(|each| call(each, &dims, None));
             assert_eq!(a.map_err(|error| error.kind()), b.map_err(|error| error.kind()), "{text}");

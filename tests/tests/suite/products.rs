@@ -19,7 +19,8 @@ fn floats(shape: &[usize], rng: &mut Rng) -> Tensor {
 #[track_caller]
 fn assert_product(a: Tensor, b: Tensor, expected: Tensor) {
     let input = |name, x: &Tensor| format!("{name} = input {}{:?}\n", x.dtype(), x.shape());
-    let (text, expected) = (input("a", &a) + &input("b", &b) + MATMUL, [expected]);
+    let text = input("a", &a) + &input("b", &b) + MATMUL;
+    let expected = [expected];
     for backend in backends() {
         let found = compile_for(&text, backend).eval(&[a.view(), b.view()]).unwrap();
         assert_eq!(found[0].shape(), expected[0].shape());
@@ -129,7 +130,8 @@ fn known_blocks() -> impl Iterator<Item = (BlockFormat, Vec<u8>, Tensor)> {
                 .map(|at| u8::from_str_radix(&hex[2 * at..][..2], 16).unwrap())
                 .collect()
         };
-        let (format, values) = (case["format"].as_str().unwrap(), bytes("values"));
+        let format = case["format"].as_str().unwrap();
+        let values = bytes("values");
         let values = Tensor::from_bytes(&values, DType::F32, &[values.len() / 4]).unwrap();
         (BlockFormat::from_name(format).unwrap(), bytes("blocks"), values)
     })
@@ -152,12 +154,13 @@ fn blocks_have_the_values_that_gguf_gives_them() {
 fn a_quantized_product_is_within_the_rounding_of_its_input() {
     let rng = &mut Rng::with_seed(0);
     for (format, blocks, values) in known_blocks() {
-        let (weights, blocks) =
-            (values.as_slice::<f32>().unwrap(), tensor(&blocks, &[1, blocks.len()]));
+        let weights = values.as_slice::<f32>().unwrap();
+        let blocks = tensor(&blocks, &[1, blocks.len()]);
         let text = format!(
             "x = input f32[4, k]\nb = input u8[1, n]\ny = quantized_linear(x, b, format={format})\noutput y"
         );
-        let (inner, mut x) = (weights.len(), floats(&[4, weights.len()], rng));
+        let inner = weights.len();
+        let mut x = floats(&[4, weights.len()], rng);
         let rows = x.as_mut_slice::<f32>().unwrap();
         (rows[inner + 40], rows[2 * inner + 7]) = (f32::NAN, f32::INFINITY);
         rows[3 * inner..].fill(0.0);
@@ -231,7 +234,8 @@ fn a_row_is_the_same_bits_alone_or_in_any_batch() {
 #[test]
 fn zeros_at_the_end_change_nothing() {
     let rng = &mut Rng::with_seed(2);
-    let (x, weights) = (floats(&[1100], rng), floats(&[1100, 20], rng));
+    let x = floats(&[1100], rng);
+    let weights = floats(&[1100, 20], rng);
     for backend in backends() {
         let program =
             compile_for(&format!("a = input f32[k]\nb = input f32[k, 20]\n{MATMUL}"), backend);

@@ -9,7 +9,8 @@ use stridefuse_tests::{backends, compile_for, workload};
 fn tables(rope: &Rope, pairs: usize, positions: &[i64], backend: Backend) -> Vec<(f64, f64)> {
     let graph = Graph::new();
     let shape = if positions.len() == 1 { vec![] } else { vec![positions.len()] };
-    let (x, p) = (graph.input::<f32>("x", [2 * pairs]), graph.input::<i64>("p", &shape[..]));
+    let x = graph.input::<f32>("x", [2 * pairs]);
+    let p = graph.input::<i64>("p", &shape[..]);
     graph.output("y", x.rope_at(p, rope));
     let x: Vec<f32> = [1.0, 0.0].repeat(pairs);
     let program = graph.compile_with(Options::new().backend(backend)).unwrap();
@@ -80,7 +81,8 @@ fn offsets_for_each_batch_row_equal_ids_in_both_head_orders_and_never_recompile(
     let ids = graph.input::<i32>("ids", [2, 5, 1]);
     graph.output("heads_first", x.rope_at(from_offsets, &rope));
     graph.output("tokens_first", x.transpose(1, 2).rope_at(ids, &rope).transpose(1, 2));
-    let (program, x) = (graph.compile().unwrap(), (0..360).map(f64::from).collect::<Vec<_>>());
+    let program = graph.compile().unwrap();
+    let x = (0..360).map(f64::from).collect::<Vec<_>>();
     for offsets in [[0, 7], [4000, 1]] {
         let ids: Vec<i32> = offsets.iter().flat_map(|&offset| offset..offset + 5).collect();
         let inputs = [

@@ -54,7 +54,8 @@ fn close(found: &Value, expected: &Value) -> bool {
 /// The stream and the frequency of each pair, as they show when the `Rope` runs. Each stream has a
 /// row in which it alone is at position 1.
 fn observe(resolved: &ResolvedRope) -> (Vec<usize>, Vec<f64>) {
-    let (channels, pairs) = (resolved.head_dim(), resolved.dim() / 2);
+    let channels = resolved.head_dim();
+    let pairs = resolved.dim() / 2;
     let first_and_second = |pair: usize| match resolved.pairing() {
         Pairing::Half => [pair, pair + pairs].map(|channel| resolved.start() + channel),
         _ => [2 * pair, 2 * pair + 1].map(|channel| resolved.start() + channel),
@@ -62,7 +63,8 @@ fn observe(resolved: &ResolvedRope) -> (Vec<usize>, Vec<f64>) {
     let mut head = vec![0.0f64; channels];
     (0..pairs).for_each(|pair| head[first_and_second(pair)[0]] = 1.0);
 
-    let (graph, rows) = (Graph::new(), resolved.sections().map_or(1, |(_, sizes)| sizes.len()));
+    let graph = Graph::new();
+    let rows = resolved.sections().map_or(1, |(_, sizes)| sizes.len());
     let row = graph.iota(DType::I32, rows);
     let streams = if resolved.sections().is_some() { row.reshape((rows, 1)) } else { row };
     let heads = graph.input::<f64>("head", [channels]).broadcast([rows, channels]);
@@ -141,7 +143,8 @@ fn configs_resolve_as_in_transformers() {
 
 #[test]
 fn every_model_type_rotates_as_its_own_code_does() {
-    let (mut all, mut checked) = (Vec::new(), BTreeSet::new());
+    let mut all = Vec::new();
+    let mut checked = BTreeSet::new();
     for line in cases(EVERY_TYPE) {
         for name in line["types"].as_str().unwrap().split(' ') {
             let mut config = line["config"].clone();
@@ -352,7 +355,8 @@ fn refusals_name_the_cause() {
 #[test]
 fn limits_are_kept() {
     let nested = |levels: usize| {
-        let (open, close) = ("[".repeat(levels - 1), "]".repeat(levels - 1));
+        let open = "[".repeat(levels - 1);
+        let close = "]".repeat(levels - 1);
         resolve(&format!(r#"{{"model_type": "llama", "a": {open}{close}}}"#))
     };
     assert!(nested(127).is_ok() && nested(128).is_err());

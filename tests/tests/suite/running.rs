@@ -52,7 +52,8 @@ fn the_three_call_forms_agree_and_scalars_need_no_new_code() {
         let mut bound = program.bind(&[x.clone(), View::scalar(&0.0f32)], &like).unwrap();
         let made = program.stats();
         for k in [2.0f32, -0.5] {
-            let (inputs, expected) = ([x.clone(), View::scalar(&k)], X.map(|x| x * k));
+            let inputs = [x.clone(), View::scalar(&k)];
+            let expected = X.map(|x| x * k);
             let (mut run, mut rerun) = ([0.0f32; 6], [0.0f32; 6]);
             program.run(&inputs, &mut [ViewMut::new(&mut run, &[2, 3]).unwrap()]).unwrap();
             bound.run(&inputs, &mut [ViewMut::new(&mut rerun, &[2, 3]).unwrap()]).unwrap();

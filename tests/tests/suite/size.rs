@@ -9,7 +9,8 @@ use stridefuse_tests::{Values, backends, compile, compile_for, jits, views, work
 fn large_graphs_are_right_on_a_quarter_of_a_threads_usual_stack() {
     let check_all = || {
         for family in FAMILIES {
-            let (text, rng) = ((family.text)(family.large), &mut Rng::with_seed(1));
+            let text = (family.text)(family.large);
+            let rng = &mut Rng::with_seed(1);
             for program in jits().map(|jit| compile_for(&text, jit)) {
                 let shapes = program.shapes(&[]).unwrap();
                 let ports = program.inputs().iter().chain(program.targets());

@@ -20,7 +20,8 @@ fn updates_in_place_need_no_temporary_on_any_layout() {
         "l = slice(x, axis=1, stop=4)\nr = slice(x, axis=1, start=4, stop=8)\ny = mul(l, r)\nstore(l, y)",
     ];
     for (seed, update) in (0..).zip(updates) {
-        let (text, rng) = (format!("{INPUTS}{update}"), &mut Rng::with_seed(seed));
+        let text = format!("{INPUTS}{update}");
+        let rng = &mut Rng::with_seed(seed);
         let program = compile_for(&text, Backend::Auto);
         let shapes = program.shapes(&[("n", 150)]).unwrap();
         for _ in 0..20 {
@@ -95,7 +96,8 @@ fn a_cache_is_written_at_an_offset_or_by_rows() {
 #[test]
 fn a_new_offset_or_capacity_needs_no_new_code() {
     let text = "k = input f32[4, 1, 64]\np = input i32[]\ncache = input f16[4, room, 64]\nh = cast(k, to=f16)\nstore(cache, h, axis=1, offset=p)";
-    let (program, rng) = (compile_for(text, Backend::Auto), &mut Rng::with_seed(0));
+    let program = compile_for(text, Backend::Auto);
+    let rng = &mut Rng::with_seed(0);
     let k = random_tensor(DType::F32, &[4, 1, 64], rng);
     for room in [10, 33] {
         let mut cache = random_tensor(DType::F16, &[4, room, 64], rng);

@@ -22,10 +22,8 @@ fn transposed_inputs_go_through_a_transposing_copy() {
                 [(); 2].map(|()| random_tensor(dtype, &[2, m, n], rng)),
             );
             let turned = Layout::contiguous(&[2, n, m]).unwrap().permute(&[0, 2, 1]).unwrap();
-            let (a, b) = (
-                Placed::new(&inputs[0], turned.clone()),
-                Placed::new(&inputs[1], turned.flip(2).unwrap()),
-            );
+            let a = Placed::new(&inputs[0], turned.clone());
+            let b = Placed::new(&inputs[1], turned.flip(2).unwrap());
             let mut y = Placed::blank(dtype, Layout::contiguous(&[2, m, n]).unwrap());
             let plan =
                 program.explain_call(&[a.view(), b.view()], &[y.view_mut()]).unwrap().to_string();

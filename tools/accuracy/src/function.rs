@@ -42,7 +42,8 @@ impl Function {
 
     /// A one-thread program of the inputs `a` and `b`. A unary function ignores `b`.
     pub fn compile(&self, dtype: DType, backend: Backend) -> Result<Program> {
-        let (name, operands) = (self.name, if self.is_unary() { "a" } else { "a, b" });
+        let name = self.name;
+        let operands = if self.is_unary() { "a" } else { "a, b" };
         let text =
             format!("a = input {dtype}[n]\nb = input {dtype}[n]\ny = {name}({operands})\noutput y");
         Graph::parse(&text)?.compile_with(Options::new().backend(backend).threads(1))

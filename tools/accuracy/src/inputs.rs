@@ -76,7 +76,8 @@ pub fn random(function: &Function, dtype: DType, seed: u64, count: usize) -> Vec
     let random = &mut Rng::with_seed(seed);
     let [least, _, greatest] = limits(dtype);
     let pair = |_| {
-        let (a, b) = (operand(random, dtype), operand(random, dtype));
+        let a = operand(random, dtype);
+        let b = operand(random, dtype);
         let (a, b) = match (function.name, random.u8(..4)) {
             // Independent operands mostly overflow or underflow.
             ("pow", 0 | 1) => {

@@ -144,12 +144,13 @@ fn run(arguments: &Arguments) -> Outcome<bool> {
     }
     println!("| {} |\n|{}", header.join(" | "), "---|".repeat(header.len()));
 
-    let (mut within, mut ratios) = (true, [vec![], vec![]]);
+    let mut within = true;
+    let mut ratios = [vec![], vec![]];
     for function in &functions {
         let mut row = vec![format!("`{}`", function.name)];
         for &dtype in &dtypes {
-            let (worst, bound) =
-                (measure(function, None, dtype, arguments)?, function.bound(dtype));
+            let worst = measure(function, None, dtype, arguments)?;
+            let bound = function.bound(dtype);
             row.extend(error_cells(function, dtype, worst));
             if worst.error > bound {
                 eprintln!("{} in {dtype} is past its bound of {bound}", function.name);

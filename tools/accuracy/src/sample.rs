@@ -10,7 +10,8 @@ pub const STEP: usize = 1 << 12;
 /// Runs a program from [`Function::compile`] on operands that its dtype holds exactly.
 pub fn evaluate(program: &Program, dtype: DType, operands: &[[f64; 2]]) -> Outcome<Vec<f64>> {
     let tensor = |side: usize| {
-        let (values, shape) = (operands.iter().map(|pair| pair[side]), [operands.len()]);
+        let values = operands.iter().map(|pair| pair[side]);
+        let shape = [operands.len()];
         match dtype {
             DType::F16 => {
                 Tensor::from_slice(&values.map(f16::from_f64).collect::<Vec<_>>(), &shape)

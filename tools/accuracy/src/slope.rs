@@ -27,7 +27,8 @@ impl<'a> Slope<'a> {
 
     /// A one-thread program of the inputs `a` and `b` of `dtype`, which computes in `inner`.
     pub fn compile(self, dtype: DType, inner: DType, backend: Backend) -> Outcome<Program> {
-        let (name, operands) = (self.function.name, ["u", "u, v"][self.function.operands() - 1]);
+        let name = self.function.name;
+        let operands = ["u", "u, v"][self.function.operands() - 1];
         let forward = Graph::parse(&format!(
             "a = input {dtype}[n]\nb = input {dtype}[n]\nu = cast(a, to={inner})\nv = cast(b, to={inner})
              y = {name}({operands})\noutput y"
@@ -99,7 +100,8 @@ impl<'a> Slope<'a> {
         let programs =
             [DType::F32, DType::F64].map(|inner| self.compile(DType::F32, inner, backend));
         let [single, double] = programs;
-        let (programs, error) = ([single?, double?], self.error(DType::F32));
+        let programs = [single?, double?];
+        let error = self.error(DType::F32);
         let step = |mut worst: Worst, step: u32| -> Outcome<Worst> {
             let mut slopes = [(); 2].map(|()| vec![0f32; BLOCK]);
             blocks(step, |x, checked| {

@@ -40,8 +40,11 @@ fn reference(function: &Function) -> String {
 
 /// The program of the result and its [`Function::error`].
 fn compile(function: &Function, backend: Backend) -> stridefuse::Result<Program> {
-    let (name, reference) = (function.name, reference(function));
-    let (top, normal, max) = (2f64.powi(128), f64::from(f32::MIN_POSITIVE), f64::from(f32::MAX));
+    let name = function.name;
+    let reference = reference(function);
+    let top = 2f64.powi(128);
+    let normal = f64::from(f32::MIN_POSITIVE);
+    let max = f64::from(f32::MAX);
     let unit = match function.is_relative(DType::F32) {
         true => "unit = size".into(),
         // Rump's way to the leading bit of a float, without a look at its bits.
@@ -130,11 +133,13 @@ pub fn sweep(
             let worse = !errors.iter().fold(true, |within, &error| within & (error <= so_far));
             let record = worse.then(|| (0..BLOCK).max_by_key(|&at| errors[at].to_bits())).flatten();
             for index in record.into_iter().chain([checked]) {
-                let (at, bulk) = ([x[index].into(), 0.0], f64::from(errors[index]));
+                let at = [x[index].into(), 0.0];
+                let bulk = f64::from(errors[index]);
                 let error = function.error(DType::F32, at, function.truth(at), y[index].into());
                 let agrees = (error - bulk).abs() <= 1e-5 * function.bound(DType::F32);
                 if !agrees && error <= function.bound(DType::F32) {
-                    let (name, x) = (function.name, x[index]);
+                    let name = function.name;
+                    let x = x[index];
                     return Err(format!(
                         "{name}({x:e}) is off by {error}, but the sweep found {bulk}"
                     )

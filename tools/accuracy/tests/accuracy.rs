@@ -27,7 +27,9 @@ fn check(function: &Function, dtype: DType, operands: &[[f64; 2]]) {
     for (index, &at) in operands.iter().enumerate() {
         let truth = function.truth(at);
         for (&backend, found) in backends.iter().zip(&results) {
-            let (name, found, first) = (function.name, found[index], results[0][index]);
+            let name = function.name;
+            let found = found[index];
+            let first = results[0][index];
             let error = function.error(dtype, at, truth, found);
             assert!(
                 error <= function.bound(dtype),
@@ -98,7 +100,8 @@ fn rare_neighbours_change_no_result() {
 
 #[test]
 fn the_sweep_finds_the_error_that_the_oracle_finds() {
-    let (exp, step) = (named("exp"), 1f32.to_bits() >> 20);
+    let exp = named("exp");
+    let step = 1f32.to_bits() >> 20;
     let operands: Vec<_> =
         (step << 20..(step + 1) << 20).map(|bits| [f32::from_bits(bits).into(), 0.0]).collect();
     let slow = judge(&exp, DType::F32, &operands, &run(&exp, DType::F32, Backend::Auto, &operands));

@@ -49,13 +49,15 @@ fn takes_many_tensors_in_and_out() -> Result<()> {
 #[test]
 fn updates_a_strided_cache_in_place() -> Result<()> {
     let graph = Graph::new();
-    let (x, past) = (graph.input::<f32>("x", ["n"]), graph.scalar::<u32>("past"));
+    let x = graph.input::<f32>("x", ["n"]);
+    let past = graph.scalar::<u32>("past");
     graph.store_at(graph.input::<f32>("cache", ["capacity"]), 0, past, x);
     graph.output("y", -x);
     let append = Fused::new(&graph)?;
 
     let both = Tensor::zeros((3, 2), DType::F32, &Cpu)?;
-    let (x, cache) = (Tensor::new(&[1f32, 2.0], &Cpu)?, both.narrow(1, 1, 1)?.squeeze(1)?);
+    let x = Tensor::new(&[1f32, 2.0], &Cpu)?;
+    let cache = both.narrow(1, 1, 1)?.squeeze(1)?;
     let y = append.eval_updating(&[&x, &Tensor::new(1u32, &Cpu)?], &[&cache])?;
     assert_eq!(values(&y[0]), [-1.0, -2.0]);
     let past_the_end = append.eval_updating(&[&x, &Tensor::new(2u32, &Cpu)?], &[&cache]);
@@ -66,7 +68,8 @@ fn updates_a_strided_cache_in_place() -> Result<()> {
 
 #[test]
 fn refuses_what_does_not_fit() -> Result<()> {
-    let (sum, x) = (sum()?, random(0, 4));
+    let sum = sum()?;
+    let x = random(0, 4);
     assert_refused(sum.eval(&[&x]), &["2 input(s) [a, b]"]);
     assert_refused(sum.run(&[&x, &x], &[]), &["1 destination(s) [y]"]);
     assert_refused(sum.eval(&[&x, &random(0, 5)]), &["`b`"]);

@@ -12,10 +12,12 @@ fn assert_same_gradients(
     let vars = (0..).zip(shapes).map(|(seed, shape)| Var::from_tensor(&random(seed, *shape)));
     let vars = vars.collect::<Result<Vec<_>>>()?;
     let inputs: Vec<_> = vars.iter().map(Var::as_tensor).collect();
-    let (found, expected) = (ours(&inputs)?, theirs(&inputs)?);
+    let found = ours(&inputs)?;
+    let expected = theirs(&inputs)?;
     assert_close(&found, &expected, 1e-5);
     let backward = |y: Tensor| (random(99, y.shape()) * y)?.sum_all()?.backward();
-    let (found, expected) = (backward(found)?, backward(expected)?);
+    let found = backward(found)?;
+    let expected = backward(expected)?;
     for input in inputs {
         assert_close(found.get(input).unwrap(), expected.get(input).unwrap(), 1e-5);
     }
@@ -25,7 +27,8 @@ fn assert_same_gradients(
 /// RoPE from slices, for `xs` whose `axis` holds the first elements of the pairs, then the second.
 fn by_slices(xs: &Tensor, axis: usize, cos: &Tensor, sin: &Tensor) -> Result<Tensor> {
     let halves = xs.chunk(2, axis)?;
-    let (a, b) = (&halves[0], &halves[1]);
+    let a = &halves[0];
+    let b = &halves[1];
     let first = (a.broadcast_mul(cos)? - b.broadcast_mul(sin)?)?;
     let second = (a.broadcast_mul(sin)? + b.broadcast_mul(cos)?)?;
     Tensor::cat(&[first, second], axis)
@@ -91,7 +94,8 @@ fn flows_through_many_inputs_and_outputs() -> Result<()> {
 #[test]
 fn a_graph_with_a_store_runs_forward_only() -> Result<()> {
     let graph = Graph::new();
-    let (x, total) = (graph.input::<f32>("x", [3]), graph.input::<f32>("total", [3]));
+    let x = graph.input::<f32>("x", [3]);
+    let total = graph.input::<f32>("total", [3]);
     graph.store(total, total + x);
     graph.output("y", x * x);
     let x = Var::from_tensor(&random(0, 3))?;

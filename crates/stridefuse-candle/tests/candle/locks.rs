@@ -9,8 +9,11 @@ use stridefuse_candle::Fused;
 
 #[test]
 fn inputs_may_share_a_storage_but_destinations_may_not() -> Result<()> {
-    let (sum, x) = (sum()?, random(0, (2, 4)));
-    let (first, second, before) = (x.get(0)?, x.get(1)?, x.copy()?);
+    let sum = sum()?;
+    let x = random(0, (2, 4));
+    let first = x.get(0)?;
+    let second = x.get(1)?;
+    let before = x.copy()?;
     assert_close(&sum.eval(&[&first, &second])?[0], &(&first + &second)?, 0.0);
     assert_refused(sum.run(&[&first, &first], &[&first]), &["`y`", "shares it with `a`"]);
     assert_refused(sum.run(&[&random(1, 4), &first], &[&second]), &["shares it with `b`"]);
@@ -24,7 +27,8 @@ fn inputs_may_share_a_storage_but_destinations_may_not() -> Result<()> {
 
 #[test]
 fn a_guard_that_the_caller_holds_is_an_error() -> Result<()> {
-    let (x, y) = (random(0, 4), random(1, 4));
+    let x = random(0, 4);
+    let y = random(1, 4);
     let _guard = y.storage_and_layout();
     assert_refused(sum()?.run(&[&x, &x], &[&y]), &["`y`", "stayed locked"]);
     Ok(())
@@ -33,7 +37,9 @@ fn a_guard_that_the_caller_holds_is_an_error() -> Result<()> {
 /// The docs except this case from the limit of five seconds, as candle offers no way round it.
 #[test]
 fn a_call_waits_behind_a_waiting_writer_past_the_limit() -> Result<()> {
-    let (sum, x, new) = (sum()?, random(0, 4), random(1, 4));
+    let sum = sum()?;
+    let x = random(0, 4);
+    let new = random(1, 4);
     thread::scope(|scope| {
         let guard = x.storage_and_layout().0;
         scope.spawn(|| x.slice_set(&new, 0, 0).unwrap());
@@ -62,7 +68,8 @@ fn contending_calls_all_finish() -> Result<()> {
     let zeros = || Tensor::zeros(LENGTH, DType::F32, &Cpu);
     let pair = [zeros()?, zeros()?];
     let job = |i: usize| {
-        let (this, other) = (&pair[i % 2], &pair[1 - i % 2]);
+        let this = &pair[i % 2];
+        let other = &pair[1 - i % 2];
         count.run(&[other, other], &[this])?;
         (this + other).map(drop)
     };

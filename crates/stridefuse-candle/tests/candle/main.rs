@@ -10,7 +10,8 @@ use candle_core::{DType, Device, Shape, Tensor};
 
 /// Uniform in [-1, 1).
 fn random(seed: u64, shape: impl Into<Shape>) -> Tensor {
-    let (shape, mut rng) = (shape.into(), fastrand::Rng::with_seed(seed));
+    let shape = shape.into();
+    let mut rng = fastrand::Rng::with_seed(seed);
     let values = (0..shape.elem_count()).map(|_| rng.f32() * 2.0 - 1.0).collect();
     Tensor::from_vec(values, shape, &Device::Cpu).unwrap()
 }

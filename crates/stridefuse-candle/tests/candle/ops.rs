@@ -20,12 +20,15 @@ fn ropes_match_candle_on_strided_input() -> Result<()> {
             let make = |seed, shape: &[usize]| random(seed, shape).to_dtype(dtype);
             let xs = make(0, &[2, 5, 5, 40])?.transpose(1, 2)?.narrow(3, 3, 20)?;
             for shape in [&[5, 10][..], &[9, 10], &[2, 5, 10]] {
-                let (cos, sin) = (make(1, shape)?, make(2, shape)?);
+                let cos = make(1, shape)?;
+                let sin = make(2, shape)?;
                 let expected = theirs(&xs.contiguous()?, &cos, &sin)?;
                 assert_close(&ours(&xs, &cos, &sin)?, &expected, tolerance);
             }
         }
-        let (xs, cos, sin) = (random(0, (2, 5, 5, 8)), random(1, (5, 4)), random(2, (2, 7, 4)));
+        let xs = random(0, (2, 5, 5, 8));
+        let cos = random(1, (5, 4));
+        let sin = random(2, (2, 7, 4));
         let expected = theirs(&xs, &cos.repeat((2, 1, 1))?, &sin.narrow(1, 0, 5)?.contiguous()?)?;
         assert_close(&ours(&xs, &cos, &sin)?, &expected, 1e-6);
     }
@@ -36,7 +39,8 @@ fn ropes_match_candle_on_strided_input() -> Result<()> {
 #[test]
 fn candle_reads_other_rows_of_long_or_mixed_batched_tables() -> Result<()> {
     let xs = random(0, (2, 5, 5, 8));
-    let (cos, sin) = (random(1, (2, 7, 4)), random(2, (2, 7, 4)));
+    let cos = random(1, (2, 7, 4));
+    let sin = random(2, (2, 7, 4));
     let first_rows = |table: &Tensor| table.narrow(1, 0, 5)?.contiguous();
     let flattened = |table: &Tensor| table.flatten_to(1)?.narrow(0, 0, 10)?.reshape((2, 5, 4));
     for (ours, theirs) in ROPES {

@@ -1,10 +1,11 @@
 //! `stridefuse explain`.
 
 use crate::args::{JobArgs, one_of};
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::job::Job;
+use crate::model::ModelJob;
 use serde_json::json;
-use stridefuse::Stage;
+use stridefuse::{Backend, Explanation, Stage};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,6 +20,13 @@ pub struct Args {
 }
 
 pub fn execute(args: &Args) -> Result<String> {
+    if args.job.is_model() {
+        let job = ModelJob::open(&args.job)?;
+        let explanations = job.model.explain(&job.views());
+        return explanations
+            .and_then(|all| describe(args, &all, job.model.backend()))
+            .map_err(Failure::new);
+    }
     let job = Job::open(&args.job)?;
     let program = job.compile()?;
     if args.stage == Some(Stage::Graph) && !args.json {
@@ -32,19 +40,33 @@ pub fn execute(args: &Args) -> Result<String> {
     } else {
         program.explain(&[])
     })?;
+    job.report(describe(args, &[explanation], program.backend()))
+}
+
+/// A model may have several `explanations`, which run in turn.
+fn describe(
+    args: &Args,
+    explanations: &[Explanation],
+    backend: Backend,
+) -> stridefuse::Result<String> {
+    let text = |stage: Stage| {
+        let texts = explanations.iter().map(|explanation| explanation.stage(stage));
+        texts.collect::<stridefuse::Result<Vec<_>>>().map(|texts| texts.join("\n"))
+    };
     if !args.json {
-        return job.report(explanation.stage(args.stage.unwrap_or(Stage::Plan)));
+        return text(args.stage.unwrap_or(Stage::Plan));
     }
+    let each = |figure: fn(&Explanation) -> usize| explanations.iter().map(figure);
     let mut report = json!({
-        "backend": program.backend().name(),
-        "kernels": explanation.kernels(),
-        "temporary_bytes": explanation.temporary_bytes(),
-        "scratch_bytes": explanation.scratch_bytes(),
-        "bytes_moved": explanation.bytes_moved(),
+        "backend": backend.name(),
+        "kernels": each(Explanation::kernels).sum::<usize>(),
+        "temporary_bytes": each(Explanation::temporary_bytes).max(),
+        "scratch_bytes": each(Explanation::scratch_bytes).max(),
+        "bytes_moved": each(Explanation::bytes_moved).fold(0, usize::saturating_add),
     });
     if let Some(stage) = args.stage {
         report["stage"] = stage.name().into();
-        report["text"] = job.report(explanation.stage(stage))?.into();
+        report["text"] = text(stage)?.into();
     }
     Ok(format!("{report:#}"))
 }

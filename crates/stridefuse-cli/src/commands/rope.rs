@@ -59,7 +59,9 @@ fn as_json(resolved: &ResolvedRope) -> String {
 }
 
 fn as_text(resolved: &ResolvedRope) -> String {
-    let (start, dim, head_dim) = (resolved.start(), resolved.dim(), resolved.head_dim());
+    let start = resolved.start();
+    let dim = resolved.dim();
+    let head_dim = resolved.head_dim();
     let mut rows = vec![
         ("pairing", resolved.pairing().to_string()),
         ("dim", format!("{dim} (channels {start}..{} of {head_dim})", start + dim)),

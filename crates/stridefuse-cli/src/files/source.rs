@@ -77,7 +77,8 @@ impl Source {
         // Tabs stay tabs, so that the caret lines up however wide they are drawn.
         let before = shown.chars().take(column - 1 - hidden);
         let indent: String = before.map(|c| if c == '\t' { c } else { ' ' }).collect();
-        let (path, margin) = (self.path.display(), " ".repeat(line.to_string().len()));
+        let path = self.path.display();
+        let margin = " ".repeat(line.to_string().len());
         format!("\n{margin}--> {path}:{line}:{column}\n{line} | {shown}\n{margin} | {indent}^")
     }
 }

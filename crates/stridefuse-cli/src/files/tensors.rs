@@ -31,8 +31,20 @@ fn stored_as(dtype: DType) -> serde_json::Result<Dtype> {
     serde_json::from_value(dtype.name().replace("f8", "f8_").to_uppercase().into())
 }
 
+/// A tensor that a graph or a model takes.
+pub struct Wanted<'a> {
+    pub name: &'a str,
+    pub dtype: DType,
+}
+
+impl<'a> From<&'a Port> for Wanted<'a> {
+    fn from(port: &'a Port) -> Self {
+        Self { name: port.name(), dtype: port.dtype() }
+    }
+}
+
 /// The tensor for each of `ports`, by name. The file may hold others, which are not loaded.
-pub fn read(path: &Path, ports: &[&Port]) -> Result<Vec<Tensor>> {
+pub fn read(path: &Path, ports: &[Wanted]) -> Result<Vec<Tensor>> {
     Reader::open(path)
         .and_then(|reader| reader.tensors(ports))
         .map_err(|cause| Failure::in_file(path, cause))
@@ -97,7 +109,7 @@ impl Reader {
         Err(refusal.into())
     }
 
-    fn tensors(mut self, ports: &[&Port]) -> Fallible<Vec<Tensor>> {
+    fn tensors(mut self, ports: &[Wanted]) -> Fallible<Vec<Tensor>> {
         let header = self.header()?;
         let data = self.position;
         let end = data.saturating_add(header.data_len() as u64);
@@ -117,10 +129,10 @@ impl Reader {
         entries.sort_by_key(|(entry, _)| entry.data_offsets);
         let mut tensors: Vec<Option<Tensor>> = ports.iter().map(|_| None).collect();
         for (TensorInfo { shape, data_offsets: (from, to), .. }, index) in entries {
-            let port: &Port = ports[index];
-            let part = format!("tensor `{}`", port.name());
+            let port: &Wanted = &ports[index];
+            let part = format!("tensor `{}`", port.name);
             self.skip_to(data.saturating_add(*from as u64))?;
-            let tensor = Tensor::from_bytes(&self.take(to - from, &part)?, port.dtype(), shape);
+            let tensor = Tensor::from_bytes(&self.take(to - from, &part)?, port.dtype, shape);
             tensors[index] = Some(tensor.map_err(|error| format!("{part}: {error}"))?);
         }
         self.skip_to(end)?;
@@ -129,8 +141,8 @@ impl Reader {
 }
 
 /// What the header says of the tensor for `port`.
-fn entry<'a>(header: &'a Metadata, port: &Port) -> Fallible<&'a TensorInfo> {
-    let (name, dtype) = (port.name(), port.dtype());
+fn entry<'a>(header: &'a Metadata, port: &Wanted) -> Fallible<&'a TensorInfo> {
+    let Wanted { name, dtype } = *port;
     let Some(entry) = header.info(name) else {
         let mut names = header.offset_keys();
         names.sort_unstable();
@@ -167,14 +179,16 @@ pub fn write(path: &Path, mut tensors: Vec<(&str, &Tensor)>) -> Result<()> {
 }
 
 fn header_of(tensors: &[(&str, &Tensor)]) -> Fallible<Vec<u8>> {
-    let (mut entries, mut end) = (Vec::new(), 0);
+    let mut entries = Vec::new();
+    let mut end = 0;
     for &(name, tensor) in tensors {
         if name == RESERVED_NAME {
             return Err(format!("safetensors reserves the name `{name}`").into());
         }
         let data_offsets = (end, end + tensor.as_bytes().len());
         end = data_offsets.1;
-        let (dtype, shape) = (stored_as(tensor.dtype())?, tensor.shape().into());
+        let dtype = stored_as(tensor.dtype())?;
+        let shape = tensor.shape().into();
         entries.push((name.into(), TensorInfo { dtype, shape, data_offsets }));
     }
     let mut header = serde_json::to_vec(&Metadata::new(None, entries)?)?;

@@ -38,7 +38,8 @@ fn explain_shows_each_stage() {
     assert_eq!((&figures["bytes_moved"], &figures["text"]), (&12_000.into(), &Value::Null));
     for stage in ["graph", "plan", "lanes", "clif", "asm"] {
         let line = format!("explain g.sf --dim n=1000 --stage {stage}");
-        let (text, report) = (folder.succeeds(&line), folder.json(&format!("{line} --json")));
+        let text = folder.succeeds(&line);
+        let report = folder.json(&format!("{line} --json"));
         assert!(text.lines().count() > 2, "{stage}: {text}");
         assert_eq!(report["text"].as_str().unwrap().trim_end(), text.trim_end());
     }

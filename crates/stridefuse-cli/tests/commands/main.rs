@@ -4,6 +4,7 @@ mod graphs;
 mod inputs;
 #[cfg(target_os = "linux")]
 mod limits;
+mod models;
 #[cfg(target_os = "linux")]
 mod outputs;
 mod released_0_1;

@@ -51,8 +51,8 @@ const THROUGH_WIN64: Run = |code, pointers, steps, counts| {
 const WITH_MARKED_REGISTERS: Run = |code, pointers, steps, counts| {
     let entry: Entry = code.entry();
     let marks = ([1u64, 2, 3, 4, 5, 6], std::array::from_fn::<_, 10, _>(|i| [6 + i as u64; 2]));
-    // SAFETY: any 16 bytes are a vector.
     let mut r = marks.0;
+    // SAFETY: any 16 bytes are a vector.
     let mut x = unsafe { transmute::<[[u64; 2]; 10], [__m128i; 10]>(marks.1) };
     let (rbx, rbp): (u64, u64);
     // SAFETY: as for `AS_HOST`. The code follows the convention that is declared here, and has

@@ -182,7 +182,7 @@ impl Program {
                     jumps.push((to, end));
                 }
                 Line::Align => {
-                    while end % 32 != 0 {
+                    while !end.is_multiple_of(32) {
                         let nop = NOPS[(32 - end % 32).min(NOPS.len()) - 1];
                         nop.iter().for_each(|&byte| encoder.write_u8(byte));
                         end += nop.len();

@@ -249,6 +249,33 @@ impl Op {
         }
     }
 
+    /// The same op, with each fixed size in its attributes replaced. The ends of a slice count if they are not negative.
+    pub fn with_fixed_sizes(&self, mut replace: impl FnMut(usize) -> Dim) -> Self {
+        let mut op = self.clone();
+        let mut replace_in = |size: &mut Dim| {
+            if let Some(fixed) = size.fixed() {
+                *size = replace(fixed);
+            }
+        };
+        match &mut op {
+            Self::Input(_, dims)
+            | Self::Reshape(dims)
+            | Self::Broadcast(dims)
+            | Self::Composite(Composite::Random(dims)) => dims.iter_mut().for_each(replace_in),
+            Self::Iota(_, length) => replace_in(length),
+            Self::Composite(Composite::Resize(resize)) => replace_in(&mut resize.length),
+            Self::Slice(slice) | Self::Like(Like::Unslice(slice)) => {
+                for end in slice.start.iter_mut().chain(&mut slice.stop) {
+                    if let End::Index(index @ 0..) = *end {
+                        *end = replace(index as usize).into();
+                    }
+                }
+            }
+            _ => {}
+        }
+        op
+    }
+
     /// The dtypes that the op takes as data, which leaves conditions and indices aside.
     pub fn domain(&self) -> Domain {
         match self {

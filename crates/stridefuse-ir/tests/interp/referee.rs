@@ -114,7 +114,8 @@ fn the_run_goes_on_with_the_candidates_value() {
 
 #[test]
 fn functions_are_held_to_their_bounds_and_special_values() {
-    let (ulp, inf) = (f32::EPSILON, f32::INFINITY);
+    let ulp = f32::EPSILON;
+    let inf = f32::INFINITY;
     for (op, x, y, passes) in [
         ("exp", 0.0, 1.0 + 2.0 * ulp, true),
         ("exp", 0.0, 1.0 + 3.0 * ulp, false),

@@ -1,4 +1,6 @@
 //! Whether a pass should run in the tiles of a later kernel.
+//!
+//! A *draft* is one loop nest. A *pass* is the drafts that compute one value, and a *kernel* is passes that share tiles.
 
 use super::Kernel;
 use super::axes::{SharedAxis, Side, common, keeps_tiles_apart};
@@ -30,7 +32,9 @@ pub fn joint_axes(
 ) -> Option<Vec<SharedAxis>> {
     let buffers = &flow.buffers;
     let drafts: Vec<_> = earlier.drafts.iter().chain(&later.drafts).collect();
-    if drafts.len() > if link.feeds { MOST_NESTS } else { MOST_SIBLINGS } {
+    // Passes that only share an input gain less, so fewer of them may join.
+    let most_drafts = if link.feeds { MOST_NESTS } else { MOST_SIBLINGS };
+    if drafts.len() > most_drafts {
         return None;
     }
     let mut axes = common(side(earlier, link.buffer)?, side(later, link.buffer)?);
@@ -82,13 +86,14 @@ impl Joint<'_> {
             // A product has a blocking of its own, so only the value that is handed on has to fit. What
             // is spared is its store and its load.
             let handed_bytes = link.spared_bytes / 2.0;
+            // A product that is in the later kernel already has been asked about these axes.
             let may_cut_less =
                 self.axes.len() < later.axes.len() || earlier.drafts.iter().any(Draft::is_product);
             let spoils = may_cut_less
                 && spoils_a_product(self.drafts, self.axes, handed_bytes, buffers, machine);
             return handed_bytes / tiles <= largest_tile && !spoils && !self.spoils_the_scratch();
         }
-        // A kernel that has such tiles already is no worse off with one more pass in them.
+        // A kernel whose tiles are too large already is no worse off with one more pass in them.
         let keeps_its_tiles = link.feeds
             && !later.scratch.is_empty()
             && tiles > 1.0
@@ -96,8 +101,8 @@ impl Joint<'_> {
         self.bytes / tiles <= largest_tile || keeps_its_tiles
     }
 
-    /// Whether the later kernel's scratch would leave the cache. The product that makes attention's keys would take
-    /// away the axis of its queries, and a tile would then have all scores of a head.
+    /// Whether the later kernel would lose an axis that keeps its scratch in cache. Attention is cut along its queries.
+    /// The pass that makes its keys has no such axis, so with that pass a tile would hold the scores of all queries.
     fn spoils_the_scratch(&self) -> bool {
         let Flow { buffers, machine, .. } = self.flow;
         let bytes: f64 = self.later.scratch.iter().map(|&id| buffers[id].bytes() as f64).sum();
@@ -110,7 +115,7 @@ impl Joint<'_> {
         let Flow { buffers, machine, .. } = self.flow;
         let loses_threads = self.tiles < kernel.most_tiles(buffers).min(ENOUGH_TILES)
             && kernel.nanoseconds(buffers, machine) > 2.0 * NANOSECONDS_PER_THREAD;
-        // Only a lone draft can have such copies.
+        // A draft that is alone in its kernel may first copy an input whose fast axis is not its own.
         let loses_copies = self.bytes > machine.l2_bytes as f64
             && matches!(&kernel.drafts[..], [draft] if draft.needs_transposing(buffers));
         loses_threads || loses_copies

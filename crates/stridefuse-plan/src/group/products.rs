@@ -13,16 +13,16 @@ fn weights(product: &Draft) -> &Region {
     &product.regions[Operand::Weights as usize]
 }
 
-/// That of loop `at` of a product.
+/// Whether loop `at` of a product runs along its rows, its columns or a batch.
 fn role(product: &Draft, at: usize) -> Role {
-    // Of windows, only the counter moves with the rows.
+    // In a convolution the pointer to `x` stands still, and the side operand counts the rows in its place.
     let stride = |operand: Operand| {
         product.regions.get(operand as usize).map_or(0, |region| region.position.strides[at].abs())
     };
     Role::of(stride(Operand::X).max(stride(Operand::Side)), weights(product).position.strides[at])
 }
 
-/// That of the draft, if it is a product.
+/// The sizes of the whole product, if the draft is one.
 fn outline(draft: &Draft, buffers: &[Buffer]) -> Option<Outline> {
     let DraftWork::Product(product) = &draft.work else { return None };
     let extents = &draft.space.extents;
@@ -37,17 +37,18 @@ fn outline(draft: &Draft, buffers: &[Buffer]) -> Option<Outline> {
             columns: iterations(Role::Columns) * product.columns_at_once() as i64,
             rows: iterations(Role::Rows),
         },
+        // Only a buffer that the planner has made has a reason.
         has_computed_weights: buffers[weights(draft).buffer].reason.is_some(),
     })
 }
 
 /// What the products of a kernel ask of one of its axes.
 struct Demand {
-    /// That of the product which minds most if it is cut.
+    /// The highest [`Outline::reluctance`] of any product to be cut along it.
     reluctance: u8,
     /// Whether it is along the rows of some product.
     cuts_rows: bool,
-    /// What its tiles are a multiple of.
+    /// The largest of the least tiles that the products ask for. Its tiles are a multiple of that.
     granule: i64,
 }
 
@@ -101,9 +102,9 @@ pub fn choose_tiles(kernel: &Kernel, buffers: &[Buffer], machine: &Machine) -> V
     tilings
 }
 
-/// Whether these `axes` cut only the rows of a product with large weights, so that every tile passes over
-/// all of those, and the value that is kept in cache for it has fewer `handed_bytes` than that is worth.
-/// So a norm stays out of the product after it, while attention's scores join both of theirs.
+/// Whether joining would cost a product more than it spares. If the `axes` cut only its rows, each tile reads all its
+/// weights again. That pays only if the `handed_bytes`, which joining keeps in cache, are several times the weights.
+/// So a norm stays out of the product after it, while attention's large scores join its two products.
 pub fn spoils_a_product(
     drafts: &[&Draft],
     axes: &[SharedAxis],

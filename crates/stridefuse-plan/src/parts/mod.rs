@@ -1,10 +1,10 @@
 //! Cuts a graph where a size that changes from call to call enters and leaves it.
 //!
-//! In a decoder only attention depends on the length of the cache. With 30 layers there are 61 parts:
+//! In a decoder only attention depends on how many keys and values are stored. With 30 layers there are 61 parts:
 //! 31 that keep their plans, and between them 30 that are alike, and share one new plan for each length.
 //!
-//! Each part is a graph of its own, so nothing but its own plan has to be right. Values pass from part to
-//! part unrounded, and no part reads an input after one that stores to it.
+//! Each part is a graph of its own, so its plan is checked alone. An f16 or a bf16 passes from part to part as
+//! f32, and no part reads an input after one that updates it.
 
 mod cutter;
 mod placement;
@@ -15,7 +15,7 @@ use cutter::Cutter;
 use std::sync::Arc;
 use stridefuse_ir::{Extents, Graph, Layout};
 
-/// A graph in parts, for any size of some names and one size of the others.
+/// A graph in parts. They serve the calls that differ only in the named dimensions that were found to change.
 pub struct Parts {
     /// In the order in which they run.
     pub parts: Vec<Part>,
@@ -29,7 +29,7 @@ pub struct Parts {
 pub struct Part {
     /// Those nodes, under their own names.
     pub graph: Graph,
-    /// Its ports.
+    /// Its inputs and outputs.
     pub ports: Vec<Port>,
     /// Where each of those is.
     pub sources: Vec<Source>,
@@ -56,7 +56,7 @@ pub enum Source {
     Port(usize),
     /// It passes from one part to later ones.
     Passed {
-        /// The bytes from the start of the memory for that.
+        /// The bytes from the start of the [memory for passing](Parts::passed_bytes).
         offset: usize,
         /// It is row-major.
         layout: Layout,

@@ -142,6 +142,22 @@ impl Graph {
         });
     }
 
+    /// A copy that also has these outputs, named `output.0` and so on. A front end can so compute a value while
+    /// it goes on writing this graph.
+    #[track_caller]
+    pub fn with_outputs(&self, values: &[Value<'_>]) -> Self {
+        let copy = self.clone();
+        for (number, &value) in values.iter().enumerate() {
+            copy.edit(|nodes, _| nodes.add_output(&format!("output.{number}"), self.node(value)?));
+        }
+        copy
+    }
+
+    /// The first mistake so far, even if the graph has no output yet. Values that are made after one have no shape.
+    pub fn error(&self) -> Option<&Error> {
+        self.first_error.get()
+    }
+
     /// Whether the graph is well formed, as far as that can be known without the sizes of its
     /// named dimensions.
     ///

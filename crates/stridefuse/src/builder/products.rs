@@ -17,7 +17,8 @@ impl<'g> Value<'g> {
     /// use stridefuse::{Graph, View};
     ///
     /// let graph = Graph::new();
-    /// let (x, weight) = (graph.input::<f32>("x", ("tokens", 2)), graph.input::<f32>("weight", (3, 2)));
+    /// let x = graph.input::<f32>("x", ("tokens", 2));
+    /// let weight = graph.input::<f32>("weight", (3, 2));
     /// graph.output("y", x.matmul(weight.transpose(0, 1)).relu());
     ///
     /// let weight = [1.0f32, 0.0, 1.0, 1.0, 0.0, -1.0];

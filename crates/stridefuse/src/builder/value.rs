@@ -22,7 +22,8 @@ use stridefuse_ir::{List, Node, NodeId, Op};
 /// ```
 /// let graph = stridefuse::Graph::new();
 /// let x = graph.input::<f32>("x", ("rows", 8));
-/// let (left, right) = (x.slice(-1, ..4), x.slice(-1, 4..));
+/// let left = x.slice(-1, ..4);
+/// let right = x.slice(-1, 4..);
 /// graph.output("y", graph.concat(&[-right, 0.5 * left.exp()], -1));
 /// graph.check()?;
 /// # Ok::<(), stridefuse::Error>(())

@@ -16,7 +16,8 @@ use std::sync::Arc;
 /// let graph = Graph::new();
 /// graph.output("y", -graph.input::<f32>("x", [2]));
 /// let (x, mut y) = ([1.0f32, 2.0], [0.0f32; 2]);
-/// let (inputs, mut targets) = ([View::new(&x, &[2])?], [ViewMut::new(&mut y, &[2])?]);
+/// let inputs = [View::new(&x, &[2])?];
+/// let mut targets = [ViewMut::new(&mut y, &[2])?];
 ///
 /// let mut bound = graph.compile()?.bind(&inputs, &targets)?;
 /// bound.run(&inputs, &mut targets)?;

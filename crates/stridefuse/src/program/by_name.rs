@@ -15,7 +15,8 @@ use stridefuse_ir::suggest;
 /// use stridefuse::{Graph, View};
 ///
 /// let graph = Graph::new();
-/// let (x, weight) = (graph.input::<f32>("x", ["n"]), graph.scalar::<f32>("weight"));
+/// let x = graph.input::<f32>("x", ["n"]);
+/// let weight = graph.scalar::<f32>("weight");
 /// graph.output("y", x * weight);
 ///
 /// let mut layer = graph.compile()?.by_name();

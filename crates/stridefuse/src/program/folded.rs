@@ -5,7 +5,7 @@ use super::jit::Jit;
 use super::{Backend, Program, Shared};
 use crate::builder::folding::{self, Split};
 use crate::{Error, ErrorKind, Explanation, Result, Tensor, View, ViewMut};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::sync::Arc;
 use stridefuse_codegen::Target;
@@ -35,7 +35,7 @@ pub struct Folded {
     /// It takes the needed inputs, and then the `tensors`.
     program: Program,
     needed_inputs: Arc<[usize]>,
-    tensors: Arc<[Tensor]>,
+    tensors: Arc<[Arc<Tensor>]>,
 }
 
 impl Program {
@@ -47,18 +47,34 @@ impl Program {
     /// # Errors
     /// If a constant does not fit its [`Port`](crate::Port), or as for [`Self::run`].
     pub fn fold(&self, constants: &[Option<View>]) -> Result<Folded> {
+        self.fold_with(constants, |once| {
+            let given: HashMap<_, _> =
+                self.inputs().iter().map(|port| port.name()).zip(constants).collect();
+            let once = self.with_graph(once, false)?;
+            let inputs: Vec<_> =
+                once.inputs().iter().filter_map(|port| given[port.name()].clone()).collect();
+            Ok(once.eval(&inputs)?.into_iter().map(Arc::new).collect())
+        })
+    }
+
+    /// `compute` gives the outputs of a graph whose inputs are some of the constants, under their names.
+    pub(super) fn fold_with(
+        &self,
+        constants: &[Option<View>],
+        compute: impl FnOnce(Graph) -> Result<Vec<Arc<Tensor>>>,
+    ) -> Result<Folded> {
         let interface = &self.0.interface;
         interface.check_count("input", 0..interface.inputs, constants.len())?;
-        let mut given = HashMap::new();
+        let mut given = HashSet::new();
         for (place, (port, view)) in self.inputs().iter().zip(constants).enumerate() {
             if let Some(view) = view {
                 interface.check_input(place, view)?;
-                given.insert(port.name(), view.clone());
+                given.insert(port.name());
             }
         }
         let graph = interface.interpreted()?;
         let is_constant = |id: stridefuse_ir::NodeId| {
-            graph[id].name.as_deref().is_some_and(|name| given.contains_key(name))
+            graph[id].name.as_deref().is_some_and(|name| given.contains(name))
         };
         let split = match self.backend() {
             Backend::Interpreter => None,
@@ -70,15 +86,10 @@ impl Program {
             let needed_inputs = (0..interface.inputs).collect();
             return Ok(Folded { program: self.clone(), needed_inputs, tensors: Arc::new([]) });
         };
-        let once = self.with_graph(once, false)?;
-        let inputs: Vec<_> = once.inputs().iter().map(|port| given[port.name()].clone()).collect();
-        let tensors = once.eval(&inputs)?.into();
-        let is_needed = |&place: &usize| {
-            each_call
-                .inputs()
-                .iter()
-                .any(|&id| each_call[id].name.as_deref() == Some(self.inputs()[place].name()))
-        };
+        let tensors = compute(once)?.into();
+        let kept: HashSet<_> =
+            each_call.inputs().iter().filter_map(|&id| each_call[id].name.clone()).collect();
+        let is_needed = |&place: &usize| kept.contains(self.inputs()[place].name());
         let needed_inputs = (0..interface.inputs).filter(is_needed).collect();
         Ok(Folded {
             program: self.with_graph(each_call, self.0.keep_layout)?,
@@ -87,11 +98,22 @@ impl Program {
         })
     }
 
-    /// A program of another graph, with this one's options and fixed dimensions.
-    fn with_graph(&self, graph: Graph, keep_layout: bool) -> Result<Self> {
+    /// The same, with other plans and code.
+    pub(super) fn with_jit(&self, jit: Jit) -> Self {
+        let interface = self.0.interface.clone();
+        Self(Arc::new(Shared {
+            interface,
+            threads: self.0.threads.clone(),
+            jit: Arc::new(jit),
+            ..*self.0
+        }))
+    }
+
+    /// A program of another graph, with this one's options, fixed dimensions and code.
+    pub(super) fn with_graph(&self, graph: Graph, keep_layout: bool) -> Result<Self> {
         let mut interface = Interface::new(graph, &[])?;
         interface.fixed = self.0.interface.fixed.clone();
-        let jit = Arc::new(Jit::new(self.backend().emitter()));
+        let jit = Arc::new(self.0.jit.sibling());
         Ok(Self(Arc::new(Shared {
             interface,
             threads: self.0.threads.clone(),
@@ -127,7 +149,7 @@ impl Folded {
     /// # Errors
     /// As for [`Program::run`].
     pub fn run(&self, inputs: &[View], targets: &mut [ViewMut]) -> Result<()> {
-        self.program.run(&self.with_tensors(inputs)?, targets)
+        self.program.run(&self.all_inputs(inputs)?, targets)
     }
 
     /// As [`Program::eval_updating`], on the needed inputs.
@@ -135,7 +157,7 @@ impl Folded {
     /// # Errors
     /// As for [`Program::run`].
     pub fn eval_updating(&self, inputs: &[View], updated: &mut [ViewMut]) -> Result<Vec<Tensor>> {
-        self.program.eval_updating(&self.with_tensors(inputs)?, updated)
+        self.program.eval_updating(&self.all_inputs(inputs)?, updated)
     }
 
     /// As [`Program::explain_call`], on the needed inputs.
@@ -143,23 +165,24 @@ impl Folded {
     /// # Errors
     /// As for [`Program::explain_call`].
     pub fn explain_call(&self, inputs: &[View], targets: &[ViewMut]) -> Result<Explanation> {
-        self.program.explain_call(&self.with_tensors(inputs)?, targets)
+        self.program.explain_call(&self.all_inputs(inputs)?, targets)
     }
 
-    /// As [`Program::profile`], on the needed inputs.
+    /// What each call runs, to be checked or profiled. It takes [all inputs](Self::all_inputs).
+    pub fn program(&self) -> &Program {
+        &self.program
+    }
+
+    /// The needed `inputs`, and after them what has been folded.
     ///
     /// # Errors
-    /// As for [`Program::profile`].
-    pub fn profile(&self, inputs: &[View], targets: &mut [ViewMut]) -> Result<crate::Profile> {
-        self.program.profile(&self.with_tensors(inputs)?, targets)
-    }
-
-    fn with_tensors<'a>(&'a self, inputs: &[View<'a>]) -> Result<Vec<View<'a>>> {
+    /// If they are too many or too few.
+    pub fn all_inputs<'a>(&'a self, inputs: &[View<'a>]) -> Result<Vec<View<'a>>> {
         if inputs.len() != self.needed_inputs.len() {
             let expected = format!("the {} needed input(s)", self.needed_inputs.len());
             return Err(Error::new(ErrorKind::Call, expected, inputs.len()));
         }
-        Ok(inputs.iter().cloned().chain(self.tensors.iter().map(Tensor::view)).collect())
+        Ok(inputs.iter().cloned().chain(self.tensors.iter().map(|tensor| tensor.view())).collect())
     }
 }
 

@@ -113,6 +113,10 @@ impl Interface {
         composites::for_the_interpreter(Graph::clone(self.written.as_ref().unwrap_or(&self.graph)))
     }
 
+    pub fn has_dim(&self, name: &str) -> bool {
+        self.dim_names.contains(name)
+    }
+
     /// The same, with these dimensions fixed as well.
     pub fn fixing<'a>(&self, dims: impl IntoIterator<Item = (&'a str, usize)>) -> Result<Self> {
         Ok(Self { fixed: Arc::new(self.bind_dims(dims)?), ..self.clone() })

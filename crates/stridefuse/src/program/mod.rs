@@ -3,6 +3,7 @@
 mod bound;
 mod by_name;
 mod explain;
+mod family;
 mod folded;
 mod interface;
 mod jit;
@@ -14,6 +15,7 @@ mod stage;
 pub use bound::Bound;
 pub use by_name::ByName;
 pub use explain::Explanation;
+pub use family::Family;
 pub use folded::Folded;
 pub use interface::{Port, Shapes};
 pub use jit::Stats;
@@ -222,7 +224,9 @@ impl Program {
                     Some(model) => Layout::new(shape, model.strides(), 0)?,
                     None => Layout::contiguous(shape)?,
                 };
-            Tensor::with_layout(interface.graph[port.node].dtype, layout)
+            // SAFETY: the layout is dense. A run writes every element of an output, and reads none before that. If it
+            // fails, the tensor is dropped.
+            unsafe { Tensor::unwritten(interface.graph[port.node].dtype, layout) }
         };
         let mut outputs = interface.ports[interface.inputs..][..interface.outputs]
             .iter()

@@ -34,7 +34,7 @@ struct SweepPlace {
 }
 
 pub(super) enum CompiledTask {
-    Check(IndexWalk),
+    Check(Box<IndexWalk>),
     /// The numbers of its sweeps among all of the plan.
     Kernel(Range<usize>),
 }
@@ -75,7 +75,7 @@ impl Compiled {
                 }
             }
             tasks.push(match task {
-                Task::Check(check) => CompiledTask::Check(IndexWalk::new(check)),
+                Task::Check(check) => CompiledTask::Check(Box::new(IndexWalk::new(check))),
                 Task::Kernel(_) => CompiledTask::Kernel(first_sweep..sweeps.len()),
             });
         }

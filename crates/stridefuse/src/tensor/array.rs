@@ -16,7 +16,8 @@ impl<'a> View<'a> {
     /// graph.output("y", graph.input::<f32>("x", ("rows", 2)) * 10.0);
     /// let program = graph.compile()?;
     ///
-    /// let (x, mut y) = (array![[1.0f32, 2.0], [3.0, 4.0]], Array2::<f32>::zeros((2, 2)));
+    /// let x = array![[1.0f32, 2.0], [3.0, 4.0]];
+    /// let mut y = Array2::<f32>::zeros((2, 2));
     /// let upside_down = View::from_array(x.slice(s![..;-1, ..]))?;
     /// program.run(&[upside_down], &mut [ViewMut::from_array(&mut y)?])?;
     /// assert_eq!(y, array![[30.0, 40.0], [10.0, 20.0]]);

@@ -1,4 +1,4 @@
-//! Zeroed, aligned memory whose allocation may fail.
+//! Aligned memory whose allocation may fail.
 
 use crate::{DType, Result};
 use std::alloc::{self, Layout};
@@ -22,12 +22,25 @@ unsafe impl Sync for Buffer {}
 impl Buffer {
     /// Room for `count` elements, all zero.
     pub fn zeroed(count: usize, dtype: DType) -> Result<Self> {
+        Self::allocate(count, dtype, alloc::alloc_zeroed)
+    }
+
+    /// The same with no values yet.
+    pub fn unwritten(count: usize, dtype: DType) -> Result<Self> {
+        Self::allocate(count, dtype, alloc::alloc)
+    }
+
+    fn allocate(
+        count: usize,
+        dtype: DType,
+        allocator: unsafe fn(Layout) -> *mut u8,
+    ) -> Result<Self> {
         // Aligned by hand: asked for a large alignment, the system allocator clears the block
         // itself, where otherwise it hands out untouched pages.
         let bytes = count.saturating_mul(dtype.size()).saturating_add(ALIGNMENT);
         let layout = Layout::array::<u8>(bytes).map_err(|_| out_of_memory(count, dtype.size()))?;
         // SAFETY: the size is at least `ALIGNMENT`, so not zero.
-        let block = NonNull::new(unsafe { alloc::alloc_zeroed(layout) });
+        let block = NonNull::new(unsafe { allocator(layout) });
         Ok(Self { block: block.ok_or_else(|| out_of_memory(count, dtype.size()))?, layout })
     }
 
@@ -44,7 +57,7 @@ impl Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        // SAFETY: `zeroed` allocated the block with this layout.
+        // SAFETY: `allocate` got the block with this layout.
         unsafe { alloc::dealloc(self.block.as_ptr(), self.layout) }
     }
 }

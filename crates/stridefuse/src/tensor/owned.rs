@@ -38,10 +38,13 @@ impl Tensor {
         Self::allocate(dtype, Layout::contiguous(shape)?)
     }
 
-    /// Zeros in any layout that does not overlap itself.
-    pub(crate) fn with_layout(dtype: DType, layout: Layout) -> Result<Self> {
-        let Self { raw, buffer } = Self::allocate(dtype, layout)?;
-        Ok(Self { raw: raw.writable()?, buffer })
+    /// One in any layout that does not overlap itself. Clearing it would be one more pass over an output.
+    ///
+    /// # Safety
+    /// The layout has no gaps. Nothing reads the tensor before all its elements have been written.
+    pub(crate) unsafe fn unwritten(dtype: DType, layout: Layout) -> Result<Self> {
+        let buffer = Buffer::unwritten(layout.span().end, dtype)?;
+        Ok(Self { raw: Raw::new(buffer.start(), dtype, layout).writable()?, buffer })
     }
 
     fn allocate(dtype: DType, layout: Layout) -> Result<Self> {
@@ -70,6 +73,23 @@ impl Tensor {
         // SAFETY: the new buffer has as many bytes, and those copied are valid for the dtype.
         unsafe { tensor.buffer.start().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
         Ok(tensor)
+    }
+
+    /// The same memory as a row-major tensor of another `dtype` and `shape`, with no copy.
+    ///
+    /// # Errors
+    /// As for [`Self::from_bytes`].
+    pub fn reinterpret(self, dtype: DType, shape: &[usize]) -> Result<Self> {
+        check_bytes(self.as_bytes(), dtype, shape)?;
+        Ok(Self {
+            raw: Raw::new(self.buffer.start(), dtype, Layout::contiguous(shape)?),
+            buffer: self.buffer,
+        })
+    }
+
+    /// The address of its memory, for another library to read and write. Moving the tensor does not change it.
+    pub fn as_mut_ptr(&mut self) -> *mut u8 {
+        self.buffer.start()
     }
 
     /// The memory, in the order of storage that [`Self::layout`] describes.

@@ -22,7 +22,8 @@ fn outputs_may_not_overlap_themselves() {
     let windows = Layout::new(&[2, 3], &[2, 1], 0).unwrap();
     assert!(View::strided(&[0i16; 5], windows.clone()).is_ok());
     assert_eq!(kind(ViewMut::strided(&mut [0i16; 5], windows.clone())), ErrorKind::Layout);
-    assert_eq!(kind(Tensor::with_layout(DType::I16, windows)), ErrorKind::Layout);
+    // SAFETY: the windows leave no gap, and no element is read.
+    assert_eq!(kind(unsafe { Tensor::unwritten(DType::I16, windows) }), ErrorKind::Layout);
 }
 
 #[test]
@@ -77,8 +78,9 @@ fn copies_keep_the_bits_of_every_dtype() {
 
 #[test]
 fn storage_order_and_logical_order_differ_under_a_layout() {
-    let mut tensor =
-        Tensor::with_layout(DType::U8, Layout::new(&[2, 2], &[1, 2], 0).unwrap()).unwrap();
+    let layout = Layout::new(&[2, 2], &[1, 2], 0).unwrap();
+    // SAFETY: the layout is dense, and the next line writes all of it.
+    let mut tensor = unsafe { Tensor::unwritten(DType::U8, layout) }.unwrap();
     tensor.view_mut().write_bits(1..=4);
     assert_eq!(tensor.as_slice::<u8>().unwrap(), [1, 3, 2, 4]);
     assert_eq!(tensor.to_vec::<u8>().unwrap(), [1, 2, 3, 4]);

@@ -4,7 +4,7 @@ mod render;
 mod to_json;
 
 use crate::checkpoint::Checkpoint;
-use crate::hub::Files;
+use crate::files::Files;
 use crate::settings::{Settings, read_text};
 use crate::tokenizer::{Tokenizer, gguf_named_tokens};
 use anyhow::{Context, Result};

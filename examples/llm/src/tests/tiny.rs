@@ -2,7 +2,7 @@
 
 use super::gguf_file::{F32, GgufFile, GgufTensor};
 use crate::checkpoint::Checkpoint;
-use crate::hub::Files;
+use crate::files::Files;
 use crate::model::{Model, Session};
 use anyhow::Result;
 use safetensors::{Dtype, tensor::TensorView};

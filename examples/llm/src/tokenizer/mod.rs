@@ -7,7 +7,7 @@ mod word_patterns;
 pub use gguf::{end_ids as gguf_end_ids, named_tokens as gguf_named_tokens};
 
 use crate::checkpoint::Checkpoint;
-use crate::hub::Files;
+use crate::files::Files;
 use crate::settings::{Settings, read_text, unreadable};
 use anyhow::{Context, Error, Result, ensure};
 use sentencepiece::SentencePiece;

@@ -121,7 +121,8 @@ fn what_another_client_cached_is_used() {
 
 #[test]
 fn files_of_two_revisions_never_mix() {
-    let (world, old) = (World::new(files()), "a".repeat(40));
+    let world = World::new(files());
+    let old = "a".repeat(40);
     write(world.in_cache("refs/main"), &old);
     write(world.in_cache(&format!("snapshots/{old}/config.json")), &files()["config.json"]);
     assert_fails(&mut world.command(), &["tokenizer.json", &old]);

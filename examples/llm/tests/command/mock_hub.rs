@@ -42,8 +42,9 @@ struct State {
 impl MockHub {
     pub fn start(files: Files) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let (port, fault, requests) =
-            (listener.local_addr().unwrap().port(), Mutex::default(), Mutex::default());
+        let port = listener.local_addr().unwrap().port();
+        let fault = Mutex::default();
+        let requests = Mutex::default();
         let hub = Self(Arc::new(State { port, files, fault, requests }));
         let server = hub.clone();
         thread::spawn(move || {
@@ -78,7 +79,8 @@ impl State {
             headers.find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.into())
         };
         let path = lines[0].split(' ').nth(1).unwrap();
-        let (host, authorization) = (header("host").unwrap(), header("authorization"));
+        let host = header("host").unwrap();
+        let authorization = header("authorization");
         self.requests.lock().unwrap().push(Request { path: path.into(), host, authorization });
 
         let (place, name) = path.rsplit_once('/').unwrap();

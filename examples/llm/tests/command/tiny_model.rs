@@ -35,7 +35,8 @@ pub fn files() -> Files {
 
 /// The files, with this `chat_template` in a `tokenizer_config.json`.
 pub fn files_with_template(template: Option<&str>) -> Files {
-    let (mut files, config) = (files(), json!({ "chat_template": template, "bos_token": "<s>" }));
+    let mut files = files();
+    let config = json!({ "chat_template": template, "bos_token": "<s>" });
     files.insert("tokenizer_config.json", config.to_string().into());
     files
 }

@@ -1,4 +1,5 @@
-//! Multiplies a panel of quantized weights. A step is one block, and each result has one sum.
+//! Multiplies a panel of quantized weights. A step is one GGUF block, such as 32 weights with their scale.
+//! Unlike a product of floats, it adds all steps of a result to one sum.
 
 use super::packing::{Panel, block_runs};
 use super::strips::{Operands, Tiles};
@@ -9,7 +10,7 @@ use crate::product::{Argument, Duty, Packing};
 const CALLS: usize = 3;
 
 impl Job {
-    /// Each call takes one tile, so the microkernel has one loop.
+    /// `tiles` has one tile for each call, so the microkernel loops only over the blocks.
     pub(super) fn multiply_blocks<E: Executor>(
         &self,
         executor: &mut E,
@@ -39,8 +40,11 @@ impl Job {
             call.pass(Argument::Weights(0), Pointer::new(start, [stride, 0, 0]));
 
             let sums = Pointer::new(tiles.sums, [0; 3]).advancing(tiles.sums_apart);
-            pass_sums(call, sums, first_step == 0);
+            let starts_from_zero = first_step == 0;
+            pass_sums(call, sums, starts_from_zero);
 
+            // With few rows, packing takes as long as multiplying, so each prefetches half of the next strip. Weights are
+            // decoded only for many rows, and then the calls that multiply have time for all of it.
             let next = self.next_strip(panel, tiles.first_row);
             let bytes_per_tile = next.bytes_per_step * panel.steps as isize;
             let fetched_by_packing =

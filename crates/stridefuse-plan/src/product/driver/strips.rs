@@ -1,15 +1,18 @@
 //! Products whose vectors run along the columns.
 //!
 //! ```text
-//! for each block of columns                    the sums of one block of each fit the work area
+//! for each block of columns                    the sums of one such pair of blocks fit the work area
 //!     for each block of rows
 //!         for each K block
 //!             gather those rows of x, if they are windows
-//!             for each few strips of columns   a K block of those is a panel
+//!             for each few strips of columns   a *panel* is one K block of those
 //!                 pack the panel
 //!                 for each few register tiles of the rows
 //!                     multiply
 //! ```
+//!
+//! A *K block* is a range of steps of the inner axis, and a *strip* is the columns of one register tile. A *slot* holds
+//! the sums of a tile between two calls, as [`chains`](crate::product::chains) shows.
 //!
 //! Most panels have one strip. Weights that are read in place are not packed, and one panel has all strips of the block.
 
@@ -32,7 +35,7 @@ pub(super) struct Operands {
     pub panel: Panel,
     /// What [`Job::prepare`] gave.
     pub weights: Matrix,
-    /// The rows, under their numbers in the job.
+    /// Its row numbers are those of the whole job, even if only a few rows have been gathered.
     pub x: Matrix,
 }
 
@@ -74,13 +77,13 @@ impl Job {
     }
 
     /// Whether each tile of a block needs slots of its own. If not, each group of tiles is finished before the
-    /// next starts, and all use the same slots.
+    /// next starts, and all use the same slots. A call on weights in place takes several strips, so it does.
     #[inline]
     fn sums_wait(&self) -> bool {
         self.gemm.has_several_k_blocks || self.gemm.packing == Packing::InPlace
     }
 
-    /// Whether the last K block has a step for each lane, as joining the lanes needs.
+    /// Whether the last K block has a step for each of the 8 interleaved sums of a result, which are its *lanes*.
     pub(in crate::product) fn ends_with_every_lane(&self) -> bool {
         (self.shape.inner - 1) % self.gemm.k_block + 1 >= PRODUCT_LANES
     }
@@ -168,6 +171,7 @@ impl Job {
         let gemm = &self.gemm;
         let rows = gemm.tile.rows.min(self.shape.rows - tiles.first_row);
         let mut call = executor.call(Duty::Join, [panel.columns, rows, tiles.per_call]);
+        // That is the stride from one column to the next.
         let element_bytes = self.result.columns;
         let strip_bytes = gemm.tile.columns as isize * element_bytes;
         let sums =

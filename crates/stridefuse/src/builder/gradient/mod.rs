@@ -43,7 +43,8 @@ impl Graph {
     /// graph.output("y", x * x);
     ///
     /// let backward = graph.gradient(&["x"])?.compile()?;
-    /// let (x, y_grad) = (View::new(&[1.0f32, 3.0], &[2])?, View::new(&[1.0f32, 10.0], &[2])?);
+    /// let x = View::new(&[1.0f32, 3.0], &[2])?;
+    /// let y_grad = View::new(&[1.0f32, 10.0], &[2])?;
     /// assert_eq!(backward.eval(&[x, y_grad])?[0].to_vec::<f32>()?, [2.0, 60.0]);
     /// # Ok::<(), stridefuse::Error>(())
     /// ```

@@ -42,9 +42,9 @@ pub(super) struct Jit {
     pub borrower: Borrower,
     emitter: Emitter,
     warm: Mutex<Warm>,
-    leaves: Mutex<Leaves>,
+    leaves: Arc<Mutex<Leaves>>,
     /// The code of the emitter that takes the place of `emitter` [for waiting](plan_here).
-    waiting_leaves: Mutex<Leaves>,
+    waiting_leaves: Arc<Mutex<Leaves>>,
 }
 
 struct Warm {
@@ -88,7 +88,7 @@ pub(super) fn plan_here(
 }
 
 /// A panic elsewhere leaves a cache as valid as it was.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -98,9 +98,18 @@ impl Jit {
         Self {
             emitter,
             warm: Mutex::new(warm),
-            leaves: Mutex::default(),
-            waiting_leaves: Mutex::default(),
+            leaves: Arc::default(),
+            waiting_leaves: Arc::default(),
             borrower: Borrower::new(),
+        }
+    }
+
+    /// One for another graph, which shares the machine code of this one.
+    pub fn sibling(&self) -> Self {
+        Self {
+            leaves: self.leaves.clone(),
+            waiting_leaves: self.waiting_leaves.clone(),
+            ..Self::new(self.emitter)
         }
     }
 

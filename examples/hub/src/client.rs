@@ -104,7 +104,8 @@ impl Download {
         // A log gets a line now and then, and a terminal one line that changes.
         let (chunk, end) =
             if std::io::stderr().is_terminal() { (1 << 20, '\r') } else { (1 << 26, '\n') };
-        let (mut reader, mut done) = (body.into_reader(), 0);
+        let mut reader = body.into_reader();
+        let mut done = 0;
         loop {
             let copied = std::io::copy(&mut reader.by_ref().take(chunk), file)
                 .with_context(|| format!("cannot download {url}"))?;

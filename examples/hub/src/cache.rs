@@ -59,7 +59,8 @@ impl Cache {
 fn publish(folder: &Path, name: &str, write: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
     let path = folder.join(name);
     let failure = || format!("cannot write {}", path.display());
-    let opened = fs::create_dir_all(folder).and_then(|()| AtomicWriteFile::open(&path));
+    let opened = fs::create_dir_all(path.parent().unwrap_or(folder))
+        .and_then(|()| AtomicWriteFile::open(&path));
     let mut file = opened.with_context(failure)?;
     write(file.as_file_mut())?;
     file.commit().with_context(failure)

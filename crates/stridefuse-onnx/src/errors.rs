@@ -1,0 +1,42 @@
+//! The kinds of refusal.
+
+use std::fmt::Display;
+use stridefuse::{Error, ErrorKind};
+
+/// The file breaks ONNX's rules.
+pub fn malformed(expected: impl Display, found: impl Display) -> Error {
+    Error::new(ErrorKind::File, expected, found)
+}
+
+/// The file is sound, but asks for something that is not implemented.
+pub fn unsupported(expected: impl Display, found: impl Display) -> Error {
+    Error::new(ErrorKind::Unsupported, expected, found)
+}
+
+pub fn misfit(expected: impl Display, found: impl Display) -> Error {
+    Error::new(ErrorKind::Shape, expected, found)
+}
+
+pub fn past_limit(most: usize, what: &str) -> Error {
+    Error::new(ErrorKind::Limit, format_args!("at most {most} {what}"), "more")
+}
+
+/// The builder blames a line of this crate, which tells a user nothing.
+pub fn without_origin(error: Error) -> Error {
+    let mut bare = Error::new(error.kind(), error.expected(), error.found());
+    if let Some(subject) = error.subject() {
+        bare = bare.about(subject);
+    }
+    error.help().into_iter().fold(bare, Error::with_help)
+}
+
+/// Text from a file, cut to the length of a name and with no control characters.
+pub fn printable(text: &str) -> String {
+    const MOST_BYTES: usize = 200;
+    let start = &text[..text.floor_char_boundary(MOST_BYTES)];
+    start.replace(char::is_control, "?")
+}
+
+pub fn check_length<T>(list: &[T], most: usize, what: &str) -> stridefuse::Result<()> {
+    if list.len() > most { Err(past_limit(most, what)) } else { Ok(()) }
+}
