@@ -97,7 +97,9 @@ def test_indexing(rng, arrays):
         x = array(rng, shape(rng, 1, 2) + (3,) * rng.integers(2))
         key = a_key(rng, x.ndim, arrays)
         # Its integers and arrays are arguments, and its slices are taken apart to be.
-        parts = [(part.start, part.stop, part.step) if type(part) is slice else part for part in key]
+        parts = [
+            (part.start, part.stop, part.step) if type(part) is slice else part for part in key
+        ]
         check(
             lambda x, parts: x[tuple(slice(*p) if type(p) is tuple else p for p in parts)], x, parts
         )

@@ -80,6 +80,8 @@ def check(op, sample, dtype, dynamic):
     copies = tree_map_only(torch.Tensor, torch.clone, args) if "batch_norm" in op.name else args
     # Dynamo splits these into ops that each round to bf16, before any back end sees them.
     is_split = op.name in ("addcdiv", "addcmul") and dtype == torch.bfloat16
+    # PyTorch spells this out in floats, where eager has a kernel in fixed point.
+    is_split |= op.name.endswith("bilinear") and dtype == torch.uint8
     torch.compiler.reset()
     expected = (torch.compile(run, backend="aot_eager") if is_split else run)(
         *copies, **sample.kwargs

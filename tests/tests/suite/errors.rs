@@ -62,7 +62,7 @@ fn a_misfit_that_depends_on_a_name_is_found_at_the_call() {
         let graph = Graph::new();
         let x = graph.input::<f32>("x", ["n"]);
         let pairs = x.reshape((-1, 2)).named("pairs");
-        let line = line!();
+        let line = line!() - 1;
         graph.output("y", -pairs);
         let program = graph.compile_with(Options::new().backend(backend)).unwrap();
         let error = program.eval(&views(&zeros(&[(DType::F32, &[5])]))).unwrap_err();
@@ -76,7 +76,7 @@ fn compile_reports_the_first_bad_node() {
     let graph = Graph::new();
     let x = graph.input::<f32>("x", [4]);
     let sum = x + x.cast(DType::BF16);
-    let line = line!();
+    let line = line!() - 1;
     graph.output("y", sum.flip(3));
     let message = graph.compile().unwrap_err().to_string();
     assert!(message.starts_with(&format!("{}:{line}:", file!())), "{message}");

@@ -199,7 +199,7 @@ impl Expander<'_> {
             let lanes = (0..PRODUCT_LANES).map(lane).collect::<Result<Vec<_>>>()?;
             self.concat(&Vec::from_iter(&lanes), axis)
         };
-        self.flow.materialise(copy.prim, Reason::Multiplied);
+        self.flow.materialise(copy.prim, Reason::Dealt(x.inner()));
         let dealt = self.reshape(&copy, rows.shape())?;
         self.dealt_rows.insert(key, dealt.clone());
         dealt.broadcast(x.shape())

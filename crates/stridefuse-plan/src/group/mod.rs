@@ -150,6 +150,10 @@ impl Kernel {
             let drafts = Vec::from_iter(drafts);
             axes.retain(|axis| keeps_tiles_apart(axis, &drafts, buffers));
         }
+        // A part of a row would be dealt to parts of cache lines.
+        if let Some(Reason::Dealt(row)) = pass.temporary.and_then(|id| buffers[id].reason) {
+            axes.retain(|axis| axis.stride(0, &drafts[0].store().position) >= row as i64);
+        }
         Self { drafts: pass.drafts, axes, scratch: Vec::new() }
     }
 

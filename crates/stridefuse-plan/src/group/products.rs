@@ -50,6 +50,8 @@ struct Demand {
     cuts_rows: bool,
     /// The largest of the least tiles that the products ask for. Its tiles are a multiple of that.
     granule: i64,
+    /// The longest tile that any of them wants.
+    longest: i64,
 }
 
 fn demand<'a>(
@@ -57,12 +59,15 @@ fn demand<'a>(
     axis: &SharedAxis,
     buffers: &[Buffer],
 ) -> Demand {
-    let mut demand = Demand { reluctance: 0, cuts_rows: false, granule: 1 };
+    let mut demand = Demand { reluctance: 0, cuts_rows: false, granule: 1, longest: axis.extent };
     for (draft, digit) in drafts.zip(&axis.digits) {
         let Some(outline) = outline(draft, buffers) else { continue };
         let role = role(draft, digit.at);
         let least = outline.least_tile(role, weights(draft).position.strides[digit.at]);
         demand.reluctance = demand.reluctance.max(outline.reluctance(role));
+        if let Some(rows) = outline.most_rows().filter(|_| role == Role::Rows) {
+            demand.longest = demand.longest.min((rows / digit.unit).max(1));
+        }
         demand.cuts_rows |= role == Role::Rows;
         demand.granule = demand.granule.max((least + digit.unit - 1) / digit.unit);
     }
@@ -87,10 +92,10 @@ pub fn choose_tiles(kernel: &Kernel, buffers: &[Buffer], machine: &Machine) -> V
     axes.sort_by_key(|(axis, demand)| (demand.reluctance, std::cmp::Reverse(axis.digits[0].unit)));
     let mut tilings = Vec::new();
     let mut tiles_so_far = 1.0;
-    for (axis, Demand { cuts_rows, granule, .. }) in axes {
+    for (axis, Demand { cuts_rows, granule, longest, .. }) in axes {
         let for_threads = if cuts_rows { for_threads.min(MOST_ROW_TILES) } else { for_threads };
         let cuts = (for_threads.max(for_the_cache) / tiles_so_far).max(1.0);
-        let wanted = (axis.extent as f64 / cuts).ceil() as u64;
+        let wanted = ((axis.extent as f64 / cuts).ceil() as u64).min(longest as u64);
         let length = wanted.next_multiple_of(granule as u64) as i64;
         if length < axis.extent {
             tiles_so_far *= (axis.extent as f64 / length as f64).ceil();
@@ -118,6 +123,11 @@ pub fn spoils_a_product(
         let cuts_weights =
             axes.iter().any(|axis| role(product, axis.digits[number].at) != Role::Rows);
         let is_large = weight_bytes > tuning::large_table_bytes(machine);
-        !cuts_weights && is_large && handed_bytes < WORTH_WHOLE_ROWS * weight_bytes
+        let wants_rows_cut =
+            outline(product, buffers).is_some_and(|outline| outline.most_rows().is_some());
+        !cuts_weights
+            && is_large
+            && !wants_rows_cut
+            && handed_bytes < WORTH_WHOLE_ROWS * weight_bytes
     })
 }

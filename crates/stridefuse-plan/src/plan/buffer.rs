@@ -80,6 +80,8 @@ pub enum Reason {
     Transposed,
     /// It is an operand of a matrix product.
     Multiplied,
+    /// The same, with rows of so many elements that are [dealt](crate::product::dealt_position).
+    Dealt(usize),
     /// It reads memory that a store overwrites.
     Overwritten,
 }

@@ -35,21 +35,25 @@ impl Sweep {
 
     /// How many times an access comes back to its elements after they have left a cache of this size.
     fn passes(&self, nest: &Nest, access: usize, cache_bytes: usize) -> usize {
-        // Windows move through their images, though the pointer stands still.
-        if matches!(&nest.work, Work::Product { gemm, .. } if gemm.product.windows.is_some())
-            && access == Operand::X as usize
-        {
-            return 1;
-        }
         let pointer = &nest.pointers[access];
         let loops = nest.loops.iter().map(|each| self.length(each)).zip(&pointer.strides);
         let tiles = self.axes.iter().map(|axis| axis.tiles()).zip(&pointer.tile_strides);
         let mut bytes = nest.work.run(access) * pointer.dtype.size();
         let mut passes = 1_usize;
-        for (count, &stride) in loops.chain(tiles) {
+        // A product blocks its own three loops for the caches. Its windows move on, though their pointer stands still.
+        let blocked_loops = match &nest.work {
+            Work::Product { gemm, .. }
+                if gemm.product.windows.is_some() && access == Operand::X as usize =>
+            {
+                return 1;
+            }
+            Work::Product { .. } => 3,
+            _ => 0,
+        };
+        for (level, (count, &stride)) in loops.chain(tiles).enumerate() {
             if stride != 0 || pointer.is_indexed {
                 bytes = bytes.saturating_mul(count);
-            } else if bytes > cache_bytes {
+            } else if bytes > cache_bytes && level >= blocked_loops {
                 passes = passes.saturating_mul(count);
             }
         }

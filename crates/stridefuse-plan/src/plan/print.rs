@@ -25,6 +25,7 @@ impl Display for Reason {
             Self::Gathered => "rows are gathered from it",
             Self::Transposed => "its fast axis is not the output's",
             Self::Multiplied => "a product takes it",
+            Self::Dealt(_) => "a product takes it, in the order of its sums",
             Self::Overwritten => "it reads memory that a store overwrites",
         })
     }

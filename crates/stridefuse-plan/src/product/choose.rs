@@ -21,6 +21,8 @@ const LONGEST_UNROLLED: usize = 128;
 const SHORTEST_DEALT_ROW: usize = 384;
 /// With fewer columns, the pass that deals `x` costs more than it gains.
 const FEWEST_COLUMNS_FOR_DEALING: usize = 256;
+/// Fewer rows stay in L1 too.
+const FEWEST_ROWS_FOR_DEALING: usize = 32;
 /// The most rows in a register tile of strips. Each takes a general register.
 const MOST_STRIP_ROWS: usize = 8;
 /// The same beside quantized blocks, where each takes two.
@@ -111,7 +113,7 @@ pub fn strip_columns(
 pub fn wants_x_dealt(shape: Shape) -> bool {
     shape.inner >= SHORTEST_DEALT_ROW
         && shape.columns >= FEWEST_COLUMNS_FOR_DEALING
-        && shape.rows > FEW_ROWS
+        && shape.rows >= FEWEST_ROWS_FOR_DEALING
 }
 
 impl Problem {

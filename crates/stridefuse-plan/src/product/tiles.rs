@@ -12,6 +12,8 @@ const ALL_STRIPS: i64 = 192;
 /// Weights of up to so many elements stay in cache, so their product is cut along the rows first. It then passes
 /// once over `x` and the result.
 const SMALL_WEIGHTS: i64 = 64 << 10;
+/// So many elements of `x` stay in L2 while the weights pass through it.
+const CACHED_X: i64 = 72 << 10;
 /// A tile has half as many rows when they are longer than this, since it may keep several such arrays.
 const LONG_ROW: i64 = 2048;
 /// Weights that are read in place along their columns come in runs of this many at least.
@@ -51,15 +53,25 @@ pub struct Outline {
 }
 
 impl Outline {
+    /// The most rows in a tile, if all of `x` is too large for L2, and the weights are packed ahead. It is then better
+    /// that they come again for each tile, since they are one run of memory that is prefetched.
+    pub fn most_rows(&self) -> Option<i64> {
+        let PerAxis { inner, rows, .. } = self.extents;
+        let is_packed = self.product.packed_strip.is_some() && self.product.windows.is_none();
+        let is_large = rows >= 2 * LEAST_ROWS && rows.saturating_mul(inner) > 2 * CACHED_X;
+        (is_packed && is_large).then(|| (CACHED_X / inner).max(LEAST_ROWS))
+    }
+
     /// How much the product minds if a loop that has this `role` is cut: 0, 1 or 2.
     pub fn reluctance(&self, role: Role) -> u8 {
         let has_small_weights = self.extents.inner.saturating_mul(self.extents.columns)
             <= SMALL_WEIGHTS
             && self.extents.rows >= 2 * LEAST_ROWS;
+        let cuts_rows_first = has_small_weights || self.most_rows().is_some();
         match role {
             Role::Batch => 0,
-            Role::Rows if has_small_weights => 1,
-            Role::Columns if !has_small_weights => 1,
+            Role::Rows if cuts_rows_first => 1,
+            Role::Columns if !cuts_rows_first => 1,
             Role::Rows | Role::Columns => 2,
         }
     }
