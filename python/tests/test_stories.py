@@ -887,3 +887,39 @@ def odd_calls_of_numpy(jit):
 @pytest.mark.filterwarnings("ignore")
 def test(story):
     same(story(sf.jit), story(lambda function: function))
+
+
+def test_a_class_that_gains_a_method_after_the_trace():
+    class Base:
+        pass
+
+    class Switch(Base):
+        factor = 2.0
+
+    switch = Switch()
+    fused = sf.jit(lambda x: x * switch.factor if switch else -x)
+    x = np.arange(3.0)
+    changes = [
+        lambda: None,
+        lambda: setattr(Switch, "factor", property(lambda _: 5.0)),
+        lambda: setattr(Base, "__bool__", lambda _: False),
+    ]
+    for change, factor in zip(changes, [2, 5, -1], strict=True):
+        change()
+        for _ in range(3):
+            np.testing.assert_array_equal(fused(x), x * factor)
+
+
+def test_a_dtype_keeps_its_type_where_two_are_equal():
+    x = np.arange(3, dtype=np.longlong)
+    assert sf.jit(lambda x: x + x)(x).dtype.type is (x + x).dtype.type
+
+
+def test_an_array_that_is_resized_in_place():
+    def grow(x):
+        y = x * 2
+        y.resize(5, refcheck=False)
+        return y + 1
+
+    for _ in range(3):
+        assert sf.jit(grow)(np.arange(3.0)).tolist() == [1, 3, 5, 1, 1]

@@ -232,3 +232,16 @@ def test_numbers_in_gradients(dtype):
         torch.manual_seed(1)
         gradients.append([torch.autograd.grad(y, x, upstream, retain_graph=True) for y in side(x)])
     torch.testing.assert_close(*gradients, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("approximate", ["none", "tanh"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16])
+def test_gelu_gives_eagers_zeros_and_no_subnormals(approximate, dtype):
+    def function(x):
+        return torch.nn.functional.gelu(x, approximate=approximate)
+
+    torch.compiler.reset()
+    x = torch.linspace(-40, -9.5, 500, dtype=dtype)
+    found = torch.compile(function, backend="stridefuse")(x)
+    assert torch.equal(found, function(x))
+    assert found.signbit().all()

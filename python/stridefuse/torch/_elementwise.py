@@ -233,9 +233,17 @@ lowers("clamp_max clamp_max.Tensor")(lambda context, x, limit: clamp(context, x,
 lowers("hardtanh")(lambda context, x, min_val=-1, max_val=1: clamp(context, x, min_val, max_val))
 
 
+_GELU_IS_ZERO_BELOW = -9.0
+"""Eager's is, in any dtype. Ours would go on to subnormals, which slow a product on Intel's CPUs fourfold."""
+
+
 @lowers("gelu")
 def gelu(context: Context, x: Value, *, approximate: str = "none") -> Value:
-    return apply("gelu_tanh" if approximate == "tanh" else "gelu", context.value(x))
+    x = context.value(x)
+    curve = apply(
+        "gelu_tanh" if approximate == "tanh" else "gelu", apply("max", x, _GELU_IS_ZERO_BELOW)
+    )
+    return apply("select", apply("lt", x, _GELU_IS_ZERO_BELOW), -0.0, curve)
 
 
 @lowers("leaky_relu")
