@@ -1,5 +1,7 @@
 """ONNX's own tests of each op. A case passes or is refused, and none gives a wrong answer."""
 
+import contextlib
+
 import numpy as np
 import pytest
 
@@ -30,7 +32,21 @@ def check(case, run):
 
 
 def run_ours(model, inputs):
-    return sf.onnx.Model(model.SerializeToString(), threads=1).run(inputs).values()
+    """A call with other sizes comes first, so that this one gets a program with named sizes."""
+    model = onnx.ModelProto.FromString(model.SerializeToString())
+    for port in model.graph.input:
+        port.type.tensor_type.ClearField("shape")
+    loaded = sf.onnx.Model(model.SerializeToString(), threads=1)
+    with contextlib.suppress(sf.Error):
+        loaded.run({name: enlarged(array) for name, array in inputs.items()})
+    return loaded.run(inputs).values()
+
+
+def enlarged(array):
+    """A list of integers is more likely to be a setting than data."""
+    if array.ndim == 1 and array.dtype.kind == "i":
+        return array
+    return np.resize(array, [size if size < 2 else 2 * size for size in array.shape])
 
 
 def asks_for_more_than_its_graph(case):

@@ -15,6 +15,9 @@ pub const SPARE_BYTES: usize = 256 << 20;
 pub const CONSTANT_ELEMENTS: usize = 1 << 26;
 /// Any other value.
 pub const ELEMENTS: usize = 1 << 36;
+/// Each program of a call costs as many as the nodes before it, and [`PROGRAM_COST`].
+pub const COST_OF_PROGRAMS: usize = 1 << 23;
+pub const PROGRAM_COST: usize = 1 << 10;
 /// The axes of a tensor.
 pub const RANK: usize = 32;
 /// An attribute that counts something, such as a stride or the groups.

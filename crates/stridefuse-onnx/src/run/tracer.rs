@@ -23,6 +23,8 @@ pub struct Tracer<'a> {
     call: &'a Call<'a>,
     slots: Vec<Option<Known>>,
     next_step: usize,
+    /// See [`limits::COST_OF_PROGRAMS`].
+    cost: usize,
 }
 
 impl<'a> Tracer<'a> {
@@ -46,7 +48,7 @@ impl<'a> Tracer<'a> {
                 });
             }
         }
-        Self { script, family, weights, call, slots, next_step: 0 }
+        Self { script, family, weights, call, slots, next_step: 0, cost: 0 }
     }
 
     pub fn run(mut self, observe: Observer) -> Result<Traced> {
@@ -100,6 +102,10 @@ impl<'a> Tracer<'a> {
 
     /// Gives these pending `slots` their elements.
     fn compute(&mut self, slots: &[Slot], draft: &Draft, observe: Observer) -> Result<()> {
+        self.cost += self.next_step + limits::PROGRAM_COST;
+        if self.cost > limits::COST_OF_PROGRAMS {
+            return Err(past_limit(limits::COST_OF_PROGRAMS, "steps to find the sizes of a call"));
+        }
         let values: Vec<_> = slots.iter().filter_map(|&slot| draft.defined(slot)).collect();
         let tensors = draft.compile(&values, self.family)?.run(self.call, observe)?;
         for (&slot, tensor) in slots.iter().zip(tensors) {

@@ -71,7 +71,7 @@ pub struct Gemm {
     pub k_block: usize,
     /// Whether the inner axis is longer than that.
     pub has_several_k_blocks: bool,
-    /// The most steps in a [chain](super::chains) of one lane.
+    /// The most steps in a chain of one lane.
     pub longest_chain: usize,
     /// The tiles whose sums are in the work area together.
     pub waiting: Waiting,
