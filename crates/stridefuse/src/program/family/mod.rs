@@ -15,6 +15,8 @@ use stridefuse_ir as ir;
 
 /// A family forgets the program that it has not needed for longest once it has more than this.
 const MOST_MEMBERS: usize = 48;
+/// Fewer than a program keeps by itself, since a family has many programs.
+const PLANS_OF_A_MEMBER: usize = 64;
 
 /// Compiles graphs that have much in common, such as those of one model for several shapes.
 ///
@@ -77,7 +79,12 @@ impl Family {
     /// If this machine cannot run their back end.
     pub fn new(options: Options) -> Result<Self> {
         let backend = options.backend.resolve()?;
-        Ok(Self { options, backend, jit: Jit::new(backend.emitter()), members: Mutex::default() })
+        Ok(Self {
+            options,
+            backend,
+            jit: Jit::keeping(PLANS_OF_A_MEMBER, backend.emitter()),
+            members: Mutex::default(),
+        })
     }
 
     /// What runs its programs. It is never [`Backend::Auto`].

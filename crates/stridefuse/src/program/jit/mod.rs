@@ -41,6 +41,7 @@ pub struct Stats {
 pub(super) struct Jit {
     pub borrower: Borrower,
     emitter: Emitter,
+    most_plans: usize,
     warm: Mutex<Warm>,
     leaves: Arc<Mutex<Leaves>>,
     /// The code of the emitter that takes the place of `emitter` [for waiting](plan_here).
@@ -94,9 +95,16 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Jit {
     pub fn new(emitter: Emitter) -> Self {
-        let warm = Warm { plans: Lru::new(CACHED_PLAN_BYTES), made: 0, nodes: 0, history: None };
+        Self::keeping(CACHED_PLANS, emitter)
+    }
+
+    /// One that keeps fewer plans, in as much less memory.
+    pub fn keeping(most_plans: usize, emitter: Emitter) -> Self {
+        let plans = Lru::new(CACHED_PLAN_BYTES / CACHED_PLANS * most_plans);
+        let warm = Warm { plans, made: 0, nodes: 0, history: None };
         Self {
             emitter,
+            most_plans,
             warm: Mutex::new(warm),
             leaves: Arc::default(),
             waiting_leaves: Arc::default(),
@@ -109,7 +117,7 @@ impl Jit {
         Self {
             leaves: self.leaves.clone(),
             waiting_leaves: self.waiting_leaves.clone(),
-            ..Self::new(self.emitter)
+            ..Self::keeping(self.most_plans, self.emitter)
         }
     }
 
