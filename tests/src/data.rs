@@ -120,6 +120,13 @@ pub fn random_tensor(dtype: DType, shape: &[usize], rng: &mut Rng) -> Tensor {
     Values::Sprinkled.tensor(dtype, shape, rng)
 }
 
+/// An `f32` tensor of values between -0.5 and 0.5.
+pub fn seeded_floats(shape: &[usize], seed: u64) -> Tensor {
+    let mut rng = Rng::with_seed(seed);
+    let values = Vec::from_iter((0..shape.iter().product()).map(|_| rng.f32() - 0.5));
+    Tensor::from_slice(&values, shape).unwrap()
+}
+
 /// A [`random_tensor`] for each input of `program`.
 pub fn random_inputs(program: &Program, dims: &[(&str, usize)], rng: &mut Rng) -> Vec<Tensor> {
     let inputs = program.inputs().iter().zip(program.shapes(dims).unwrap().inputs);

@@ -12,7 +12,9 @@ pub mod onnx;
 mod pages;
 mod placed;
 
-pub use data::{Values, assert_same_bits, random_inputs, random_tensor, views, zeros};
+pub use data::{
+    Values, assert_same_bits, random_inputs, random_tensor, seeded_floats, views, zeros,
+};
 pub use differential::assert_backends_agree;
 pub use generator::{BINARY_OPS, UNARY_OPS};
 pub use layouts::Quirk;

@@ -23,10 +23,15 @@ pub fn past_limit(most: usize, what: &str) -> Error {
 
 /// The builder blames a line of this crate, which tells a user nothing.
 pub fn without_origin(error: Error) -> Error {
-    let mut bare = Error::new(error.kind(), error.expected(), error.found());
-    if let Some(subject) = error.subject() {
-        bare = bare.about(subject);
+    match error.subject() {
+        Some(subject) => without_place(&error).about(subject),
+        None => without_place(&error),
     }
+}
+
+/// What went wrong and the help for it, with neither subject nor origin.
+pub fn without_place(error: &Error) -> Error {
+    let bare = Error::new(error.kind(), error.expected(), error.found());
     error.help().into_iter().fold(bare, Error::with_help)
 }
 

@@ -1,14 +1,8 @@
 //! The programs of a family share what they can, and never what they must not.
 
 use std::sync::Arc;
-use stridefuse::{ErrorKind, Family, Graph, Options, Tensor};
-use stridefuse_tests::{assert_same_bits, jits};
-
-fn floats(shape: &[usize], seed: u64) -> Tensor {
-    let mut rng = fastrand::Rng::with_seed(seed);
-    Tensor::from_slice(&Vec::from_iter((0..shape.iter().product()).map(|_| rng.f32() - 0.5)), shape)
-        .unwrap()
-}
+use stridefuse::{ErrorKind, Family, Graph, Options};
+use stridefuse_tests::{assert_same_bits, jits, seeded_floats};
 
 /// The rows from `skipped` on, through a layer, with the first rows of a table added.
 fn layer(batch: usize, length: usize, skipped: usize) -> Graph {
@@ -22,7 +16,7 @@ fn layer(batch: usize, length: usize, skipped: usize) -> Graph {
 
 #[test]
 fn each_shape_gets_what_its_own_graph_gives() {
-    let weights = [0, 1].map(|seed| Arc::new(floats(&[16, 16], seed)));
+    let weights = [0, 1].map(|seed| Arc::new(seeded_floats(&[16, 16], seed)));
     for backend in jits() {
         let options = Options::new().backend(backend);
         let family = Family::new(options.clone()).unwrap();
@@ -30,7 +24,7 @@ fn each_shape_gets_what_its_own_graph_gives() {
         for _ in 0..150 {
             let shape = [rng.usize(..5), rng.usize(1..=16), 16];
             let graph = layer(shape[0], shape[1], rng.usize(..5));
-            let x = floats(&shape, 2);
+            let x = seeded_floats(&shape, 2);
             let weights = &weights[rng.usize(..2)];
             let all = [x.view(), weights.view()];
             let program = family.compile(&graph, &[None, Some(weights.clone())]).unwrap();
@@ -45,10 +39,10 @@ fn each_shape_gets_what_its_own_graph_gives() {
 #[test]
 fn graphs_that_differ_in_their_sizes_share_a_program() {
     let family = Family::new(Options::new()).unwrap();
-    let weights = Arc::new(floats(&[16, 16], 0));
+    let weights = Arc::new(seeded_floats(&[16, 16], 0));
     let plans_after = |length: usize| {
         let program = family.compile(&layer(2, length, 0), &[None, Some(weights.clone())]).unwrap();
-        program.eval_updating(&[floats(&[2, length, 16], 1).view()], &mut []).unwrap();
+        program.eval_updating(&[seeded_floats(&[2, length, 16], 1).view()], &mut []).unwrap();
         program.program().stats().plans
     };
     assert_eq!([3, 4, 5, 6, 4].map(plans_after), [1, 1, 2, 3, 3]);

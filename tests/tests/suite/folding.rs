@@ -1,7 +1,7 @@
 //! Constants that are folded and packed once give the same bits, and are never stale.
 
 use stridefuse::{Backend, ErrorKind, Stage, Tensor, View};
-use stridefuse_tests::{assert_same_bits, backends, compile_for, jits};
+use stridefuse_tests::{assert_same_bits, backends, compile_for, jits, seeded_floats};
 
 const LAYERS: &str = "x = input f32[n, 5, 6, 7]
     kernel = input f32[24, 5, 3, 3]
@@ -16,14 +16,12 @@ const LAYERS: &str = "x = input f32[n, 5, 6, 7]
     y = matmul(flat, columns)
     output y";
 
-fn floats(shape: &[usize], seed: u64) -> Tensor {
-    let mut rng = fastrand::Rng::with_seed(seed);
-    let values = Vec::from_iter((0..shape.iter().product()).map(|_| rng.f32() - 0.5));
-    Tensor::from_slice(&values, shape).unwrap()
-}
-
 fn constants(seed: u64) -> [Tensor; 3] {
-    [floats(&[24, 5, 3, 3], seed), floats(&[24, 1, 1], seed), floats(&[40, 480], seed)]
+    [
+        seeded_floats(&[24, 5, 3, 3], seed),
+        seeded_floats(&[24, 1, 1], seed),
+        seeded_floats(&[40, 480], seed),
+    ]
 }
 
 #[test]
@@ -36,7 +34,7 @@ fn a_folded_program_gives_the_same_bits_for_any_batch() {
             .unwrap();
         assert_eq!(folded.needed_inputs(), [0]);
         for batch in [0, 1, 3, 13, 100] {
-            let x = floats(&[batch, 5, 6, 7], 1);
+            let x = seeded_floats(&[batch, 5, 6, 7], 1);
             let expected =
                 program.eval(&[x.view(), kernel.view(), variance.view(), weights.view()]).unwrap();
             assert_same_bits(&folded.eval_updating(&[x.view()], &mut []).unwrap(), &expected);
@@ -51,8 +49,8 @@ fn a_call_neither_packs_nor_computes_constants() {
     let folded = program
         .fold(&[None, Some(kernel.view()), Some(variance.view()), Some(weights.view())])
         .unwrap();
-    let x = floats(&[20, 5, 6, 7], 1);
-    let mut y = floats(&[20, 40], 2);
+    let x = seeded_floats(&[20, 5, 6, 7], 1);
+    let mut y = seeded_floats(&[20, 40], 2);
     let plan = folded.explain_call(&[x.view()], &[y.view_mut()]).unwrap();
     assert_eq!(plan.stage(Stage::Loops).unwrap().matches("packed ahead").count(), 2);
     assert!(!plan.stage(Stage::Graph).unwrap().contains("rsqrt"));
@@ -63,8 +61,8 @@ fn a_call_neither_packs_nor_computes_constants() {
 fn folding_never_spreads_a_constant_out() {
     let text = "x = input f32[500, 500]\nrow = input f32[500]\ncolumn = input f32[500, 1]
         table = mul(row, column)\ny = add(x, table)\noutput y";
-    let row = floats(&[500], 0);
-    let column = floats(&[500, 1], 1);
+    let row = seeded_floats(&[500], 0);
+    let column = seeded_floats(&[500, 1], 1);
     let folded =
         compile_for(text, Backend::Auto).fold(&[None, Some(row.view()), Some(column.view())]);
     assert_eq!(folded.unwrap().bytes(), 0);
@@ -72,7 +70,7 @@ fn folding_never_spreads_a_constant_out() {
 
 #[test]
 fn calls_by_name_never_use_stale_weights() {
-    let x = floats(&[20, 5, 6, 7], 1);
+    let x = seeded_floats(&[20, 5, 6, 7], 1);
     let [kernel, variance, weights] = constants(0);
     let [_, _, other_weights] = constants(7);
     for backend in backends() {

@@ -4,7 +4,7 @@ use super::integers;
 use super::node::{Node, Outcome, Slots, Stop, shape_of};
 use super::stage::{Call, Draft, Observer, Stage};
 use super::values::{Dependence, Elements, Known};
-use crate::errors::{misfit, past_limit, unsupported};
+use crate::errors::{misfit, past_limit, unsupported, without_place};
 use crate::file::script::{self, Script, Slot, Step};
 use crate::{Weights, limits};
 use std::sync::Arc;
@@ -190,6 +190,5 @@ fn blame(step: &Step, error: &Error) -> Error {
         Step::Branch { label, .. } => format!("If `{label}`"),
         Step::Jump(_) | Step::Copy { .. } => "If".into(),
     };
-    let blamed = Error::new(error.kind(), error.expected(), error.found()).about(subject);
-    error.help().into_iter().fold(blamed, Error::with_help)
+    without_place(error).about(subject)
 }
