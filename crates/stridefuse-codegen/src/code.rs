@@ -32,10 +32,10 @@ pub(crate) struct Image {
 /// let leaf = Leaf {
 ///     accesses: vec![Access { element: Element::B32, class: Class::Unit, spans_strip: false }],
 ///     insts: vec![
-///         (Inst::Load { access: 0, part: 0, offset: None }, Width::W32),
+///         (Inst::load(0), Width::W32),
 ///         (Inst::Unary(Unary::Sqrt, Value(0)), Width::W32),
 ///     ],
-///     stores: vec![Store { access: 0, parts: [Value(1)][..].into(), offset: None }],
+///     stores: vec![Store::new(0, &[Value(1)])],
 ///     ..Leaf::default()
 /// };
 /// let code = Code::compile(Emitter::Cranelift, &leaf, "sqrt_in_place")?;

@@ -185,7 +185,12 @@ pub enum Inst {
         part: u8,
         /// Signed elements to add to each lane's address. Only if the access has one part.
         offset: Option<Value>,
+        /// A number of elements that the code adds, so that one pointer serves several places. Only in an access
+        /// that [allows it](Leaf::allows_displacements).
+        displacement: u32,
     },
+    /// That strip of the [`Sums`](super::Sums), once the row has ended.
+    Sum(usize),
     /// Each lane's address in this access, cut to the width. The access is a counter of
     /// [`Element::U8`], `Unit`, `Splat` or `Strided`, and no memory is behind it.
     Address(usize),
@@ -209,6 +214,11 @@ pub enum Inst {
 }
 
 impl Inst {
+    /// The load of the element that the pointer of `access` is at.
+    pub const fn load(access: usize) -> Self {
+        Self::Load { access, part: 0, offset: None, displacement: 0 }
+    }
+
     /// Whether it can work on lanes of this `width`, which is 8 or 16 bits.
     pub fn fits(&self, width: Width) -> bool {
         use Binary::*;
@@ -226,7 +236,7 @@ impl Inst {
     /// The values that the instruction reads.
     pub fn operands(&self) -> SmallVec<[Value; 3]> {
         match *self {
-            Self::Const(_) | Self::Address(_) => SmallVec::new(),
+            Self::Const(_) | Self::Address(_) | Self::Sum(_) => SmallVec::new(),
             Self::Load { offset, .. } => offset.into_iter().collect(),
             Self::Unary(_, a) | Self::Shift(_, a, _) => SmallVec::from_slice(&[a]),
             Self::Binary(_, a, b) => SmallVec::from_slice(&[a, b]),

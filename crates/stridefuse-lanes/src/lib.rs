@@ -28,7 +28,7 @@
 //! alignment. Within a row, no element is loaded after an earlier iteration has stored it.
 //!
 //! In a leaf with a [strip](Leaf::strip), "the body" above runs for each element of the strip, and
-//! the folds are stored after each strip. Its [`Sums`] are loaded before each row, and stored after it.
+//! the folds are stored after each strip. Its [`Sums`] are loaded before each row.
 
 #![forbid(unsafe_code)]
 
@@ -65,6 +65,15 @@ pub struct Store {
     pub parts: SmallVec<[Value; 2]>,
     /// Signed elements to add to each lane's address. Only if the access has one part.
     pub offset: Option<Value>,
+    /// As in [`Inst::Load`]. Only beside [`Sums`].
+    pub displacement: u32,
+}
+
+impl Store {
+    /// The store of `parts` where the pointer of `access` is.
+    pub fn new(access: usize, parts: &[Value]) -> Self {
+        Self { access, parts: parts.into(), offset: None, displacement: 0 }
+    }
 }
 
 /// Reduces each row, or each strip, to one element, in an order that is the same on every machine.
@@ -87,6 +96,9 @@ pub struct Fold {
 
 /// Sums of products that stay in registers along a row of strips, one for each element of the strip.
 /// This is the register tile of a matrix product.
+///
+/// The stores of such a leaf are made once, after the row, each in its turn. They take the sums through [`Inst::Sum`],
+/// and all that they load or store is `Splat`. So a bias or an activation follows while the sums are in registers.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Sums {
     /// How many strips of sums there are.
@@ -94,21 +106,22 @@ pub struct Sums {
     /// The access that they start from, one strip after another. It is a `Splat` of `B32` or `B64`
     /// that spans the strip.
     pub from: usize,
-    /// Accesses of the same kind, which are added to them after the row, in this order.
-    pub added: SmallVec<[usize; 4]>,
-    /// The same kind of access, which they are stored to: one for all strips, or one for each.
-    pub to: SmallVec<[usize; 8]>,
-    /// Whether products are [`Inst::Dot`]s of any bytes, and not [`Inst::Fma`]s.
-    pub of_bytes: bool,
+    /// What a product is.
+    pub multiplication: Multiplication,
     /// What each iteration adds, in this order.
     pub updates: Vec<Update>,
 }
 
-impl Sums {
-    /// How many strips each access of [`Self::to`] takes.
-    pub fn strips_in_each_target(&self) -> usize {
-        self.count / self.to.len()
-    }
+/// How the factors of an [`Update`] join a sum.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Multiplication {
+    /// As [`Inst::Fma`].
+    Floats,
+    /// As an [`Inst::Dot`] of any bytes.
+    Bytes,
+    /// Each factor is two bfloat16s. The upper ones are multiplied and added, and then the lower ones, with one
+    /// rounding each. Subnormal factors and sums count as zeros. Only with [`Abilities::bf16_dots`].
+    Bf16Pairs,
 }
 
 /// Adds a product to one of the [`Sums`].
@@ -143,8 +156,8 @@ pub struct Leaf {
     pub stores: Vec<Store>,
     /// The reductions.
     pub folds: Vec<Fold>,
-    /// Only with a strip that is a whole number of registers, and with no store, fold, [`Inst::Rare`] or
-    /// [`Inst::Address`].
+    /// Only with a strip that is a whole number of registers, and with no fold or [`Inst::Address`]. No factor
+    /// depends on an [`Inst::Rare`].
     pub sums: Option<Sums>,
     /// The width of its lanes, those of 64 bits aside. Below 32 bits it is that of all lanes: every
     /// instruction [fits](Inst::fits) it, no access is `Strided`, and there is no fold.
@@ -187,6 +200,28 @@ impl Leaf {
         computed.chain(stored).sum::<usize>() + self.folds.len()
     }
 
+    /// Whether the loads of `access` may have a displacement.
+    pub fn allows_displacements(&self, access: usize) -> bool {
+        self.strip.is_some() || matches!(self.accesses[access].class, Class::Unit | Class::Splat)
+    }
+
+    /// For each value, whether one of the `roots` is made from it.
+    pub fn sources_of(&self, roots: impl IntoIterator<Item = Value>) -> Vec<bool> {
+        let mut is_source = vec![false; self.insts.len()];
+        roots.into_iter().for_each(|root| is_source[root.index()] = true);
+        for (index, (inst, _)) in self.insts.iter().enumerate().rev() {
+            if is_source[index] {
+                inst.operands().iter().for_each(|operand| is_source[operand.index()] = true);
+            }
+        }
+        is_source
+    }
+
+    /// What the updates of its sums multiply.
+    pub fn factors(&self) -> impl Iterator<Item = Value> {
+        self.sums.iter().flat_map(|sums| &sums.updates).flat_map(|update| update.factors)
+    }
+
     /// For each value, whether it is the same all along a row, and so can be computed before it.
     pub fn row_invariants(&self) -> Vec<bool> {
         self.made_only_from(|access| access.class == Class::Splat && !access.spans_strip)
@@ -202,6 +237,7 @@ impl Leaf {
         for (inst, _) in &self.insts {
             let is_from_those = match *inst {
                 Inst::Load { access, .. } | Inst::Address(access) => counts(self.accesses[access]),
+                Inst::Sum(_) => false,
                 _ => true,
             };
             all.push(is_from_those && inst.operands().iter().all(|operand| all[operand.index()]));

@@ -29,7 +29,10 @@ pub const PRODUCT_LANES: usize = 8;
 
 /// A convolution adds up each run of this many products from 0, with one rounding for each. It adds the runs
 /// in turn to a total that starts from 0.
-pub const CONVOLUTION_RUN: usize = 128;
+pub const CONVOLUTION_RUN: usize = 512;
+/// A *line* is the taps of a window that differ only along the last axis. If one has this many products or more,
+/// each line starts a new run, which then is one range of the image's memory.
+pub const SHORTEST_OWN_LINE: usize = 64;
 
 /// A longer inner axis of a matrix product goes in blocks of this length. Their results are then added up as products are.
 pub const PRODUCT_BLOCK: usize = 32_768;

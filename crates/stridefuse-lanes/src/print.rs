@@ -1,6 +1,6 @@
 //! Lanes as text.
 
-use super::{Binary, Class, Inst, Leaf, Prefetch, Sums, Update, Value, Width};
+use super::{Binary, Class, Inst, Leaf, Multiplication, Prefetch, Sums, Update, Value, Width};
 use std::fmt::{self, Debug, Display};
 
 impl Display for Value {
@@ -39,7 +39,7 @@ impl Leaf {
         }
     }
 
-    fn place(&self, access: usize, part: u8, offset: Option<Value>) -> String {
+    fn place(&self, access: usize, part: u8, offset: Option<Value>, displacement: u32) -> String {
         let part = if self.accesses[access].class.parts() > 1 {
             format!(".{part}")
         } else {
@@ -47,16 +47,19 @@ impl Leaf {
         };
         let offset =
             offset.map_or(String::new(), |offset| format!(" + {}", self.operand(offset, false)));
-        format!("[a{access}{part}{offset}]")
+        let displacement =
+            if displacement == 0 { String::new() } else { format!(" + {displacement}") };
+        format!("[a{access}{part}{offset}{displacement}]")
     }
 
     fn expression(&self, inst: Inst, width: Width) -> String {
         use Binary::{FAdd, FDiv, FEq, FLe, FLt, FMax, FMin, FMul, FNe, FSub};
         let (name, float) = match inst {
             Inst::Const(_) => ("const".into(), false),
-            Inst::Load { access, part, offset } => {
-                return format!("load {}", self.place(access, part, offset));
+            Inst::Load { access, part, offset, displacement } => {
+                return format!("load {}", self.place(access, part, offset, displacement));
             }
+            Inst::Sum(number) => return format!("s{number}"),
             Inst::Address(access) => return format!("address.{} a{access}", width.bits()),
             Inst::Shift(shift, a, count) => {
                 return format!(
@@ -80,6 +83,31 @@ impl Leaf {
             inst.operands().iter().map(|&operand| self.operand(operand, float)).collect();
         format!("{name}.{} {}", width.bits(), operands.join(", "))
     }
+
+    /// The instructions that are `wanted`, but for constants.
+    fn listing(&self, wanted: impl Fn(usize) -> bool) -> String {
+        let numbered = self.insts.iter().enumerate();
+        let listed =
+            numbered.filter(|&(index, (inst, _))| wanted(index) && !matches!(inst, Inst::Const(_)));
+        listed
+            .map(|(index, &(inst, width))| {
+                format!("  v{index} = {}\n", self.expression(inst, width))
+            })
+            .collect()
+    }
+
+    fn write_updates(&self, f: &mut fmt::Formatter<'_>, sums: &Sums) -> fmt::Result {
+        let name = match sums.multiplication {
+            Multiplication::Floats => "fmul",
+            Multiplication::Bytes => "dot",
+            Multiplication::Bf16Pairs => "bf16dot",
+        };
+        sums.updates.iter().try_for_each(|Update { sum, factors }| {
+            let [a, b] = factors
+                .map(|factor| self.operand(factor, sums.multiplication == Multiplication::Floats));
+            writeln!(f, "  s{sum} += {name} {a}, {b}")
+        })
+    }
 }
 
 impl Display for Leaf {
@@ -90,41 +118,38 @@ impl Display for Leaf {
         }
         let invariant = self.row_invariants();
         let strip = self.strip.map_or(String::new(), |length| format!(" of a strip of {length}"));
-        for (heading, hoisted) in [("each row:", true), (&format!("each element{strip}:"), false)] {
-            let listed = |&index: &usize| {
-                invariant[index] == hoisted && !matches!(self.insts[index].0, Inst::Const(_))
-            };
-            let mut indices = (0..self.insts.len()).filter(listed).peekable();
-            if indices.peek().is_some() || !hoisted {
-                writeln!(f, "{heading}")?;
-            }
-            for index in indices {
-                let (inst, width) = self.insts[index];
-                writeln!(f, "  v{index} = {}", self.expression(inst, width))?;
-            }
+        let is_in_the_row = match self.sums {
+            Some(_) => self.sources_of(self.factors()),
+            None => vec![true; self.insts.len()],
+        };
+        let mut hoisted = self.listing(|index| is_in_the_row[index] && invariant[index]);
+        if let Some(Sums { count, from, .. }) = self.sums {
+            hoisted += &format!("  load {count} sums from [a{from}]\n");
         }
+        if !hoisted.is_empty() {
+            write!(f, "each row:\n{hoisted}")?;
+        }
+        write!(
+            f,
+            "each element{strip}:\n{}",
+            self.listing(|index| is_in_the_row[index] && !invariant[index])
+        )?;
         for &Prefetch { access, ahead, is_far } in &self.prefetches {
             writeln!(f, "  prefetch{} [a{access}{ahead:+}]", if is_far { " far" } else { "" })?;
+        }
+        if let Some(sums) = &self.sums {
+            self.write_updates(f, sums)?;
+            write!(f, "after each row:\n{}", self.listing(|index| !is_in_the_row[index]))?;
         }
         for store in &self.stores {
             for (part, &value) in (0..).zip(&store.parts) {
                 writeln!(
                     f,
                     "  store {}, {}",
-                    self.place(store.access, part, store.offset),
+                    self.place(store.access, part, store.offset, store.displacement),
                     self.operand(value, false)
                 )?;
             }
-        }
-        if let Some(Sums { count, from, added, to, of_bytes, updates }) = &self.sums {
-            for Update { sum, factors } in updates {
-                let [a, b] = factors.map(|factor| self.operand(factor, !of_bytes));
-                writeln!(f, "  s{sum} += {} {a}, {b}", if *of_bytes { "dot" } else { "fmul" })?;
-            }
-            write!(f, "around each row:\n  load {count} sums from [a{from}], ")?;
-            added.iter().try_for_each(|access| write!(f, "add [a{access}], "))?;
-            let targets: Vec<_> = to.iter().map(|access| format!("[a{access}]")).collect();
-            writeln!(f, "and store them to {}", targets.join(", "))?;
         }
         self.folds.iter().try_for_each(|fold| {
             writeln!(

@@ -5,7 +5,7 @@ use super::{Inst, Leaf, Value};
 impl Inst {
     fn operands_mut(&mut self) -> impl Iterator<Item = &mut Value> {
         let operands = match self {
-            Self::Const(_) | Self::Address(_) => [None, None, None],
+            Self::Const(_) | Self::Address(_) | Self::Sum(_) => [None, None, None],
             Self::Load { offset, .. } => [offset.as_mut(), None, None],
             Self::Unary(_, a) | Self::Shift(_, a, _) => [Some(a), None, None],
             Self::Binary(_, a, b) => [Some(a), Some(b), None],
@@ -31,13 +31,8 @@ impl Leaf {
 
     /// Drops the instructions that no store, fold or sum needs.
     pub fn prune(&mut self) {
-        let mut live = vec![false; self.insts.len()];
-        self.roots_mut().for_each(|root| live[root.index()] = true);
-        for (index, (inst, _)) in self.insts.iter().enumerate().rev() {
-            if live[index] {
-                inst.operands().iter().for_each(|operand| live[operand.index()] = true);
-            }
-        }
+        let roots: Vec<Value> = self.roots_mut().map(|root| *root).collect();
+        let live = self.sources_of(roots);
         let mut moved: Vec<Value> = Vec::with_capacity(live.len());
         for ((mut inst, width), live) in std::mem::take(&mut self.insts).into_iter().zip(live) {
             moved.push(Value(self.insts.len() as u32));

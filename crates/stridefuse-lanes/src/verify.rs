@@ -6,7 +6,8 @@
 //! 3. A narrow leaf, and one with a strip, keep to what those allow.
 
 use super::{
-    Access, Binary, Class, Element, Fold, Inst, Leaf, SHORTEST_STRIP, Store, Sums, Value, Width,
+    Access, Binary, Class, Element, Fold, Inst, Leaf, Multiplication, SHORTEST_STRIP, Store, Sums,
+    Value, Width,
 };
 
 impl Leaf {
@@ -71,13 +72,19 @@ impl Leaf {
         };
         fits && match inst {
             Inst::Const(bits) => width == Width::W64 || bits >> width.bits() == 0,
-            Inst::Load { access, part, offset } => {
+            Inst::Load { access, part, offset, displacement } => {
                 self.accesses
                     .get(access)
                     .is_some_and(|loaded| usize::from(part) < loaded.class.parts())
                     && self.width_of(access) == width
                     && self.is_sound_offset(index, access, offset)
+                    && (displacement == 0 || offset.is_none() && self.allows_displacements(access))
             }
+            Inst::Sum(number) => self.sums.as_ref().is_some_and(|sums| {
+                let from = self.accesses.get(sums.from);
+                number < sums.count
+                    && from.is_some_and(|from| from.element.width(Width::W32) == width)
+            }),
             Inst::Address(access) => self.accesses.get(access).is_some_and(|access| {
                 access.element == Element::U8
                     && matches!(access.class, Class::Unit | Class::Splat | Class::Strided)
@@ -93,7 +100,7 @@ impl Leaf {
         }
     }
 
-    fn is_sound_store(&self, Store { access, parts, offset }: &Store) -> bool {
+    fn is_sound_store(&self, Store { access, parts, offset, displacement }: &Store) -> bool {
         let Some(&Access { element, class, spans_strip }) = self.accesses.get(*access) else {
             return false;
         };
@@ -102,6 +109,11 @@ impl Leaf {
         let may_stream = class == Class::Unit && element.size() >= 4 && offset.is_none();
         (if self.strip.is_some() { spans_strip } else { has_no_gaps })
             && (!self.streams || may_stream && self.strip.is_none() && self.folds.is_empty())
+            && (if self.sums.is_some() {
+                class == Class::Splat && offset.is_none()
+            } else {
+                *displacement == 0
+            })
             && parts.len() == class.parts()
             && parts.iter().all(|&v| self.width_before(end, v) == Some(self.width_of(*access)))
             && self.is_sound_offset(end, *access, *offset)
@@ -112,19 +124,33 @@ impl Leaf {
         let kind = Access { element, class: Class::Splat, spans_strip: true };
         let width = element.width(Width::W32);
         let is_factor = |&value: &Value| self.width_before(self.insts.len(), value) == Some(width);
-        let mut accesses = std::iter::once(&sums.from).chain(&sums.added).chain(&sums.to);
-        accesses.all(|&access| self.accesses.get(access) == Some(&kind))
-            && (sums.to.len() == 1 || sums.to.len() == sums.count)
-            && (element == Element::B32 || element == Element::B64 && !sums.of_bytes)
+        let has_sound_updates = sums
+            .updates
+            .iter()
+            .all(|each| each.sum < sums.count && each.factors.iter().all(is_factor));
+        self.accesses.get(sums.from) == Some(&kind)
+            && (element == Element::B32
+                || element == Element::B64 && sums.multiplication == Multiplication::Floats)
             && self.narrowest == Width::W32
-            && self.stores.is_empty()
             && self.folds.is_empty()
             && self.strip.is_some_and(|length| length.is_multiple_of(4))
-            && !self.insts.iter().any(|(inst, _)| matches!(inst, Inst::Rare(..) | Inst::Address(_)))
-            && sums
-                .updates
-                .iter()
-                .all(|each| each.sum < sums.count && each.factors.iter().all(is_factor))
+            && has_sound_updates
+            && self.keeps_the_row_and_its_end_apart()
+    }
+
+    /// Whether each value beside the sums can be computed where it is needed: in the row, or after it.
+    fn keeps_the_row_and_its_end_apart(&self) -> bool {
+        let is_in_the_row = self.sources_of(self.factors());
+        let is_after_the_row =
+            self.sources_of(self.stores.iter().flat_map(|store| store.parts.iter().copied()));
+        self.insts.iter().enumerate().all(|(index, (inst, _))| match *inst {
+            Inst::Address(_) => false,
+            Inst::Sum(_) | Inst::Rare(..) => !is_in_the_row[index],
+            Inst::Load { access, offset, .. } if is_after_the_row[index] => {
+                self.accesses[access].class == Class::Splat && offset.is_none()
+            }
+            _ => true,
+        })
     }
 
     fn is_sound_fold(&self, fold: &Fold) -> bool {

@@ -67,6 +67,18 @@ pub const LARGEST_STRIP: i64 = 800;
 /// From this length, a row hardly notices that it ends element by element.
 pub const LONG_ROW: i64 = 512;
 
+/// A body with so many loads of vectors may be jammed, into the first of these numbers of copies that divides its
+/// loop, up to this cost.
+pub const FEWEST_JAMMED_LOADS: usize = 9;
+pub const JAMMED_COPIES: [i64; 5] = [4, 7, 5, 3, 2];
+pub const LARGEST_JAMMED: i64 = 640;
+
+/// With more pointers than this, a loop keeps some in memory. Loads then share a pointer where they can.
+pub const POINTERS_IN_REGISTERS: usize = 10;
+/// The elements between such loads, and from the first to the last.
+pub const LONGEST_PITCH: i64 = 4096;
+pub const LONGEST_DISPLACEMENT: i64 = 1 << 20;
+
 /// How many reductions one loop can keep in registers, beside its other values.
 pub fn most_folds(machine: &Machine) -> usize {
     let each = stridefuse_lanes::order::FOLD_BYTES / machine.vector_bytes;

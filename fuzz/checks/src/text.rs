@@ -73,8 +73,9 @@ fn plan(graph: &Graph, size: usize) -> Result<()> {
         plan.verify(&ports, &tensors).unwrap();
     }
     let able = size == 1;
-    let abilities = Abilities { f16: able, bf16: able, all_integers: able, short_dots: able };
-    for leaf in plan.nests().flat_map(|nest| nest.work.leaves()) {
+    let abilities =
+        Abilities { f16: able, bf16: able, bf16_dots: able, all_integers: able, short_dots: able };
+    for leaf in plan.nests().flat_map(|nest| nest.leaves()) {
         leaf.lower(abilities).verify().unwrap();
     }
     Ok(())

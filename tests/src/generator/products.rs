@@ -100,7 +100,11 @@ pub fn blocks(graph: &mut Writer, x: &Value) -> Option<Value> {
     let more = inner.most() - length.most();
     let x =
         graph.define(DType::F32, &padded, format!("pad({wide}, axis=-1, after={more}, value=0.3)"));
-    let blocks = graph.input(DType::U8, &[side, bytes]);
+    let mut blocks = graph.input(DType::U8, &[side, bytes]);
+    if graph.one_in(3) {
+        // Folding packs the blocks that a graph computes.
+        blocks = graph.define(DType::U8, &[side, bytes], format!("max({blocks}, 1)"));
+    }
     if !graph.one_in(3) || !graph.fits(&[side, inner]) {
         return Some(graph.define(
             DType::F32,

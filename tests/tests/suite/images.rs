@@ -79,22 +79,26 @@ fn bytes_are_convolved_exactly() {
 
 #[test]
 fn the_order_is_that_of_the_manual() {
-    const CHANNELS: usize = 100;
     const LARGE: f32 = 16_777_216.0;
-    // Step `k` is channel `k % 100` of tap `k / 100`. A 1 that meets 2^24 alone is lost.
-    let adds = |terms: &[(usize, f32)], expected: f32| {
-        let mut x = [0.0; 2 * CHANNELS];
-        terms.iter().for_each(|&(k, term)| x[k % CHANNELS * 2 + k / CHANNELS] = term);
+    // The kernel has two lines of two taps. Step `k` is channel `k % channels` of tap `k / channels`. A 1 that meets 2^24
+    // alone is lost.
+    let adds = |channels: usize, terms: &[(usize, f32)], expected: f32| {
+        let mut x = vec![0.0; 4 * channels];
+        terms.iter().for_each(|&(k, term)| x[k % channels * 4 + k / channels] = term);
         let inputs = [
-            tensor(&x, &[1, CHANNELS, 2]),
-            tensor(&[1.0f32; 16 * 2 * CHANNELS], &[16, CHANNELS, 2]),
+            tensor(&x, &[1, channels, 2, 2]),
+            tensor(&vec![1.0f32; 16 * 4 * channels], &[16, channels, 2, 2]),
         ];
-        assert_gives("conv(x, w)", &inputs, tensor(&[expected; 16], &[1, 16, 1]));
+        assert_gives("conv(x, w)", &inputs, tensor(&[expected; 16], &[1, 16, 1, 1]));
     };
-    adds(&[(0, LARGE), (1, 1.0), (127, 1.0)], LARGE);
-    adds(&[(1, 1.0), (99, 1.0), (100, LARGE)], LARGE + 2.0);
-    adds(&[(0, LARGE), (128, 1.0), (199, 1.0)], LARGE + 2.0);
-    adds(&[(0, LARGE), (127, 1.0), (128, 1.0)], LARGE);
+    adds(300, &[(0, LARGE), (1, 1.0), (511, 1.0)], LARGE);
+    adds(300, &[(1, 1.0), (299, 1.0), (300, LARGE)], LARGE + 2.0);
+    adds(300, &[(0, LARGE), (512, 1.0), (599, 1.0)], LARGE + 2.0);
+    adds(300, &[(0, LARGE), (511, 1.0), (512, 1.0)], LARGE);
+    // A line of 64 products or more starts a run.
+    adds(300, &[(0, LARGE), (599, 1.0), (600, 1.0)], LARGE);
+    adds(32, &[(0, LARGE), (64, 1.0), (65, 1.0)], LARGE + 2.0);
+    adds(31, &[(0, LARGE), (62, 1.0), (63, 1.0)], LARGE);
 }
 
 #[test]
@@ -216,5 +220,5 @@ fn a_residual_block_holds_no_matrix_of_windows() {
     graph.output("y", (layer(layer(x, 1).relu(), 2) + x).relu());
     let plan = compile_for(&graph.to_string(), Backend::Auto).explain(&[]).unwrap();
     assert!(plan.scratch_bytes() < 3 * IMAGE_BYTES, "{plan}");
-    assert_eq!(plan.stage(Stage::Loops).unwrap().matches("windows gathered").count(), 2);
+    assert_eq!(plan.stage(Stage::Loops).unwrap().matches("windows read in place").count(), 2);
 }

@@ -17,6 +17,7 @@ mod fusion;
 mod gradients;
 mod images;
 mod indexing;
+mod layers;
 mod lengths;
 mod meaning;
 mod model;

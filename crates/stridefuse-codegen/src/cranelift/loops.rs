@@ -7,7 +7,7 @@ use cranelift_codegen::ir::{
 };
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Variable};
-use stridefuse_lanes::{Binary, Inst, Leaf};
+use stridefuse_lanes::{Binary, Inst, Leaf, Multiplication};
 use target_lexicon::Architecture;
 
 use super::translator::{Holder, Translator, float_type, int_type};
@@ -82,7 +82,11 @@ fn enter<'a>(
     }
     if let Some(sums) = &leaf.sums {
         let width = leaf.width_of(sums.from);
-        let held_as = if sums.of_bytes { int_type(width) } else { float_type(width) };
+        let held_as = if sums.multiplication == Multiplication::Bytes {
+            int_type(width)
+        } else {
+            float_type(width)
+        };
         accumulators
             .extend((0..schedule.accumulators).map(|_| (builder.declare_var(held_as), held_as)));
     }

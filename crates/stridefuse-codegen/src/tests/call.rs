@@ -20,25 +20,33 @@ impl Call {
     pub fn random(rng: &mut Rng, leaf: &Leaf, counts: [usize; 3]) -> Self {
         let mut is_counter = vec![false; leaf.accesses.len()];
         let mut has_offset = is_counter.clone();
+        let mut displacements = vec![0; leaf.accesses.len()];
         for &(inst, _) in &leaf.insts {
             match inst {
                 Inst::Address(access) => is_counter[access] = true,
-                Inst::Load { access, offset, .. } => has_offset[access] |= offset.is_some(),
+                Inst::Load { access, offset, displacement, .. } => {
+                    has_offset[access] |= offset.is_some();
+                    displacements[access] = displacement.max(displacements[access]);
+                }
                 _ => {}
             }
         }
-        leaf.stores.iter().for_each(|store| has_offset[store.access] |= store.offset.is_some());
+        for store in &leaf.stores {
+            has_offset[store.access] |= store.offset.is_some();
+            displacements[store.access] = store.displacement.max(displacements[store.access]);
+        }
 
         let mut call = Self { buffers: vec![], starts: vec![], steps: vec![], counts };
         let [n, rows, planes] = counts.map(|count| count as isize);
         for (index, &Access { element, class, spans_strip }) in leaf.accesses.iter().enumerate() {
             let parts = match &leaf.sums {
-                Some(sums) if sums.to.contains(&index) => sums.strips_in_each_target(),
-                Some(sums) if sums.from == index || sums.added.contains(&index) => sums.count,
+                Some(sums) if sums.from == index => sums.count,
                 _ => class.parts(),
             };
             let run = (leaf.strip.filter(|_| spans_strip).unwrap_or(1) * parts) as isize;
-            let reach = run + isize::from(has_offset[index]) * MAX_OFFSET as isize;
+            let reach = run
+                + isize::from(has_offset[index]) * MAX_OFFSET as isize
+                + displacements[index] as isize;
             let apart = if spans_strip { reach } else { 1 };
             let stride = class.stride().unwrap_or_else(|| apart * [-5, -2, 1, 3][rng.usize(..4)]);
             let row_span = (n - 1) * stride.abs() + reach;
@@ -55,11 +63,7 @@ impl Call {
                 let elements = (planes - 1) * plane + (rows - 1) * row + row_span;
                 let are_indices = holds_indices(leaf, index);
                 let random = |_| random_element(rng, element, are_indices);
-                // The sum of two NaNs may have the payload of either, so waiting sums lack a bit of the exponent.
-                let is_added = leaf.sums.as_ref().is_some_and(|sums| sums.added.contains(&index));
-                let kept_bits = if is_added { 0xbf } else { 0xff };
-                call.buffers
-                    .push((0..elements).flat_map(random).map(|byte| byte & kept_bits).collect());
+                call.buffers.push((0..elements).flat_map(random).collect());
             }
         }
         call

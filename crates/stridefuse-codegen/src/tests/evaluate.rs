@@ -14,73 +14,87 @@ pub fn evaluate(leaf: &Leaf, call: &mut Call) {
     };
     for _ in 0..call.counts[2] {
         for _ in 0..call.counts[1] {
-            let mut sums = fresh_sums(leaf);
-            move_sums(leaf, call, &at);
+            let mut accumulators = fresh_accumulators(leaf);
+            let places = 0..leaf.strip.unwrap_or(1);
+            let mut sums: Vec<_> = places
+                .clone()
+                .map(|place| first_sums(leaf, call, &along_strip(leaf, &at, place)))
+                .collect();
             for k in 0..call.counts[0] {
-                for place in 0..leaf.strip.unwrap_or(1) {
-                    let along = |(access, at): (&Access, &isize)| {
-                        at + (usize::from(access.spans_strip) * place * access.element.size())
-                            as isize
-                    };
-                    let at: Vec<_> = leaf.accesses.iter().zip(&at).map(along).collect();
-                    element(leaf, call, &at, leaf.strip.map_or(k, |_| place), &mut sums);
+                for place in places.clone() {
+                    let at = along_strip(leaf, &at, place);
+                    let values = body(leaf, call, &at, Moment::InTheRow);
+                    match &leaf.sums {
+                        Some(all) => update(leaf, all, &values, &mut sums[place]),
+                        None => store(leaf, call, &at, &values),
+                    }
+                    accumulate(leaf, &values, leaf.strip.map_or(k, |_| place), &mut accumulators);
                 }
                 if leaf.strip.is_some() {
-                    store_sums(leaf, call, &at, std::mem::replace(&mut sums, fresh_sums(leaf)));
+                    store_folds(
+                        leaf,
+                        call,
+                        &at,
+                        std::mem::replace(&mut accumulators, fresh_accumulators(leaf)),
+                    );
                 }
                 advance(&mut at, call, 0);
             }
             if leaf.strip.is_none() {
-                store_sums(leaf, call, &at, sums);
+                store_folds(leaf, call, &at, accumulators);
             }
-            add_waiting_sums(leaf, call, &at);
+            for place in places.filter(|_| leaf.sums.is_some()) {
+                let at = along_strip(leaf, &at, place);
+                let values = body(leaf, call, &at, Moment::AfterTheRow(&sums[place]));
+                store(leaf, call, &at, &values);
+            }
             advance(&mut at, call, 1);
         }
         advance(&mut at, call, 2);
     }
 }
 
-/// The bytes where strip number `sum` of the sums ends up, and is kept meanwhile.
-fn place_of_sum<'a>(leaf: &Leaf, call: &'a mut Call, at: &[isize], sum: usize) -> &'a mut [u8] {
-    let sums = leaf.sums.as_ref().unwrap();
-    let each = sums.strips_in_each_target();
-    let access = sums.to[sum / each];
-    &mut call.buffers[access][at[access] as usize + part_start(leaf, access, sum % each)..]
+/// When a body is evaluated.
+#[derive(Clone, Copy)]
+enum Moment<'a> {
+    InTheRow,
+    /// With each sum of one place in the strip.
+    AfterTheRow(&'a [u64]),
 }
 
-/// Strip number `sum` of an access that has them all.
-fn strip_of(leaf: &Leaf, call: &Call, at: &[isize], access: usize, sum: usize) -> Vec<u8> {
-    let start = at[access] as usize + part_start(leaf, access, sum);
-    call.buffers[access][start..][..part_start(leaf, access, 1)].to_vec()
+/// The pointers for one `place` in the strip.
+fn along_strip(leaf: &Leaf, at: &[isize], place: usize) -> Vec<isize> {
+    let moved = |(access, at): (&Access, &isize)| {
+        at + (usize::from(access.spans_strip) * place * access.element.size()) as isize
+    };
+    leaf.accesses.iter().zip(at).map(moved).collect()
 }
 
-fn move_sums(leaf: &Leaf, call: &mut Call, at: &[isize]) {
-    let Some(Sums { count, from, .. }) = leaf.sums else { return };
-    for sum in 0..count {
-        let start = strip_of(leaf, call, at, from, sum);
-        place_of_sum(leaf, call, at, sum)[..start.len()].copy_from_slice(&start);
+fn first_sums(leaf: &Leaf, call: &Call, at: &[isize]) -> Vec<u64> {
+    let Some(Sums { count, from, .. }) = leaf.sums else { return Vec::new() };
+    let start = |sum: usize| at[from] as usize + part_start(leaf, from, sum);
+    (0..count)
+        .map(|sum| read(leaf.accesses[from].element, &call.buffers[from][start(sum)..]))
+        .collect()
+}
+
+fn update(leaf: &Leaf, all: &Sums, values: &[u64], sums: &mut [u64]) {
+    for update in &all.updates {
+        let [a, b] = update.factors.map(|v| values[v.index()]);
+        let sum = &mut sums[update.sum];
+        *sum = match all.multiplication {
+            Multiplication::Floats => fused(leaf.width_of(all.from), a, b, *sum),
+            Multiplication::Bytes => dot(a, b, *sum),
+            Multiplication::Bf16Pairs => bf16_dot(a, b, *sum),
+        };
     }
 }
 
-fn add_waiting_sums(leaf: &Leaf, call: &mut Call, at: &[isize]) {
-    let Some(Sums { count, ref added, of_bytes, .. }) = leaf.sums else { return };
-    let add = if of_bytes { Binary::Add } else { Binary::FAdd };
-    for &access in added {
-        let element = leaf.accesses[access].element;
-        for sum in 0..count {
-            let waiting = strip_of(leaf, call, at, access, sum);
-            let places = place_of_sum(leaf, call, at, sum).chunks_mut(element.size());
-            for (waiting, place) in waiting.chunks(element.size()).zip(places) {
-                let total = binary(
-                    add,
-                    leaf.width_of(access),
-                    read(element, place),
-                    read(element, waiting),
-                );
-                write(element, place, total);
-            }
-        }
-    }
+fn bf16_dot(a: u64, b: u64, c: u64) -> u64 {
+    let flushed = |x: f32| if x.is_subnormal() { 0_f32.copysign(x) } else { x };
+    let half = |pair: u64, shift: u32| flushed(bf16::from_bits((pair >> shift) as u16).to_f32());
+    let add = |sum: f32, shift: u32| flushed(half(a, shift).mul_add(half(b, shift), sum));
+    [16, 0].into_iter().fold(flushed(f32::from_bits(c as u32)), add).to_bits().into()
 }
 
 /// The bytes from an access's pointer to one of its parts.
@@ -95,35 +109,27 @@ fn dot(a: u64, b: u64, c: u64) -> u64 {
     cut(Width::W32, c.wrapping_add_signed((0..4).map(product).sum()))
 }
 
-fn fresh_sums(leaf: &Leaf) -> Vec<Vec<u64>> {
+fn fresh_accumulators(leaf: &Leaf) -> Vec<Vec<u64>> {
     let accumulators =
         |fold: &Fold| vec![fold.identity; FOLD_BYTES / leaf.width_of(fold.access).bytes()];
     leaf.folds.iter().map(accumulators).collect()
 }
 
-/// Runs the body on element `k` of a row or a strip.
-fn element(leaf: &Leaf, call: &mut Call, at: &[isize], k: usize, sums: &mut [Vec<u64>]) {
-    let values = body(leaf, call, at);
+fn store(leaf: &Leaf, call: &mut Call, at: &[isize], values: &[u64]) {
     for store in &leaf.stores {
         let element = leaf.accesses[store.access].element;
-        let start =
-            at[store.access] + offset(leaf, &values, store.offset) * element.size() as isize;
+        let moved = offset(leaf, values, store.offset) + store.displacement as isize;
+        let start = at[store.access] + moved * element.size() as isize;
         for (part, value) in store.parts.iter().enumerate() {
             let bytes = &mut call.buffers[store.access]
                 [start as usize + part_start(leaf, store.access, part)..];
             write(element, bytes, values[value.index()]);
         }
     }
-    if let Some(Sums { from, of_bytes, ref updates, .. }) = leaf.sums {
-        for update in updates {
-            let bytes = place_of_sum(leaf, call, at, update.sum);
-            let element = leaf.accesses[from].element;
-            let [a, b] = update.factors.map(|v| values[v.index()]);
-            let c = read(element, bytes);
-            let sum = if of_bytes { dot(a, b, c) } else { fused(leaf.width_of(from), a, b, c) };
-            write(element, bytes, sum);
-        }
-    }
+}
+
+/// Adds element `k` of a row or a strip to the folds.
+fn accumulate(leaf: &Leaf, values: &[u64], k: usize, sums: &mut [Vec<u64>]) {
     for (fold, sums) in leaf.folds.iter().zip(sums) {
         let k = k % sums.len();
         sums[k] = binary(fold.op, leaf.width_of(fold.access), values[fold.value.index()], sums[k]);
@@ -134,7 +140,7 @@ fn offset(leaf: &Leaf, values: &[u64], offset: Option<Value>) -> isize {
     offset.map_or(0, |v| signed(leaf.insts[v.index()].1, values[v.index()]) as isize)
 }
 
-fn store_sums(leaf: &Leaf, call: &mut Call, at: &[isize], sums: Vec<Vec<u64>>) {
+fn store_folds(leaf: &Leaf, call: &mut Call, at: &[isize], sums: Vec<Vec<u64>>) {
     for (fold, mut sums) in leaf.folds.iter().zip(sums) {
         while sums.len() > 1 {
             let upper = sums.split_off(sums.len() / 2);
@@ -167,16 +173,27 @@ fn fused(width: Width, a: u64, b: u64, c: u64) -> u64 {
     float!(width, a, b, c => a.mul_add(b, c))
 }
 
-fn body(leaf: &Leaf, call: &Call, at: &[isize]) -> Vec<u64> {
+fn body(leaf: &Leaf, call: &Call, at: &[isize], moment: Moment) -> Vec<u64> {
     let mut values: Vec<u64> = Vec::with_capacity(leaf.insts.len());
     for &(inst, width) in &leaf.insts {
         let get = |v: Value| values[v.index()];
         let bits = match inst {
             Inst::Const(bits) => bits,
-            Inst::Load { access, part, offset: moved } => {
+            Inst::Sum(number) => match moment {
+                Moment::InTheRow => 0,
+                Moment::AfterTheRow(sums) => sums[number],
+            },
+            // Its pointer has left the row, and no store depends on it.
+            Inst::Load { access, offset, .. }
+                if matches!(moment, Moment::AfterTheRow(_))
+                    && (leaf.accesses[access].class != Class::Splat || offset.is_some()) =>
+            {
+                0
+            }
+            Inst::Load { access, part, offset: moved, displacement } => {
                 let element = leaf.accesses[access].element;
-                let start =
-                    (at[access] + offset(leaf, &values, moved) * element.size() as isize) as usize;
+                let moved = offset(leaf, &values, moved) + displacement as isize;
+                let start = (at[access] + moved * element.size() as isize) as usize;
                 read(
                     element,
                     &call.buffers[access][start + part_start(leaf, access, part.into())..],
@@ -273,7 +290,7 @@ fn binary(op: Binary, width: Width, a: u64, b: u64) -> u64 {
         Binary::Shl if shifts => a << b,
         Binary::Shr if shifts => a >> b,
         Binary::Shl | Binary::Shr => 0,
-        Binary::UDiv => a / b,
+        Binary::UDiv => a.checked_div(b).unwrap_or(0),
     };
     cut(width, bits)
 }

@@ -7,15 +7,11 @@ use crate::{Code, CodegenError, Emitter, Extensions, Isa, Target, assembly, clif
 
 /// `y = op(x, constant)`.
 fn with_constant(element: Element, op: Binary, bits: u64) -> Leaf {
-    let insts = [
-        Inst::Load { access: 0, part: 0, offset: None },
-        Inst::Const(bits),
-        Inst::Binary(op, Value(0), Value(1)),
-    ];
+    let insts = [Inst::load(0), Inst::Const(bits), Inst::Binary(op, Value(0), Value(1))];
     Leaf {
         accesses: vec![Access { element, class: Class::Unit, spans_strip: false }; 2],
         insts: insts.map(|inst| (inst, element.width(Width::W32))).to_vec(),
-        stores: vec![Store { access: 1, parts: [Value(2)][..].into(), offset: None }],
+        stores: vec![Store::new(1, &[Value(2)])],
         idempotent: true,
         ..Leaf::default()
     }

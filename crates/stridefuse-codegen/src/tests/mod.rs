@@ -18,9 +18,10 @@ use call::Call;
 
 const AVX2: Emitter = Emitter::X86(Isa::AVX2);
 const AVX2_VNNI: Emitter = Emitter::X86(Isa::Avx2 { vnni: true });
-const PLAIN: Extensions = Extensions { bf16: false, vnni: false, deep_l1: false };
+const PLAIN: Extensions = Extensions { bf16: false, bf16_dots: false, vnni: false, deep_l1: false };
 const AVX512: Emitter = Emitter::X86(Isa::Avx512(PLAIN));
-const AVX512_BF16: Emitter = Emitter::X86(Isa::Avx512(Extensions { bf16: true, ..PLAIN }));
+const AVX512_BF16: Emitter =
+    Emitter::X86(Isa::Avx512(Extensions { bf16: true, bf16_dots: true, ..PLAIN }));
 const AVX512_VNNI: Emitter = Emitter::X86(Isa::Avx512(Extensions { vnni: true, ..PLAIN }));
 
 type Run = fn(&Code, *const usize, *const [isize; 3], *const [usize; 3]);
@@ -109,7 +110,7 @@ fn every_x86_instruction_that_is_chosen_has_an_encoding() {
     for isa in [
         Isa::AVX2,
         Isa::Avx2 { vnni: true },
-        Isa::Avx512(Extensions { bf16: true, vnni: true, ..PLAIN }),
+        Isa::Avx512(Extensions { bf16: true, bf16_dots: true, vnni: true, ..PLAIN }),
     ] {
         for seed in 0..300 {
             let leaf = random::leaf(&mut Rng::with_seed(seed), Emitter::X86(isa), 12, 4, 3);

@@ -396,7 +396,7 @@ impl Maker<'_> {
         } else {
             let class = self.choose(&[Class::Splat, Class::Splat, Class::Unit]);
             let access = self.add_access(element, class);
-            self.push(Inst::Load { access, part: 0, offset: None }, width)
+            self.push(Inst::load(access), width)
         };
         let above = self.with_constant(And, source, MAX_OFFSET);
         Some(self.with_constant(Sub, above, OFFSETS_BELOW))
@@ -407,7 +407,7 @@ impl Maker<'_> {
         let element = self.choose(&[Element::U8, Element::U16, Element::B32, Element::B64]);
         let class = self.choose(&[Class::Splat, Class::Unit, Class::Unit, Class::Reversed]);
         let access = self.add_access(element, class);
-        let index = self.push(Inst::Load { access, part: 0, offset: None }, element.width(W32));
+        let index = self.push(Inst::load(access), element.width(W32));
         if element == Element::B64 && self.rng.bool() {
             return self.push(Inst::Unary(Unary::Narrow, index), W32);
         }
@@ -426,10 +426,16 @@ impl Maker<'_> {
         let offset = self.offset(access);
         for part in 0..access.class.parts() as u8 {
             if part == 0 || self.rng.u8(..4) > 0 {
-                let value = self
-                    .push(Inst::Load { access: index, part, offset }, self.leaf.width_of(index));
+                let load = Inst::Load { access: index, part, offset, displacement: 0 };
+                let value = self.push(load, self.leaf.width_of(index));
                 self.unread.push(value);
             }
+        }
+        if offset.is_none() && self.leaf.allows_displacements(index) && self.rng.u8(..4) == 0 {
+            let load =
+                Inst::Load { access: index, part: 0, offset, displacement: self.rng.u32(1..300) };
+            let value = self.push(load, self.leaf.width_of(index));
+            self.unread.push(value);
         }
     }
 
@@ -451,7 +457,9 @@ impl Maker<'_> {
                 Some(_) => spans_strip && class != Class::Splat,
                 None => class.stride().is_none_or(|stride| stride.unsigned_abs() == class.parts()),
             };
+            let is_displaced = |(inst, _): &(Inst, Width)| matches!(*inst, Inst::Load { access: loaded, displacement: 1.., .. } if loaded == access);
             is_whole
+                && !this.leaf.insts.iter().any(is_displaced)
                 && this.leaf.stores.iter().all(|store| store.access != access)
                 && !holds_indices(&this.leaf, access)
         };
@@ -490,7 +498,7 @@ impl Maker<'_> {
             this.push(Inst::Shift(shift, value, unused), width)
         };
         let parts = (0..access.class.parts()).map(|_| part(self)).collect();
-        self.leaf.stores.push(Store { access: index, parts, offset });
+        self.leaf.stores.push(Store { access: index, parts, offset, displacement: 0 });
     }
 
     fn sums(&mut self) {
@@ -501,26 +509,56 @@ impl Maker<'_> {
                 _ => {}
             }
         }
-        let (element, of_bytes) =
-            self.choose(&[(Element::B32, false), (Element::B32, true), (Element::B64, false)]);
+        let has_pairs = self.emitter.machine(crate::Target::Host).abilities.bf16_dots;
+        let pairs = if has_pairs { Multiplication::Bf16Pairs } else { Multiplication::Floats };
+        let multiplication = self.choose(&[Multiplication::Floats, Multiplication::Bytes, pairs]);
+        let is_wide = multiplication == Multiplication::Floats && self.rng.bool();
+        let element = if is_wide { Element::B64 } else { Element::B32 };
         let width = element.width(W32);
         let count = self.rng.usize(1..4);
-        let from = self.leaf.accesses.len();
-        let first_target = from + 1 + self.rng.usize(..3);
-        let end = first_target + self.choose(&[1, count]);
-        self.leaf.accesses.resize(end, Access { element, class: Class::Splat, spans_strip: true });
+        let from = self.still_access(element, true);
         let updates = (0..self.rng.usize(1..6)).rev().map(|left| {
             let factors = [false, left == 0].map(|is_last| {
                 let value = self.result(width, is_last);
-                // A sum then has no NaN but the one that it may start with.
-                if of_bytes { value } else { self.clamp(value) }
+                match multiplication {
+                    Multiplication::Floats => self.clamp(value),
+                    Multiplication::Bytes => value,
+                    // Each half is below 2, so that no product is infinite.
+                    Multiplication::Bf16Pairs => self.with_constant(And, value, 0xbfff_bfff),
+                }
             });
             Update { sum: self.rng.usize(..count), factors }
         });
         let updates = updates.collect();
-        let added = (from + 1..first_target).collect();
-        let to = (first_target..end).collect();
-        self.leaf.sums = Some(Sums { count, from, added, to, of_bytes, updates });
+        self.leaf.sums = Some(Sums { count, from, multiplication, updates });
+
+        // All sums go to one access, or each to its own. Some get a strip or a number on the way.
+        let strip = self.leaf.strip.expect("sums have a strip");
+        let shared_target = self.rng.bool().then(|| self.still_access(element, true));
+        for number in 0..count {
+            let mut sum = self.push(Inst::Sum(number), width);
+            if multiplication != Multiplication::Bytes {
+                sum = self.clamp(sum);
+            }
+            for _ in 0..self.rng.usize(..3) {
+                let spans_strip = self.rng.bool();
+                let access = self.still_access(element, spans_strip);
+                let load =
+                    Inst::Load { access, part: 0, offset: None, displacement: self.rng.u32(..40) };
+                let added = self.push(load, width);
+                sum = self.binary(Add, sum, added);
+            }
+            let access = shared_target.unwrap_or_else(|| self.still_access(element, true));
+            self.leaf.stores.push(Store {
+                displacement: (number * strip) as u32,
+                ..Store::new(access, &[sum])
+            });
+        }
+    }
+
+    fn still_access(&mut self, element: Element, spans_strip: bool) -> usize {
+        self.leaf.accesses.push(Access { element, class: Class::Splat, spans_strip });
+        self.leaf.accesses.len() - 1
     }
 
     fn fold(&mut self) {

@@ -24,12 +24,12 @@ fn sse_takes_no_operand_straight_from_the_elements() {
     for (element, width) in [(Element::B32, Width::W32), (Element::B64, Width::W64)] {
         for op in [FEq, FNe, FLt, FLe, Add, Xor] {
             let builder = Builder::default();
-            let load = |access| builder.push(Inst::Load { access, part: 0, offset: None }, width);
+            let load = |access| builder.push(Inst::load(access), width);
             let result = load(0).binary(op, load(1)).value();
             let leaf = Leaf {
                 insts: builder.insts(),
                 accesses: vec![Access { element, class: Class::Unit, spans_strip: false }; 3],
-                stores: vec![Store { access: 2, parts: [result][..].into(), offset: None }],
+                stores: vec![Store::new(2, &[result])],
                 ..Leaf::default()
             };
             let image = cranelift::compile(&leaf, &**isa.as_ref().unwrap()).unwrap();

@@ -5,6 +5,15 @@ use stridefuse_lanes::{Access, Binary, Element, Shift, Store, Value, Width};
 use super::assembler::Lane;
 use super::{Address, Assembler, Group, Registers, Scalar, Vectorizer};
 
+/// What an [`Inst::Load`](stridefuse_lanes::Inst::Load) reads.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Source {
+    pub access: usize,
+    pub part: u8,
+    pub offset: Option<Value>,
+    pub displacement: u32,
+}
+
 /// An access as whole registers see it. Where neighbouring parts fit one lane, they count as one
 /// element, and shifts part them in place of shuffles: RGBA bytes are one `B32` at a stride of 1.
 #[derive(Clone, Copy)]
@@ -51,15 +60,14 @@ impl<A: Assembler> Vectorizer<'_, A> {
     pub(super) fn load(
         &mut self,
         assembler: &mut A,
-        access: usize,
-        part: u8,
-        offset: Option<Value>,
+        source: Source,
         group: Group,
         position: usize,
     ) -> A::Reg {
+        let Source { access, part, offset, displacement } = source;
         let described = self.schedule.leaf.accesses[access];
         let width = self.schedule.leaf.width_of(access);
-        let start = self.start(access, offset);
+        let start = displaced(self.start(access, offset), described.element, displacement as isize);
         if let Group::Element = group {
             return assembler
                 .load_splat(described.element, displaced(start, described.element, part.into()));
@@ -87,12 +95,13 @@ impl<A: Assembler> Vectorizer<'_, A> {
         for (number, sources) in memory[..span].chunks_mut(lanes).enumerate() {
             let first = (number * lanes).min(span - lanes);
             let from = lowest + first as isize;
-            let known = self.loaded.get(&(access, offset, from)).copied();
+            let key = (Source { part: 0, ..source }, from);
+            let known = self.loaded.get(&key).copied();
             let register = known.unwrap_or_else(|| {
                 let mask = self.memory_mask(assembler, packed, width, from);
                 assembler.load(packed.element, displaced(start, packed.element, from), mask)
             });
-            self.loaded.insert((access, offset, from), register);
+            self.loaded.insert(key, register);
             for (lane, source) in (number * lanes - first..).zip(sources) {
                 *source = Some((register, lane as u8));
             }
@@ -114,10 +123,10 @@ impl<A: Assembler> Vectorizer<'_, A> {
 
     /// Stores the whole group.
     pub(super) fn store(&mut self, assembler: &mut A, store: &Store, group: Group) {
-        let &Store { access, ref parts, offset } = store;
+        let &Store { access, ref parts, offset, displacement } = store;
         let described = self.schedule.leaf.accesses[access];
         let width = self.schedule.leaf.width_of(access);
-        let start = self.start(access, offset);
+        let start = displaced(self.start(access, offset), described.element, displacement as isize);
         let positions = group.registers(width);
         let lanes = self.lanes_per_register(width);
         if let Group::Element = group {

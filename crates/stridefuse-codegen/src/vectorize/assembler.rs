@@ -55,6 +55,10 @@ pub(crate) trait Arithmetic {
     fn shift(&mut self, op: Shift, width: Width, a: Self::Reg, bits: u8) -> Self::Reg;
     fn fma(&mut self, op: Fused, width: Width, operands: [Self::Reg; 3]) -> Self::Reg;
     fn dot(&mut self, bits: u8, operands: [Self::Reg; 3]) -> Self::Reg;
+    /// See [`Multiplication::Bf16Pairs`](stridefuse_lanes::Multiplication::Bf16Pairs).
+    fn bf16_dot(&mut self, _operands: [Self::Reg; 3]) -> Self::Reg {
+        unreachable!("only a back end that has the ability is asked")
+    }
     fn select(&mut self, width: Width, mask: Self::Reg, a: Self::Reg, b: Self::Reg) -> Self::Reg;
 
     /// One pick for each lane. Lanes that keep their place are the cheapest.

@@ -71,12 +71,12 @@ impl<A: Assembler> Vectorizer<'_, A> {
     }
 
     /// Joins the accumulators and stores the results.
-    pub fn finish_row(&self, assembler: &mut A) {
+    pub fn finish_row(&mut self, assembler: &mut A) {
         let schedule = self.schedule;
         let all = assembler.accumulators();
         assembler.use_bytes(schedule.bytes);
-        if let Some(sums) = &schedule.leaf.sums {
-            return self.store_sums(assembler, sums);
+        if let (Some(length), Some(_)) = (schedule.leaf.strip, &schedule.leaf.sums) {
+            return self.finish_sums(assembler, length);
         }
         for (&fold, of_fold) in
             schedule.row_folds().iter().zip(all.chunks(schedule.accumulators_each()))

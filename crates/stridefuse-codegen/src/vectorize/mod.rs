@@ -21,6 +21,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use stridefuse_lanes::{Inst, Unary, Value, Width};
 
+use access::Source;
 pub(crate) use assembler::{Address, Arithmetic, Assembler, Lane, Memory, Pick, Scalar};
 pub(crate) use control::{
     Control, Distance, Label, Outer, RARE, STREAM_ALIGNMENT, Test, control_flow,
@@ -65,8 +66,8 @@ pub(crate) struct Vectorizer<'a, A: Assembler> {
     values: Vec<Registers<A::Reg>>,
     /// The number of the current strip within its step.
     strip: usize,
-    /// The registers of memory that the group has loaded, by access, offset and first element.
-    loaded: FxHashMap<(usize, Option<Value>, isize), A::Reg>,
+    /// The registers of memory that the group has loaded, by their first part and their first element.
+    loaded: FxHashMap<(Source, isize), A::Reg>,
     /// The shuffles that the group has made.
     collected: FxHashMap<shuffle::Sources<A::Reg>, A::Reg>,
     /// For each of those and its number of lanes, where the lanes were before any shuffle.
@@ -185,8 +186,14 @@ impl<'a, A: Assembler> Vectorizer<'a, A> {
             let at = |v| self.register(v, i);
             match inst {
                 Inst::Const(_) => unreachable!("constants are made where they are read"),
-                Inst::Load { access, part, offset } => {
-                    self.load(assembler, access, part, offset, group, position)
+                Inst::Load { access, part, offset, displacement } => self.load(
+                    assembler,
+                    Source { access, part, offset, displacement },
+                    group,
+                    position,
+                ),
+                Inst::Sum(number) => {
+                    assembler.accumulators()[number * group.registers(width).len() + i]
                 }
                 Inst::Address(access) => self.counter(assembler, access, width, group, position),
                 Inst::Unary(op @ (Unary::Promote | Unary::SignExtend | Unary::ZeroExtend), a) => {

@@ -324,11 +324,11 @@ pub(crate) fn transfers(leaf: &Leaf) -> impl Iterator<Item = (usize, Option<Valu
     loads.chain(leaf.stores.iter().map(|store| (store.access, store.offset)))
 }
 
-/// What the stores, the folds and the sums read.
+/// What a step is for: the factors of the sums, or else what the stores and the folds read.
 pub(super) fn results(leaf: &Leaf) -> impl Iterator<Item = Value> {
-    let stored = leaf.stores.iter().flat_map(|store| store.parts.iter().chain(&store.offset));
-    let factors = leaf.sums.iter().flat_map(|sums| &sums.updates).flat_map(|each| each.factors);
-    stored.copied().chain(leaf.folds.iter().map(|fold| fold.value)).chain(factors)
+    let stores = leaf.stores.iter().filter(|_| leaf.sums.is_none());
+    let stored = stores.flat_map(|store| store.parts.iter().chain(&store.offset));
+    stored.copied().chain(leaf.folds.iter().map(|fold| fold.value)).chain(leaf.factors())
 }
 
 fn live(leaf: &Leaf, fast: bool) -> Vec<bool> {

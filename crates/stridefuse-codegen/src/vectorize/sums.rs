@@ -1,47 +1,40 @@
 //! Steps of a leaf with [`Sums`], which keep one register for each vector of each strip.
 
-use stridefuse_lanes::{Binary, Fused, Inst, Sums, Value};
+use stridefuse_lanes::{Fused, Inst, Multiplication, Sums, Value};
 
 use super::access::displaced;
-use super::{Address, Assembler, Group, Step, Vectorizer};
+use super::{Assembler, Group, Step, Vectorizer};
 
 impl<A: Assembler> Vectorizer<'_, A> {
-    /// Where the first so many `registers` of sums lie in `access`.
-    fn places_of_sums(
-        &self,
-        access: usize,
-        registers: usize,
-    ) -> impl Iterator<Item = Address<A::Reg>> + use<A> {
-        let element = self.schedule.leaf.accesses[access].element;
-        let start = self.start(access, None);
-        let lanes = self.schedule.bytes / element.size();
-        (0..registers).map(move |i| displaced(start, element, (i * lanes) as isize))
-    }
-
     pub(super) fn load_sums(&self, assembler: &mut A, sums: &Sums) {
         let element = self.schedule.leaf.accesses[sums.from].element;
-        let places = self.places_of_sums(sums.from, self.schedule.accumulators);
+        let start = self.start(sums.from, None);
+        let lanes = self.schedule.bytes / element.size();
+        let places = (0..self.schedule.accumulators)
+            .map(|i| displaced(start, element, (i * lanes) as isize));
         let loaded: Vec<_> = places.map(|at| assembler.load(element, at, None)).collect();
         assembler.set_accumulators(&loaded);
     }
 
-    pub(super) fn store_sums(&self, assembler: &mut A, sums: &Sums) {
-        let element = self.schedule.leaf.accesses[sums.from].element;
-        let width = self.schedule.leaf.width_of(sums.from);
-        let add = if sums.of_bytes { Binary::Add } else { Binary::FAdd };
-        // One access at a time, so that its address is worked out once.
-        for &access in &sums.added {
-            let mut all = assembler.accumulators();
-            for (at, sum) in self.places_of_sums(access, all.len()).zip(&mut all) {
-                let waiting = assembler.load(element, at, None);
-                *sum = assembler.binary(add, width, *sum, waiting);
+    /// Makes the stores that follow a row. Each computes only what it needs, since few registers are free.
+    pub(super) fn finish_sums(&mut self, assembler: &mut A, length: usize) {
+        let schedule = self.schedule;
+        let leaf = schedule.leaf;
+        self.begin(assembler, schedule.widest_step());
+        let group = Group::Strip { length, lanes: self.lanes };
+        let mut is_done: Vec<_> =
+            leaf.insts.iter().map(|(inst, _)| matches!(inst, Inst::Const(_))).collect();
+        for store in &leaf.stores {
+            let is_needed = leaf.sources_of(store.parts.iter().copied());
+            for index in (0..leaf.insts.len()).filter(|&index| is_needed[index]) {
+                if !std::mem::replace(&mut is_done[index], true) {
+                    let group =
+                        if schedule.strip_invariant[index] { Group::Element } else { group };
+                    self.compute(assembler, Value(index as u32), group, false);
+                }
             }
-            assembler.set_accumulators(&all);
-        }
-        let each = self.schedule.accumulators / sums.to.len();
-        let places = sums.to.iter().flat_map(|&access| self.places_of_sums(access, each));
-        for (at, sum) in places.zip(assembler.accumulators()) {
-            assembler.store(element, at, &[sum], None);
+            self.make_constants(assembler, store.parts.iter().copied());
+            self.store(assembler, store, group);
         }
     }
 
@@ -87,9 +80,10 @@ impl<A: Assembler> Vectorizer<'_, A> {
                 let each = group.registers(width).len();
                 for (i, sum) in all[update.sum * each..][..each].iter_mut().enumerate() {
                     let [a, b] = update.factors.map(|factor| self.register(factor, i));
-                    *sum = match sums.of_bytes {
-                        true => assembler.dot(8, [a, b, *sum]),
-                        false => assembler.fma(Fused::MulAdd, width, [a, b, *sum]),
+                    *sum = match sums.multiplication {
+                        Multiplication::Floats => assembler.fma(Fused::MulAdd, width, [a, b, *sum]),
+                        Multiplication::Bytes => assembler.dot(8, [a, b, *sum]),
+                        Multiplication::Bf16Pairs => assembler.bf16_dot([a, b, *sum]),
                     };
                 }
                 assembler.set_accumulators(&all);

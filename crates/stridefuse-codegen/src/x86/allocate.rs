@@ -271,10 +271,15 @@ impl<'a> Allocator<'a> {
         register
     }
 
-    /// Loads a value that is needed again soon, if that leaves a register for the result.
+    /// Loads a value that is needed again soon, if that leaves a register for the result. What is not needed for a long
+    /// time counts as room, since it takes one store to spare many loads.
     fn load_if_worthwhile(&mut self, value: Vreg) {
         const SOON: usize = 16;
-        let unused = self.holders[self.vectors.clone()].iter().filter(|holder| holder.is_none());
+        const LONG_TIME: usize = 64;
+        let is_idle =
+            |held: Vreg| (self.now + LONG_TIME..NEVER).contains(&self.next_use[held.index()]);
+        let unused =
+            self.holders[self.vectors.clone()].iter().filter(|holder| holder.is_none_or(is_idle));
         let reuses = self.vectors.clone().any(|register| self.is_dying(register));
         if self.next_use[value.index()] - self.now <= SOON
             && unused.count() + usize::from(reuses) > 1

@@ -311,6 +311,10 @@ impl Arithmetic for Recorder {
         })
     }
 
+    fn bf16_dot(&mut self, [a, b, c]: [Vreg; 3]) -> Vreg {
+        self.tied(DOT_BF16, c, &[Reg(a, self.size), Any(b, self.size)])
+    }
+
     fn select(&mut self, width: Width, mask: Vreg, a: Vreg, b: Vreg) -> Vreg {
         let size = self.size;
         if self.isa.is_evex() {

@@ -8,6 +8,9 @@ use stridefuse_lanes::{Abilities, Machine};
 pub struct Extensions {
     /// AVX512_BF16, which rounds to bfloat16.
     pub bf16: bool,
+    /// Whether its dot of bfloat16s is used too. AMD's does twice the work of an FMA in the same time. Intel's is
+    /// slower than two FMAs.
+    pub bf16_dots: bool,
     /// AVX512_VNNI, which multiplies bytes and adds them up.
     pub vnni: bool,
     /// An L1 that can wait for enough lines at a time to keep main memory busy, so that no
@@ -40,6 +43,8 @@ impl Isa {
     pub fn host_avx512() -> Self {
         Self::Avx512(Extensions {
             bf16: detected!("avx512bf16"),
+            // Only AMD has SSE4a.
+            bf16_dots: detected!("sse4a") && dot_rounds_as_two_fmas(),
             vnni: detected!("avx512vnni"),
             // These two features mark Zen 5, where stopping at L2 costs up to 8%.
             deep_l1: detected!("avx512vp2intersect", "avx512bf16"),
@@ -52,10 +57,10 @@ impl Isa {
             Self::Avx2 { vnni } => {
                 detected!("avx2", "fma", "f16c") && (!vnni || detected!("avxvnni"))
             }
-            Self::Avx512(Extensions { bf16, vnni, .. }) => {
+            Self::Avx512(Extensions { bf16, bf16_dots, vnni, .. }) => {
                 Self::AVX2.is_supported()
                     && detected!("avx512f", "avx512vl", "avx512bw", "avx512dq")
-                    && (!bf16 || detected!("avx512bf16"))
+                    && (!(bf16 || bf16_dots) || detected!("avx512bf16"))
                     && (!vnni || detected!("avx512vnni"))
             }
         }
@@ -100,10 +105,42 @@ impl Isa {
             registers: 32,
             has_masks: true,
             far_prefetches_stop_at_l2: !extensions.deep_l1,
-            abilities: Abilities { bf16: extensions.bf16, all_integers: true, ..both.abilities },
+            abilities: Abilities {
+                bf16: extensions.bf16,
+                bf16_dots: extensions.bf16_dots,
+                all_integers: true,
+                ..both.abilities
+            },
             ..both
         }
     }
+}
+
+/// Whether this machine has a dot of bfloat16s, and it adds the upper product and then the lower, each with one rounding.
+/// No result may depend on the CPU, so that is tried and not trusted.
+fn dot_rounds_as_two_fmas() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    if detected!("avx512f", "avx512vl", "avx512bf16") {
+        use std::arch::x86_64::{__m128, __m128bh, _mm_dpbf16_ps};
+        use std::hint::black_box;
+        use std::mem::transmute;
+        // 2^24 + 1 is a tie. Upper first, the pairs (1, 1), (1, 2), (2, 1) and (3, 2) add 0, 2, 4 and 6. Any other order
+        // or a single rounding gives something else.
+        const BIG: f32 = (1 << 24) as f32;
+        let pairs = black_box([0x3f80_3f80_u32, 0x3f80_4000, 0x4000_3f80, 0x4040_4000]);
+        // SAFETY: the CPU has the instruction, and any 16 bytes are a value of each of these types.
+        let sums = unsafe {
+            let ones = transmute::<[u32; 4], __m128bh>([0x3f80_3f80; 4]);
+            let sums = _mm_dpbf16_ps(
+                transmute::<[f32; 4], __m128>([BIG; 4]),
+                transmute::<[u32; 4], __m128bh>(pairs),
+                ones,
+            );
+            transmute::<__m128, [f32; 4]>(sums)
+        };
+        return sums == [BIG, BIG + 2.0, BIG + 4.0, BIG + 6.0];
+    }
+    false
 }
 
 /// Whether this machine has all of these x86 features.

@@ -132,6 +132,7 @@ pub const PACK_U8: Opcode = vex(VEX_Vpackuswb_ymm_ymm_ymmm256);
 pub const PACK_I8: Opcode = vex(VEX_Vpacksswb_ymm_ymm_ymmm256);
 
 // Products of bytes.
+pub const DOT_BF16: Opcode = evex(EVEX_Vdpbf16ps_zmm_k1z_zmm_zmmm512b32);
 pub const DOT_BYTES: Opcode = both(VEX_Vpdpbusd_ymm_ymm_ymmm256, EVEX_Vpdpbusd_zmm_k1z_zmm_zmmm512b32);
 pub const PAIRS_OF_BYTES: Opcode = both(VEX_Vpmaddubsw_ymm_ymm_ymmm256, EVEX_Vpmaddubsw_zmm_k1z_zmm_zmmm512);
 pub const PAIRS_OF_WORDS: Opcode = both(VEX_Vpmaddwd_ymm_ymm_ymmm256, EVEX_Vpmaddwd_zmm_k1z_zmm_zmmm512);

@@ -6,7 +6,9 @@ use crate::op::{Convolution, ConvolutionKind};
 use crate::{DType, Extents, Result};
 
 /// The products that are added up from 0, before they join the total.
-const RUN: usize = 128;
+const RUN: usize = 512;
+/// A line of taps with so many products starts a run of its own.
+const SHORTEST_OWN_LINE: usize = 64;
 
 /// The carrier bits of the two factors of a product.
 type Factors = (u64, u64);
@@ -18,16 +20,26 @@ pub(super) fn convolution(
     shape: &[usize],
 ) -> Result<Vec<u64>> {
     // What a result is summed over, beside channels or the batch: the taps, or else the windows.
-    let places = tabulate(&b.shape[2..], Extents::from_slice)?;
+    let mut places = tabulate(&b.shape[2..], Extents::from_slice)?;
+    if !matches!(op.kind, ConvolutionKind::Forward | ConvolutionKind::Weights) {
+        // The taps go from the last to the first, so that the windows go forward.
+        places.reverse();
+    }
+    let lines: Vec<_> = places.chunks(b.shape[b.shape.len() - 1].max(1)).collect();
     let mut terms = Vec::new();
     tabulate(shape, |index| {
         terms.clear();
-        match op.kind {
-            ConvolutionKind::Forward => list_for_a_feature(op, a, b, &places, index, &mut terms),
-            ConvolutionKind::Weights => list_for_a_weight(op, a, b, &places, index, &mut terms),
-            _ => list_for_a_pixel(op, a, b, &places, index, &mut terms),
+        let mut line_length = 0;
+        for line in &lines {
+            let before = terms.len();
+            match op.kind {
+                ConvolutionKind::Forward => list_for_a_feature(op, a, b, line, index, &mut terms),
+                ConvolutionKind::Weights => list_for_a_weight(op, a, b, line, index, &mut terms),
+                _ => list_for_a_pixel(op, a, b, line, index, &mut terms),
+            }
+            line_length = line_length.max(terms.len() - before);
         }
-        sum(&terms, a.dtype, b.dtype)
+        sum(&terms, line_length, a.dtype, b.dtype)
     })
 }
 
@@ -68,7 +80,6 @@ fn list_for_a_feature(
     }
 }
 
-/// The taps go from the last to the first, so that the windows go forward.
 fn list_for_a_pixel(
     op: &Convolution,
     features: &Array,
@@ -81,7 +92,7 @@ fn list_for_a_pixel(
     let group_features = weights.shape[0] / op.groups;
     let first_feature = index[1] / channels * group_features;
     let stride = |axis: usize| op.sliding.stride.of(axis) as i128;
-    for tap in taps.iter().rev() {
+    for tap in taps {
         let from_first_window =
             |axis: usize| index[2 + axis] as i128 - pixel(op, axis, 0, tap[axis]);
         if (0..tap.len()).any(|axis| from_first_window(axis) % stride(axis) != 0) {
@@ -120,8 +131,9 @@ fn list_for_a_weight(
     }
 }
 
-fn sum(terms: &[Factors], a_dtype: DType, b_dtype: DType) -> u64 {
-    let runs = terms.chunks(RUN);
+fn sum(terms: &[Factors], line_length: usize, a_dtype: DType, b_dtype: DType) -> u64 {
+    let restart = if line_length >= SHORTEST_OWN_LINE { line_length } else { usize::MAX };
+    let runs = terms.chunks(restart).flat_map(|line| line.chunks(RUN));
     match a_dtype {
         DType::I8 | DType::U8 => {
             let product = |&(a, b): &Factors| integer(a_dtype, a) * integer(b_dtype, b);

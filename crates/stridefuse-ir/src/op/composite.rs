@@ -154,9 +154,9 @@ pub enum Internal {
     /// The first element along each of the axes. Unlike a slice, it never makes the planner compute that
     /// part alone.
     First(Axes),
-    /// The weights of this shape that the operand holds, packed as `[.., strip, k, column]`. Only a product or a
-    /// convolution takes it, which then reads the operand as it is.
-    Unpacked(Shape),
+    /// The weights of this dtype and shape that the operand holds, packed as `[.., strip, k, column]`. Only a product or
+    /// a convolution takes it, which then reads the operand as it is.
+    Unpacked(DType, Shape),
 }
 
 impl Internal {
@@ -165,7 +165,7 @@ impl Internal {
             Self::Carried(_) => "carried",
             Self::Greatest(_) => "greatest",
             Self::First(_) => "first",
-            Self::Unpacked(_) => "unpacked",
+            Self::Unpacked(..) => "unpacked",
         }
     }
 }

@@ -189,7 +189,7 @@ impl Call {
                 self.set("length", &op.length);
                 self.set_unless("mode", op.mode, Interpolation::Nearest);
             }
-            Op::Internal(Internal::Unpacked(shape)) => self.set("shape", List(shape)),
+            Op::Internal(Internal::Unpacked(_, shape)) => self.set("shape", List(shape)),
             Op::Rope(rotation) => self.rotation(rotation),
             Op::RopeAt(rope) => self.rope_at(rope),
         }

@@ -97,6 +97,8 @@ pub struct Slot {
     pub part: u8,
     /// An `i32` or `i64` number of elements to add to the address.
     pub offset: Option<TermId>,
+    /// A fixed number of elements to add. Only a load has one.
+    pub displacement: u32,
 }
 
 /// One value of a body.
@@ -161,7 +163,7 @@ impl Body {
         let [(Term::Load(load), _)] = &self.terms[..] else { return false };
         let [store] = &self.stores[..] else { return false };
         let [source, target] = &self.accesses[..] else { return false };
-        let whole = |access| Slot { access, part: 0, offset: None };
+        let whole = |access| Slot { access, part: 0, offset: None, displacement: 0 };
         let is_one_move = *load == whole(0) && store.slot == whole(1) && store.fold.is_none();
         let is_consecutive = source.class == Class::Unit && target.class == Class::Unit;
         is_one_move && is_consecutive && source.dtype == target.dtype && self.strip.is_none()

@@ -20,10 +20,12 @@ use crate::product::{Factors, Order, Product, WindowAxis, Windows};
 use smallvec::SmallVec;
 use stridefuse_ir::op::{BinaryOp, Convolution, ConvolutionKind, Pad, Padding};
 use stridefuse_ir::{Axis, DType, Extents, Layout, Result};
-use stridefuse_lanes::order::CONVOLUTION_RUN;
+use stridefuse_lanes::order::SHORTEST_OWN_LINE;
 
 /// With fewer features in a group than this, and one channel, a strip would be mostly empty.
 const FEW_FEATURES: usize = 8;
+/// So many taps are one run of the sum, unless they are two long lines.
+const MOST_UNROLLED_TAPS: usize = 2 * SHORTEST_OWN_LINE;
 
 type WindowAxes = SmallVec<[WindowAxis; 3]>;
 
@@ -63,11 +65,13 @@ impl Correlation {
 
 /// Whether a `conv` with weights of this shape runs as a product, and so can have them packed ahead.
 pub fn convolves_by_a_product(weights: &[usize], groups: usize) -> bool {
-    !is_elementwise(weights[1], weights[0] / groups, weights[2..].iter().product())
+    let taps = weights[2..].iter().product();
+    !is_elementwise(weights[1], weights[0] / groups, taps, weights[weights.len() - 1])
 }
 
-fn is_elementwise(channels: usize, features: usize, taps: usize) -> bool {
-    channels == 1 && features < FEW_FEATURES && taps <= CONVOLUTION_RUN
+fn is_elementwise(channels: usize, features: usize, taps: usize, line: usize) -> bool {
+    let is_one_run = taps <= MOST_UNROLLED_TAPS && (line < SHORTEST_OWN_LINE || line == taps);
+    channels == 1 && features < FEW_FEATURES && is_one_run
 }
 
 impl Shaped {
@@ -284,8 +288,9 @@ impl Expander<'_> {
     }
 
     fn correlate(&mut self, correlation: Correlation) -> Result<Shaped> {
+        let line = correlation.axes[correlation.axes.len() - 1].taps;
         let is_elementwise =
-            is_elementwise(correlation.channels(), correlation.features, correlation.taps());
+            is_elementwise(correlation.channels(), correlation.features, correlation.taps(), line);
         match &correlation.kernel {
             Weights::Plain(kernel) if is_elementwise => self.add_up_taps(&correlation, kernel),
             Weights::Plain(kernel) if self.dtype(kernel).is_integer() => {
@@ -361,22 +366,23 @@ impl Expander<'_> {
         }
     }
 
-    /// As a [product of bytes](Self::product_of_bytes), with four channels to a word.
+    /// As a [product of bytes](Self::product_of_words), with four channels to a word.
     fn correlate_bytes(&mut self, correlation: &Correlation, kernel: &Shaped) -> Result<Shaped> {
-        let offset = self.sign_offset(&correlation.images, kernel);
+        let offset = self.sign_offset(&correlation.images, self.dtype(kernel));
         let factors = Factors::Bytes { signed_weights: self.dtype(kernel) == DType::I8 };
         let images = self.words_with_offset(&correlation.images, offset)?;
         let kernel = self.words_with_offset(kernel, 0)?;
         let kernel = self.kernel_matrices(&kernel)?;
         let axes = correlation.axes.clone();
-        let in_words =
-            Correlation { images, kernel: Weights::Plain(kernel.clone()), axes, ..*correlation };
+        let in_words = Correlation { images, kernel: Weights::Plain(kernel), axes, ..*correlation };
         let sums = self.multiply_windows(&in_words, factors, offset)?;
         if offset == 0 {
             return Ok(sums);
         }
         let shape = [correlation.groups(), correlation.features];
-        let excess = self.excess(factors, offset, &kernel)?.broadcast(&[shape[0], 1, shape[1]])?;
+        let excess = self
+            .excess(factors, offset, &in_words.kernel, shape[1])?
+            .broadcast(&[shape[0], 1, shape[1]])?;
         let excess = self.reshape(&excess, &shape)?;
         self.binary(BinaryOp::Sub, &sums, &excess)
     }

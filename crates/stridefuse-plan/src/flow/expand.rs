@@ -149,7 +149,7 @@ impl Expander<'_> {
             _ if shape.contains(&0) => self.filled(dtype, 0, shape),
             Op::Constant(_, bits) => Ok(self.constant(dtype, *bits)),
             Op::Unary(UnaryOp::StopGradient)
-            | Op::Internal(Internal::Carried(_) | Internal::Unpacked(_)) => Ok(all[0].clone()),
+            | Op::Internal(Internal::Carried(_) | Internal::Unpacked(..)) => Ok(all[0].clone()),
             Op::Unary(op) => self.calc(Calc::Unary(*op), dtype, &all),
             Op::Binary(BinaryOp::Pow) if dtype.is_float() && self.graph.ends_in_literal(node) => {
                 self.calc(Calc::LiteralPower, dtype, &all)
@@ -180,7 +180,7 @@ impl Expander<'_> {
             Op::Reduce(op, axes) => self.reduce(*op, all[0], &positions(axes, shape.len())?),
             Op::Matmul => match self.weights_of(node, all[1]) {
                 Weights::Plain(weights) => self.matmul(all[0], &weights, shape),
-                packed => self.matmul_packed(all[0], &packed, shape),
+                packed => self.matmul_packed(node, all[0], &packed, shape),
             },
             Op::Convolution(op) => {
                 self.convolution(op, all[0], self.weights_of(node, all[1]), shape)

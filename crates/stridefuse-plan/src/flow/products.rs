@@ -3,14 +3,15 @@
 
 use super::expand::Expander;
 use super::shaped::Shaped;
-use super::{Destination, Kind, PrimId};
+use super::{Destination, Kind, Prim, PrimId};
 use crate::affine::Around;
 use crate::body::{Calc, Join};
 use crate::plan::Reason;
 use crate::product::blocks::{RUN, group, zero_code};
 use crate::product::{
-    FEW_COLUMNS, FEW_ROWS, Factors, Operand, Order, PerAxis, Product, SHORTEST_BYTE_PRODUCT,
-    wants_x_dealt,
+    FEW_COLUMNS, FEW_ROWS, Factors, LANES_IN_TURN, Operand, Order, PerAxis, Product,
+    SHORTEST_BYTE_PRODUCT, is_worth_packing_whole, is_worth_pairing, is_worth_unrolling,
+    strip_columns, wants_x_dealt,
 };
 use std::ops::Range;
 use stridefuse_ir::op::{BinaryOp, BlockFormat, Internal, ReduceOp, UnaryOp};
@@ -63,7 +64,7 @@ impl Expander<'_> {
     /// `value` is that of the second operand of `node`.
     pub(super) fn weights_of(&self, node: NodeId, value: &Shaped) -> Weights {
         match self.graph[self.graph[node].operands[1]].op {
-            Op::Internal(Internal::Unpacked(_)) => Weights::Packed(value.clone()),
+            Op::Internal(Internal::Unpacked(..)) => Weights::Packed(value.clone()),
             _ => Weights::Plain(value.clone()),
         }
     }
@@ -71,13 +72,20 @@ impl Expander<'_> {
     /// `x` times one matrix that has been packed ahead.
     pub(super) fn matmul_packed(
         &mut self,
+        node: NodeId,
         x: &Shaped,
         weights: &Weights,
         shape: &[usize],
     ) -> Result<Shaped> {
         let rows = x.layout.len() / x.inner();
         let x = self.reshape(x, &[rows, x.inner()])?;
-        let product = self.product_of_floats(&x, weights, rows, shape[shape.len() - 1])?;
+        let columns = shape[shape.len() - 1];
+        let product = match self.graph[self.graph[node].operands[1]].dtype {
+            bytes @ (DType::I8 | DType::U8) => {
+                self.product_of_words(&x, weights, bytes, columns)?
+            }
+            _ => self.product_of_floats(&x, weights, rows, columns)?,
+        };
         self.reshape(&product, shape)
     }
 
@@ -111,8 +119,14 @@ impl Expander<'_> {
             false if fills_register_tiles => SHORTEST_PADDED_PRODUCT,
             false => PRODUCT_LANES + 1,
         };
+        let is_paired =
+            is_worth_pairing(&self.flow.machine, PerAxis { inner: a.inner(), columns, rows })
+                && self.holds_bf16(&a)
+                && self.holds_bf16(&b);
         let product = if a.inner() < shortest {
             self.sum_of_products(&a, &b)?
+        } else if is_paired {
+            self.product_of_pairs(&a, &b, rows, columns)?
         } else {
             // Each lane needs a product, and zeros at the end change nothing.
             let a = self.padded(&a, PRODUCT_LANES.max(a.inner()))?;
@@ -147,12 +161,47 @@ impl Expander<'_> {
 
     /// `x` has so many `rows` for each matrix of `weights`.
     fn rows_by_columns(&mut self, x: &Shaped, weights: &Shaped, rows: usize) -> Result<Shaped> {
-        if self.dtype(x).is_integer() {
-            return self.product_of_bytes(x, weights);
-        }
         let columns = weights.shape()[weights.layout.rank() - 2];
-        let weights = Weights::Plain(self.in_own_order(weights)?);
+        if self.dtype(x).is_integer() {
+            let words = self.words_with_offset(weights, 0)?;
+            let words = Weights::Plain(self.in_own_order(&words)?);
+            return self.product_of_words(x, &words, self.dtype(weights), columns);
+        }
+        let is_computed = !matches!(self.source_of(weights).kind, Kind::Load(_));
+        let weights = match is_computed
+            && is_worth_packing_whole(PerAxis { inner: x.inner(), columns, rows })
+        {
+            true => Weights::Packed(self.packed(weights)?),
+            false => Weights::Plain(self.in_own_order(weights)?),
+        };
         self.product_of_floats(x, &weights, rows, columns)
+    }
+
+    /// `[batch.., columns, inner]` in the form of weights that are [packed ahead](Product::packed_strip).
+    fn packed(&mut self, weights: &Shaped) -> Result<Shaped> {
+        let axis = weights.layout.rank() - 2;
+        let columns = weights.shape()[axis];
+        let sum_bytes = self.dtype(weights).size();
+        let is_unrolled = is_worth_unrolling(&self.flow.machine, sum_bytes, weights.inner());
+        let strip = strip_columns(
+            &self.flow.machine,
+            sum_bytes,
+            columns,
+            is_unrolled.then_some(weights.inner()),
+        );
+        let in_strips = |shape: &[usize]| {
+            let mut shape = Extents::from_slice(&shape[..axis]);
+            shape.extend([columns.div_ceil(strip), strip, weights.inner()]);
+            shape
+        };
+        let mut shape = Extents::from_slice(&weights.without_repeats().shape()[..axis]);
+        shape.extend([columns, weights.inner()]);
+        let matrices = weights.without_repeats().broadcast(&shape)?;
+        let dealt = self.dealing_copy(&matrices)?;
+        let padded =
+            self.padded(&dealt.transposed()?, columns.next_multiple_of(strip))?.transposed()?;
+        let strips = self.reshape(&padded, &in_strips(&shape))?.transposed()?;
+        self.contiguous(&strips).transposed()?.broadcast(&in_strips(weights.shape()))?.transposed()
     }
 
     fn product_of_floats(
@@ -185,61 +234,131 @@ impl Expander<'_> {
         if let Some(known) = self.dealt_rows.get(&key) {
             return known.broadcast(x.shape());
         }
-        let axis = rows.layout.rank() - 1;
-        let copy = if x.inner().is_multiple_of(PRODUCT_LANES) {
-            let mut shape = Extents::from_slice(&rows.shape()[..axis]);
-            shape.extend([x.inner() / PRODUCT_LANES, PRODUCT_LANES]);
-            let by_lane = self.reshape(&rows, &shape)?.transposed()?;
-            self.flattened(&by_lane)
-        } else {
-            let lane = |first: usize| {
-                let steps = (x.inner() - first).div_ceil(PRODUCT_LANES);
-                rows.stepped(axis, first, steps, PRODUCT_LANES as isize)
-            };
-            let lanes = (0..PRODUCT_LANES).map(lane).collect::<Result<Vec<_>>>()?;
-            self.concat(&Vec::from_iter(&lanes), axis)
-        };
-        self.flow.materialise(copy.prim, Reason::Dealt(x.inner()));
-        let dealt = self.reshape(&copy, rows.shape())?;
+        let dealt = self.dealing_copy(&rows)?;
+        self.flow.materialise(dealt.prim, Reason::Dealt(x.inner()));
         self.dealt_rows.insert(key, dealt.clone());
         dealt.broadcast(x.shape())
     }
 
+    /// A row-major copy of `rows` in which each is dealt.
+    fn dealing_copy(&mut self, rows: &Shaped) -> Result<Shaped> {
+        let axis = rows.layout.rank() - 1;
+        if rows.inner().is_multiple_of(PRODUCT_LANES) {
+            let mut shape = Extents::from_slice(&rows.shape()[..axis]);
+            // The three bits of a lane's number, which its turn has in reverse.
+            shape.extend([rows.inner() / PRODUCT_LANES, 2, 2, 2]);
+            let order: Extents = (0..axis).chain((axis..axis + 4).rev()).collect();
+            let by_lane = self.reshape(rows, &shape)?.permute(&order)?;
+            let copy = self.flattened(&by_lane);
+            return self.reshape(&copy, rows.shape());
+        }
+        let lane = |first: usize| {
+            let steps = (rows.inner() - first).div_ceil(PRODUCT_LANES);
+            rows.stepped(axis, first, steps, PRODUCT_LANES as isize)
+        };
+        let lanes = LANES_IN_TURN.into_iter().map(lane).collect::<Result<Vec<_>>>()?;
+        Ok(self.concat(&Vec::from_iter(&lanes), axis))
+    }
+
+    /// What `x` is a view or a copy of.
+    fn source_of(&self, x: &Shaped) -> &Prim {
+        let mut prim = &self.flow.prims[x.prim];
+        while matches!(prim.kind, Kind::Copy) {
+            prim = &self.flow.prims[prim.operands[0].prim];
+        }
+        prim
+    }
+
+    /// Whether each element has been rounded to a bfloat16. A value of that dtype is otherwise carried as an `f32`.
+    fn holds_bf16(&self, x: &Shaped) -> bool {
+        match self.source_of(x).kind {
+            Kind::Load(buffer) => self.flow.buffers[buffer].dtype == DType::BF16,
+            Kind::Calc(calc) => calc == Calc::Cast(DType::BF16),
+            _ => false,
+        }
+    }
+
+    fn product_of_pairs(
+        &mut self,
+        x: &Shaped,
+        weights: &Shaped,
+        rows: usize,
+        columns: usize,
+    ) -> Result<Shaped> {
+        let x = self.pairs(x)?;
+        let is_x_dealt =
+            x.is_dense_inside() && wants_x_dealt(PerAxis { inner: x.inner(), columns, rows });
+        let x = if is_x_dealt { self.dealt(&x)? } else { self.dense(&x)? };
+        let weights = self.pairs(weights)?;
+        let weights = self.in_own_order(&weights)?;
+        self.product(Product { is_x_dealt, ..Product::of(Factors::Pairs) }, &[x, weights])
+    }
+
+    /// The [pairs](Factors::Pairs) along the last axis, with zeros after the last element.
+    fn pairs(&mut self, x: &Shaped) -> Result<Shaped> {
+        let axis = x.layout.rank() - 1;
+        let rounds = x.inner().div_ceil(2 * PRODUCT_LANES);
+        let padded = self.padded(x, rounds * 2 * PRODUCT_LANES)?;
+        let rows = self.with_whole_rows(&padded)?;
+        let outer = Extents::from_slice(&rows.shape()[..axis]);
+        let halves = self.reshape(&rows, &[&outer[..], &[rounds, 2, PRODUCT_LANES]].concat())?;
+        let mut bits = |half| {
+            self.calc(Calc::ToBits(DType::F32), DType::U32, &[&halves.narrow(axis + 1, half, 1)])
+        };
+        let upper = bits(0)?;
+        let lower = bits(1)?;
+        let sixteen = self.constant(DType::U32, 16);
+        let lower = self.binary(BinaryOp::Shr, &lower, &sixteen)?;
+        let words = self.binary(BinaryOp::Or, &upper, &lower)?;
+        let words = self.reshape(&words, &[&outer[..], &[rounds * PRODUCT_LANES]].concat())?;
+        words.broadcast(&[&x.shape()[..axis], &[words.inner()]].concat())
+    }
+
     /// The machine multiplies unsigned bytes by signed ones. Where both are of one kind, `x` becomes
     /// the other by adding or taking 128, and a row of zeros that does the same tells what that changed.
-    pub(super) fn product_of_bytes(&mut self, x: &Shaped, weights: &Shaped) -> Result<Shaped> {
-        let offset = self.sign_offset(x, weights);
-        let factors = Factors::Bytes { signed_weights: self.dtype(weights) == DType::I8 };
+    /// The `words` hold weights whose dtype is `bytes`.
+    pub(super) fn product_of_words(
+        &mut self,
+        x: &Shaped,
+        words: &Weights,
+        bytes: DType,
+        columns: usize,
+    ) -> Result<Shaped> {
+        let offset = self.sign_offset(x, bytes);
+        let factors = Factors::Bytes { signed_weights: bytes == DType::I8 };
         let x = self.words_with_offset(x, offset)?;
         let x = self.dense(&x)?;
-        let weights = self.words_with_offset(weights, 0)?;
-        let weights = self.in_own_order(&weights)?;
-        let product = self.product(Product::of(factors), &[x, weights.clone()])?;
+        let product = self.product_with(Product::of(factors), &x, words, columns, None)?;
         if offset == 0 {
             return Ok(product);
         }
-        let excess = self.excess(factors, offset, &weights)?;
+        let excess = self.excess(factors, offset, words, columns)?;
         self.binary(BinaryOp::Sub, &product, &excess)
     }
 
-    /// The bits to flip in each word of `x`, so that its bytes are of the other kind than the weights.
-    pub(super) fn sign_offset(&self, x: &Shaped, weights: &Shaped) -> u32 {
-        if self.dtype(x) == self.dtype(weights) { 0x8080_8080 } else { 0 }
+    /// The bits to flip in each word of `x`, so that its bytes are of the other kind than the `weights`.
+    pub(super) fn sign_offset(&self, x: &Shaped, weights: DType) -> u32 {
+        if self.dtype(x) == weights { 0x8080_8080 } else { 0 }
     }
 
-    /// What that `offset` adds to each column of a product with these words of `weights`.
+    /// What that `offset` adds to each of the `columns` of a product with these `words` of weights.
     pub(super) fn excess(
         &mut self,
         factors: Factors,
         offset: u32,
-        weights: &Shaped,
+        words: &Weights,
+        columns: usize,
     ) -> Result<Shaped> {
-        let weights = self.with_whole_rows(weights)?;
-        let mut shape = Extents::from_slice(weights.shape());
-        shape[weights.layout.rank() - 2] = 1;
+        let words = match words {
+            Weights::Plain(words) => Weights::Plain(self.with_whole_rows(words)?),
+            Weights::Packed(words) => Weights::Packed(words.clone()),
+        };
+        let rank = words.value().layout.rank() - usize::from(matches!(words, Weights::Packed(_)));
+        let mut shape = Extents::from_slice(&words.value().shape()[..rank]);
+        shape[rank - 2] = 1;
         let zeros = self.filled(DType::U32, offset.into(), &shape)?;
         let zeros = self.dense(&zeros)?;
-        self.product(Product::of(factors), &[zeros, weights])
+        self.product_with(Product::of(factors), &zeros, &words, columns, None)
     }
 
     /// The bytes along the last axis, four to a word, with zeros after the last. `offset` has bits to flip.
@@ -292,16 +411,33 @@ impl Expander<'_> {
         };
         self.rounded_rows.insert(key, rounded.clone());
         let RoundedRows { codes, side } = rounded;
-        let is_usable = self.flow.buffer_of(blocks.prim).is_some() && blocks.is_dense_inside();
-        let blocks = if is_usable { blocks.clone() } else { self.dense(blocks)? };
+        let columns = shape[shape.len() - 1];
+        let blocks = match self.weights_of(node, blocks) {
+            Weights::Plain(blocks)
+                if self.flow.buffer_of(blocks.prim).is_none() || !blocks.is_dense_inside() =>
+            {
+                Weights::Plain(self.dense(&blocks)?)
+            }
+            usable => usable,
+        };
         let mut firsts = |x: &Shaped, rows: usize| {
             let each = x.layout.len() / rows / count;
             let first = self.reshape(x, &[rows, count, each])?.narrow(2, 0, 1);
             self.reshape(&first, &[rows, count])
         };
-        let operands =
-            [firsts(&codes, rows)?, firsts(&blocks, blocks.shape()[0])?, firsts(&side, rows)?];
-        let product = self.product(Product::of(Factors::Blocks(format)), &operands)?;
+        let codes = firsts(&codes, rows)?;
+        let side = firsts(&side, rows)?;
+        let blocks = match blocks {
+            Weights::Plain(blocks) => Weights::Plain(firsts(&blocks, columns)?),
+            packed => packed,
+        };
+        let product = self.product_with(
+            Product::of(Factors::Blocks(format)),
+            &codes,
+            &blocks,
+            columns,
+            Some(side),
+        )?;
         self.reshape(&product, shape)
     }
 
@@ -356,10 +492,10 @@ impl Expander<'_> {
         operands.extend(side);
         let Weights::Packed(packed) = weights else { return self.product(product, &operands) };
         let rank = packed.layout.rank();
-        let packed = self.contiguous(packed);
+        let packed = self.contiguous(&self.with_whole_strips(packed)?).broadcast(packed.shape())?;
         operands[1] = self.reshape(&packed.narrow(rank - 1, 0, 1), &packed.shape()[..rank - 1])?;
-        let whole_strips =
-            self.product(Product { packed_strip: Some(packed.inner()), ..product }, &operands)?;
+        let packed_strip = Some(packed.inner() / product.factors.packed_step());
+        let whole_strips = self.product(Product { packed_strip, ..product }, &operands)?;
         Ok(whole_strips.narrow(rank - 2, 0, columns))
     }
 
@@ -369,7 +505,7 @@ impl Expander<'_> {
         let dtype = match product.factors {
             Factors::Floats => self.dtype(&operands[0]),
             Factors::Bytes { .. } => DType::I32,
-            Factors::Blocks(_) => DType::F32,
+            Factors::Pairs | Factors::Blocks(_) => DType::F32,
         };
         // A step of the inner axis is one element, or one block of quantized weights.
         let block = PRODUCT_BLOCK / product.factors.run(Operand::X);
@@ -462,6 +598,13 @@ impl Expander<'_> {
         let mut shape = Extents::from_slice(x.without_repeats().shape());
         shape[x.layout.rank() - 1] = x.inner();
         x.without_repeats().broadcast(&shape)
+    }
+
+    /// Packed weights with size 1 on each axis of the batch that they are broadcast along.
+    fn with_whole_strips(&self, packed: &Shaped) -> Result<Shaped> {
+        let batch = packed.layout.rank() - 3;
+        let shape = [&packed.without_repeats().shape()[..batch], &packed.shape()[batch..]].concat();
+        packed.without_repeats().broadcast(&shape)
     }
 
     /// Whether `x` is all of a value that is computed, which can then be materialised for all its users.

@@ -156,7 +156,7 @@ impl Expander<'_> {
         // A tree has a body for each length, so a length that may change takes one only if tiny.
         let longest_tree = if columns > 1 { ordered } else { LARGEST_GROUP as usize - 1 };
         // The parts of a named axis take every length in turn, and so get the most general code.
-        let is_general = is_part && !self.flow.fixed.is_everything();
+        let is_general = is_part && !self.flow.fixed.is_everything;
         let is_short = length <= LONGEST_UNROLLED_AXIS
             || length <= longest_tree && self.flow.fixed.contains(length as i64);
         if is_short && !is_general {

@@ -106,7 +106,7 @@ impl BodyWriter {
             self.regions.push(region.clone());
             self.regions.len() - 1
         });
-        Slot { access, part: 0, offset }
+        Slot { access, part: 0, offset, displacement: 0 }
     }
 
     /// Adds all that `piece` computes, and returns the term of each of its visits.

@@ -7,6 +7,7 @@
 mod build;
 mod draft;
 mod hazard;
+mod jam;
 mod pieces;
 mod trace;
 mod transposed;
@@ -80,6 +81,10 @@ pub fn fuse(flow: &mut Flow) -> Result<Vec<Pass>> {
     }
     passes.reverse();
     passes.extend(root_passes);
+    // The pieces of a pass keep their common axes.
+    for pass in passes.iter_mut().filter(|pass| pass.drafts.len() == 1) {
+        pass.drafts[0].jam(&flow.machine);
+    }
     Ok(passes)
 }
 

@@ -4,7 +4,7 @@
 
 use super::Kernel;
 use super::axes::{SharedAxis, Side, common, keeps_tiles_apart};
-use super::products::spoils_a_product;
+use super::products::{computed_batches_of_x, spoils_a_product};
 use super::tiles::most_tiles;
 use crate::flow::Flow;
 use crate::fuse::Draft;
@@ -91,7 +91,11 @@ impl Joint<'_> {
                 self.axes.len() < later.axes.len() || earlier.drafts.iter().any(Draft::is_product);
             let spoils = may_cut_less
                 && spoils_a_product(self.drafts, self.axes, handed_bytes, buffers, machine);
-            return handed_bytes / tiles <= largest_tile && !spoils && !self.spoils_the_scratch();
+            return handed_bytes / tiles <= largest_tile
+                && !spoils
+                && !self.spoils_the_scratch()
+                && !self.crowds_out_an_x(earlier)
+                && !self.crowds_out_an_x(later);
         }
         // A kernel whose tiles are too large already is no worse off with one more pass in them.
         let keeps_its_tiles = link.feeds
@@ -108,6 +112,16 @@ impl Joint<'_> {
         let bytes: f64 = self.later.scratch.iter().map(|&id| buffers[id].bytes() as f64).sum();
         bytes / self.tiles > 2.0 * machine.l2_bytes as f64
             && self.tiles < self.later.most_tiles(buffers)
+    }
+
+    /// Whether a batched product of `kernel` would lose an axis that keeps its `x` in cache. The probabilities of attention
+    /// are cut along the heads, which the projection after it lacks, and along the queries, which its values lack.
+    fn crowds_out_an_x(&self, kernel: &Kernel) -> bool {
+        let Flow { buffers, machine, .. } = self.flow;
+        let mut all_bytes =
+            kernel.drafts.iter().filter_map(|draft| computed_batches_of_x(draft, buffers));
+        all_bytes.any(|bytes| bytes / self.tiles > machine.l2_bytes as f64)
+            && self.tiles < kernel.most_tiles(buffers)
     }
 
     /// Whether one of the two kernels would lose its threads, or its transposing copies.

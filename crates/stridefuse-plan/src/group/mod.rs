@@ -17,7 +17,7 @@ mod tiles;
 pub use axes::SharedAxis;
 pub use tiles::Tiling;
 
-use crate::flow::Flow;
+use crate::flow::{Flow, Kind};
 use crate::fuse::{Draft, Pass};
 use crate::plan::{Buffer, BufferId, Home, Reason};
 use crate::tuning::{CHEAPER_THAN_MEMORY, HUGE_BYTES, LINE_BYTES, MOST_NESTS};
@@ -62,10 +62,13 @@ pub fn group(flow: &Flow, passes: Vec<Pass>) -> Vec<Kernel> {
         links.retain(|link| link.kernel >= latest);
 
         let temporary = pass.temporary;
-        let alone = Kernel::new(pass, &flow.buffers);
+        let mut alone = Kernel::new(pass, &flow.buffers);
         let joined = links.iter().find_map(|link| {
             Some((link.kernel, joint_axes(&alone, &kernels[link.kernel], link, flow)?))
         });
+        if joined.is_none() && !stays_alone {
+            kernels.extend(alone.take_border(flow));
+        }
         let number = joined.as_ref().map_or(kernels.len(), |(number, _)| *number);
         for region in alone.drafts.iter().flat_map(|draft| &draft.regions) {
             if region.is_store {
@@ -155,6 +158,27 @@ impl Kernel {
             axes.retain(|axis| axis.stride(0, &drafts[0].store().position) >= row as i64);
         }
         Self { drafts: pass.drafts, axes, scratch: Vec::new() }
+    }
+
+    /// If it pads the result of a product, this makes a kernel of the drafts that only write the padding. They have no
+    /// axis in common with the middle, which without them can run in the product's tiles.
+    fn take_border(&mut self, flow: &Flow) -> Option<Self> {
+        let kind_of =
+            |buffer: BufferId| flow.buffers[buffer].prim.map(|prim| &flow.prims[prim].kind);
+        let only_writes = |draft: &Draft| draft.regions.iter().all(|region| region.is_store);
+        let mut others = self.drafts.iter().filter(|draft| !only_writes(draft));
+        let middle = others.next().filter(|_| others.next().is_none() && self.drafts.len() > 1)?;
+        let pads = kind_of(middle.store().buffer).is_some_and(|kind| !kind.has_own_loops());
+        let reads_a_product = middle
+            .regions
+            .iter()
+            .any(|region| matches!(kind_of(region.buffer), Some(Kind::Product(..))));
+        if !pads || !reads_a_product {
+            return None;
+        }
+        let border = self.drafts.extract_if(.., |draft| only_writes(draft)).collect();
+        self.axes = SharedAxis::all_of(&self.drafts[0]);
+        Some(Self { drafts: border, axes: Vec::new(), scratch: Vec::new() })
     }
 
     /// The bytes that its heaviest draft moves. The others mostly pass over the same.

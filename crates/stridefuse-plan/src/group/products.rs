@@ -2,6 +2,7 @@
 
 use super::tiles::Tiling;
 use super::{Kernel, SharedAxis};
+use crate::affine::gcd;
 use crate::fuse::{Draft, DraftWork, Region};
 use crate::plan::Buffer;
 use crate::product::tiles::{MOST_ROW_TILES, Outline, Role, TILE_NANOSECONDS, WORTH_WHOLE_ROWS};
@@ -48,7 +49,9 @@ struct Demand {
     reluctance: u8,
     /// Whether it is along the rows of some product.
     cuts_rows: bool,
-    /// The largest of the least tiles that the products ask for. Its tiles are a multiple of that.
+    /// The largest of the least tiles that the products ask for.
+    shortest: i64,
+    /// Its tiles are a multiple of this, so that they are whole register tiles.
     granule: i64,
     /// The longest tile that any of them wants.
     longest: i64,
@@ -59,7 +62,8 @@ fn demand<'a>(
     axis: &SharedAxis,
     buffers: &[Buffer],
 ) -> Demand {
-    let mut demand = Demand { reluctance: 0, cuts_rows: false, granule: 1, longest: axis.extent };
+    let mut demand =
+        Demand { reluctance: 0, cuts_rows: false, shortest: 1, granule: 1, longest: axis.extent };
     for (draft, digit) in drafts.zip(&axis.digits) {
         let Some(outline) = outline(draft, buffers) else { continue };
         let role = role(draft, digit.at);
@@ -69,14 +73,20 @@ fn demand<'a>(
             demand.longest = demand.longest.min((rows / digit.unit).max(1));
         }
         demand.cuts_rows |= role == Role::Rows;
-        demand.granule = demand.granule.max((least + digit.unit - 1) / digit.unit);
+        let shortest = (least + digit.unit - 1) / digit.unit;
+        demand.shortest = demand.shortest.max(shortest);
+        // An eighth of the least tile is 12 rows or 6, which fill most register tiles.
+        let multiple = (least / 8).max(1);
+        let whole_tiles = multiple / gcd(multiple, digit.unit);
+        let granule = if role == Role::Rows { whole_tiles.min(shortest) } else { shortest };
+        demand.granule = demand.granule.max(granule);
     }
     demand
 }
 
 pub fn most_tiles(drafts: &[&Draft], axes: &[SharedAxis], buffers: &[Buffer]) -> f64 {
     let tiles =
-        |axis: &SharedAxis| axis.extent / demand(drafts.iter().copied(), axis, buffers).granule;
+        |axis: &SharedAxis| axis.extent / demand(drafts.iter().copied(), axis, buffers).shortest;
     axes.iter().map(|axis| tiles(axis).max(1) as f64).product()
 }
 
@@ -92,11 +102,19 @@ pub fn choose_tiles(kernel: &Kernel, buffers: &[Buffer], machine: &Machine) -> V
     axes.sort_by_key(|(axis, demand)| (demand.reluctance, std::cmp::Reverse(axis.digits[0].unit)));
     let mut tilings = Vec::new();
     let mut tiles_so_far = 1.0;
-    for (axis, Demand { cuts_rows, granule, longest, .. }) in axes {
+    for (axis, Demand { cuts_rows, shortest, granule, longest, .. }) in axes {
         let for_threads = if cuts_rows { for_threads.min(MOST_ROW_TILES) } else { for_threads };
         let cuts = (for_threads.max(for_the_cache) / tiles_so_far).max(1.0);
         let wanted = ((axis.extent as f64 / cuts).ceil() as u64).min(longest as u64);
-        let length = wanted.next_multiple_of(granule as u64) as i64;
+        // Equal shares, since a last tile of a few rows would pass over all weights for those alone.
+        let extent = axis.extent as u64;
+        let most_cuts = (extent / shortest as u64).max(1);
+        let even = if cuts_rows {
+            extent.div_ceil(extent.div_ceil(wanted).min(most_cuts))
+        } else {
+            wanted
+        };
+        let length = even.next_multiple_of(granule as u64) as i64;
         if length < axis.extent {
             tiles_so_far *= (axis.extent as f64 / length as f64).ceil();
             tilings.push(Tiling { axis: axis.clone(), length });
@@ -105,6 +123,14 @@ pub fn choose_tiles(kernel: &Kernel, buffers: &[Buffer], machine: &Machine) -> V
     // The weights of a batch stay in cache while its rows go by.
     tilings.reverse();
     tilings
+}
+
+/// The bytes of a batched product's `x`, if the call computes that, as attention does its probabilities.
+pub fn computed_batches_of_x(draft: &Draft, buffers: &[Buffer]) -> Option<f64> {
+    let x = draft.regions.get(Operand::X as usize).filter(|_| draft.is_product())?;
+    let is_batch = |at: usize| Some(at) != draft.space.fold && role(draft, at) == Role::Batch;
+    let has_batch = (0..draft.space.extents.len()).any(is_batch);
+    (has_batch && buffers[x.buffer].reason.is_some()).then(|| draft.footprint(x, buffers))
 }
 
 /// Whether joining would cost a product more than it spares. If the `axes` cut only its rows, each tile reads all its

@@ -17,8 +17,8 @@ use crate::body::{Body, Calc, Join, Slot, Term, TermId, TypedAccess};
 use stridefuse_ir::DType;
 use stridefuse_ir::op::{BinaryOp, UnaryOp};
 use stridefuse_lanes::{
-    Abilities, Access, Binary, Builder, Element, Fold, Inst, Int, Lane, Leaf, Mask, Store, Width,
-    math,
+    Abilities, Access, Binary, Builder, Element, Fold, Inst, Int, Lane, Leaf, Mask, Store, Value,
+    Width, math,
 };
 
 pub(crate) fn width(dtype: DType) -> Width {
@@ -30,28 +30,39 @@ impl Body {
     pub fn lower(&self, abilities: Abilities) -> Leaf {
         lower(self, abilities)
     }
-}
 
-fn lower(body: &Body, mut abilities: Abilities) -> Leaf {
-    // The CPU's own conversion would set a bit in a signalling NaN, which a bitcast shows.
-    abilities.f16 &=
-        !body.terms.iter().any(|(term, _)| matches!(term, Term::Calc(Calc::ToBits(DType::F16), _)));
-    let builder = Builder::default();
-    let mut lowering = Lowering {
-        builder: &builder,
-        body,
-        converter: Converter { has: abilities },
-        values: vec![None; body.terms.len()],
-    };
-    // Loads wait for their first use, which keeps few of them in registers at once.
-    for (id, _) in
-        body.terms.iter().enumerate().filter(|(_, (term, _))| matches!(term, Term::Calc(..)))
-    {
-        lowering.value(id as TermId);
+    /// What converts its values on such a back end.
+    pub(crate) fn converter(&self, mut abilities: Abilities) -> Converter {
+        // The CPU's own conversion would set a bit in a signalling NaN, which a bitcast shows.
+        abilities.f16 &= !self
+            .terms
+            .iter()
+            .any(|(term, _)| matches!(term, Term::Calc(Calc::ToBits(DType::F16), _)));
+        Converter { has: abilities }
     }
 
+    /// Writes a copy of it into another leaf, where `fetch` gives the bits of each access that it loads. Returns the
+    /// bits of each of its stores.
+    pub(crate) fn lower_into<'b>(
+        &'b self,
+        builder: &'b Builder,
+        abilities: Abilities,
+        fetch: &dyn Fn(usize) -> Int<'b>,
+    ) -> Vec<Value> {
+        let mut lowering = Lowering::new(self, builder, abilities, Some(fetch));
+        self.stores.iter().map(|store| lowering.stored(store.slot, store.value).value()).collect()
+    }
+}
+
+fn lower(body: &Body, abilities: Abilities) -> Leaf {
+    let builder = Builder::default();
+    let mut lowering = Lowering::new(body, &builder, abilities, None);
     let access = |&TypedAccess { dtype, class, spans_strip }| Access {
-        element: lowering.element(dtype),
+        element: if lowering.is_narrow() && dtype == DType::F16 {
+            Element::U16
+        } else {
+            lowering.converter.element(dtype)
+        },
         class,
         spans_strip,
     };
@@ -83,6 +94,7 @@ fn lower(body: &Body, mut abilities: Abilities) -> Leaf {
             access,
             parts,
             offset: offset.map(|offset| lowering.value(offset).value()),
+            displacement: 0,
         });
     }
     leaf.insts = builder.insts();
@@ -108,14 +120,51 @@ pub(crate) struct Converter {
     pub has: Abilities,
 }
 
-struct Lowering<'b> {
+impl Converter {
+    /// How memory of this `dtype` is loaded and stored.
+    pub(crate) fn element(self, dtype: DType) -> Element {
+        match dtype {
+            DType::U8 | DType::Bool | DType::F8E4M3 | DType::F8E5M2 => Element::U8,
+            DType::I8 => Element::I8,
+            DType::U16 | DType::BF16 => Element::U16,
+            DType::I16 => Element::I16,
+            DType::F16 => self.f16_element(),
+            _ if dtype.size() == 8 => Element::B64,
+            _ => Element::B32,
+        }
+    }
+}
+
+/// See [`Body::lower_into`].
+type Fetch<'f, 'b> = &'f dyn Fn(usize) -> Int<'b>;
+
+struct Lowering<'f, 'b> {
     builder: &'b Builder,
     body: &'b Body,
     converter: Converter,
+    fetch: Option<Fetch<'f, 'b>>,
     values: Vec<Option<Int<'b>>>,
 }
 
-impl<'b> Lowering<'b> {
+impl<'f, 'b> Lowering<'f, 'b> {
+    /// Lowers the operations. Loads wait for their first use, which keeps few of them in registers at once.
+    fn new(
+        body: &'b Body,
+        builder: &'b Builder,
+        abilities: Abilities,
+        fetch: Option<Fetch<'f, 'b>>,
+    ) -> Self {
+        let converter = body.converter(abilities);
+        let mut lowering =
+            Self { builder, body, converter, fetch, values: vec![None; body.terms.len()] };
+        for (id, _) in
+            body.terms.iter().enumerate().filter(|(_, (term, _))| matches!(term, Term::Calc(..)))
+        {
+            lowering.value(id as TermId);
+        }
+        lowering
+    }
+
     /// In narrow lanes a narrow float is only moved, and stays as it is.
     fn is_narrow(&self) -> bool {
         self.body.narrowest < Width::W32
@@ -123,19 +172,6 @@ impl<'b> Lowering<'b> {
 
     fn width(&self, dtype: DType) -> Width {
         if self.is_narrow() { self.body.narrowest } else { width(dtype) }
-    }
-
-    fn element(&self, dtype: DType) -> Element {
-        match dtype {
-            DType::F16 if self.is_narrow() => Element::U16,
-            DType::U8 | DType::Bool | DType::F8E4M3 | DType::F8E5M2 => Element::U8,
-            DType::I8 => Element::I8,
-            DType::U16 | DType::BF16 => Element::U16,
-            DType::I16 => Element::I16,
-            DType::F16 => self.converter.f16_element(),
-            _ if dtype.size() == 8 => Element::B64,
-            _ => Element::B32,
-        }
     }
 
     /// Operands that are operations have been lowered before, so this recurses two deep at most.
@@ -150,12 +186,17 @@ impl<'b> Lowering<'b> {
             }
             Term::Constant(bits) => self.builder.constant(*bits, self.width(*dtype)),
             Term::Counter(access) => self.builder.push(Inst::Address(*access), self.width(*dtype)),
-            Term::Load(Slot { access, part, offset }) => {
+            Term::Load(slot) => {
+                let Slot { access, part, offset, displacement } = *slot;
                 let offset = offset.map(|offset| self.value(offset).value());
-                let bits = self
-                    .builder
-                    .push(Inst::Load { access: *access, part: *part, offset }, self.width(*dtype));
-                match self.body.accesses[*access].dtype {
+                let bits = match self.fetch {
+                    Some(fetch) => fetch(access),
+                    None => self.builder.push(
+                        Inst::Load { access, part, offset, displacement },
+                        self.width(*dtype),
+                    ),
+                };
+                match self.body.accesses[access].dtype {
                     DType::Bool => bits.gt(0).bits(),
                     stored if stored != stored.carrier() && !self.is_narrow() => {
                         self.converter.decode(stored, bits).bits()

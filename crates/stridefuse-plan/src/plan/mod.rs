@@ -68,6 +68,12 @@ pub struct Sweep {
 }
 
 impl Sweep {
+    /// The nest that the product with this `number` runs as its epilogue.
+    #[inline]
+    pub fn epilogue_of(&self, number: usize) -> Option<&Nest> {
+        self.nests.get(number + 1).filter(|next| next.is_epilogue)
+    }
+
     /// The number of tiles.
     pub fn tiles(&self) -> usize {
         self.axes.iter().map(TileAxis::tiles).product()

@@ -118,7 +118,7 @@ impl Plan {
             stored.into_iter().map(|id| buffer_name(graph, ports, &self.buffers, id)).collect();
         let ops = match leaf {
             LeafSource::Body(body) => op_counts(body),
-            LeafSource::Microkernel(microkernel) => microkernel.name().into(),
+            LeafSource::Microkernel(microkernel, _) => microkernel.name().into(),
         };
         let ops: Vec<_> = ops.split(", ").filter_map(|op| op.rsplit(' ').next()).take(6).collect();
         format!("stridefuse::{} ({})", names.join(", "), ops.join(", "))

@@ -20,6 +20,8 @@ pub struct Nest {
     pub work: Work,
     /// How many pointers, the last ones, are only prefetched.
     pub hints: usize,
+    /// Whether the product before it does its work. It is a loop that has the product's levels but for the first.
+    pub is_epilogue: bool,
     /// The nodes of the graph that it computes at least a part of.
     pub nodes: Vec<NodeId>,
 }
@@ -39,6 +41,8 @@ pub enum Work {
         gemm: Box<Gemm>,
         /// Where its [work area](Gemm::work_area) starts in scratch.
         work_start: usize,
+        /// The body of the next nest, if that is its [epilogue](Gemm::epilogue).
+        epilogue: Option<Box<Body>>,
     },
 }
 
@@ -47,8 +51,8 @@ pub enum Work {
 pub enum LeafSource<'a> {
     /// The body of a loop.
     Body(&'a Body),
-    /// One of the leaves of a product.
-    Microkernel(Microkernel),
+    /// One of the leaves of a product, with the body of the epilogue if it has that.
+    Microkernel(Microkernel, Option<&'a Body>),
 }
 
 impl LeafSource<'_> {
@@ -56,21 +60,31 @@ impl LeafSource<'_> {
     pub fn lower(self, abilities: Abilities) -> Leaf {
         match self {
             Self::Body(body) => body.lower(abilities),
-            Self::Microkernel(microkernel) => microkernel.lower(abilities),
+            Self::Microkernel(microkernel, epilogue) => microkernel.lower(epilogue, abilities),
         }
     }
 }
 
 impl Work {
-    /// The machine code that it needs.
-    pub fn leaves(&self) -> SmallVec<[LeafSource<'_>; 2]> {
+    fn leaves(&self) -> SmallVec<[LeafSource<'_>; 2]> {
         match self {
             Self::Loop(body) => smallvec::smallvec![LeafSource::Body(body)],
             Self::Routine(_) => SmallVec::new(),
-            Self::Product { gemm, .. } => {
-                gemm.microkernels().map(LeafSource::Microkernel).collect()
+            Self::Product { gemm, epilogue, .. } => {
+                let source = |microkernel: Microkernel| {
+                    LeafSource::Microkernel(
+                        microkernel,
+                        epilogue.as_deref().filter(|_| microkernel.has_epilogue()),
+                    )
+                };
+                gemm.microkernels().map(source).collect()
             }
         }
+    }
+
+    /// Whether it is a product that runs the next nest too.
+    pub fn has_epilogue(&self) -> bool {
+        matches!(self, Self::Product { epilogue: Some(_), .. })
     }
 
     /// What listings call it, unless it is a loop.
@@ -101,6 +115,11 @@ impl Work {
 }
 
 impl Nest {
+    /// The machine code that it needs. The product has that of its epilogue.
+    pub fn leaves(&self) -> SmallVec<[LeafSource<'_>; 2]> {
+        if self.is_epilogue { SmallVec::new() } else { self.work.leaves() }
+    }
+
     /// Its body, if it is a loop.
     pub fn body(&self) -> Option<&Body> {
         if let Work::Loop(body) = &self.work { Some(body) } else { None }
@@ -112,7 +131,15 @@ impl Nest {
     }
 
     /// What the driver is given when the first three loops of this product have so many `iterations`.
-    pub fn job(&self, gemm: &Gemm, iterations: Shape) -> Job {
+    pub fn job(&self, gemm: &Gemm, epilogue: Option<&Self>, iterations: Shape) -> Job {
+        let strides_in_epilogue = |number: usize| {
+            let pointer = epilogue.and_then(|nest| nest.pointers.get(number));
+            pointer.map_or(Strides::default(), |pointer| Strides {
+                inner: 0,
+                columns: pointer.strides[0],
+                rows: pointer.strides[1],
+            })
+        };
         let strides_of = |operand: Operand| {
             self.pointers.get(operand as usize).map_or(Strides::default(), |pointer| {
                 PerAxis::from_loops([0, 1, 2].map(|level| pointer.strides[level]))
@@ -133,6 +160,7 @@ impl Nest {
                 ..weights
             },
             side: strides_of(Operand::Side),
+            epilogue: std::array::from_fn(strides_in_epilogue),
         }
     }
 
@@ -158,7 +186,7 @@ impl Nest {
 }
 
 /// One loop of a nest.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Loop {
     /// The number of iterations, or with `axis` the number for each index of the tile.
     pub extent: usize,

@@ -105,6 +105,9 @@ impl Listing<'_> {
         write!(out, "  nest {number}: loops {}, ", List(&extents))?;
         out.write_str(nest.work.built_in_name().unwrap_or_default())?;
         match &nest.work {
+            Work::Loop(_) if nest.is_epilogue => {
+                out.write_str("in the registers of that product")?
+            }
             Work::Loop(body) => write_vectors(out, body)?,
             Work::Routine(_) => {}
             Work::Product { gemm, .. } => write_gemm(out, gemm)?,
@@ -159,6 +162,11 @@ impl Listing<'_> {
         }
         let first = (pointer.offset - self.plan.buffers[pointer.buffer].start as isize) / size;
         let indexed = if pointer.is_indexed { " + an index" } else { "" };
+        let loads = nest.body().into_iter().flat_map(Body::loads);
+        let places: BTreeSet<_> =
+            loads.filter(|slot| slot.access == access).map(|slot| slot.displacement).collect();
+        let indexed =
+            if places.len() > 1 { &format!(" at {} places", places.len()) } else { indexed };
         let slow = if goes_lane_by_lane(sweep, nest, access) { " (lane by lane)" } else { "" };
         writeln!(out, "strides {} from {first}{indexed}{slow}", List(&strides))
     }
@@ -195,7 +203,9 @@ fn write_gemm(out: &mut dyn Write, gemm: &Gemm) -> fmt::Result {
     if gemm.is_unrolled {
         write!(out, ", the inner axis unrolled")?;
     }
-    if gemm.product.windows.is_some() {
+    if gemm.product.reads_windows_in_place() {
+        write!(out, ", windows read in place")?;
+    } else if gemm.product.windows.is_some() {
         write!(out, ", windows gathered {} at a time", gemm.row_block)?;
     }
     write!(out, " and a work area of {}", bytes(gemm.work_area().bytes()))

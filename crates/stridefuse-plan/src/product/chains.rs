@@ -17,7 +17,7 @@
 //!
 //! That gives `((s0 + s4) + (s2 + s6)) + ((s1 + s5) + (s3 + s7)) + 0`. A lane that is too long for L1 takes
 //! several chains, and waits between them in a slot from 3 on. A short inner axis is one chain,
-//! of a single [unrolled](Gemm::is_unrolled) step.
+//! whose lanes are [unrolled](unrolled_iterations).
 
 use super::{Gemm, Order};
 use std::ops::Range;
@@ -59,7 +59,8 @@ const SLOT_2: Source = Source::Slot(2);
 /// The slots that joining the lanes takes.
 const JOINING_SLOTS: usize = 3;
 
-const LANES_IN_TURN: [usize; PRODUCT_LANES] = [0, 4, 2, 6, 1, 5, 3, 7];
+/// The order in which the lanes are computed. It reverses the three bits of a number, so it is its own inverse.
+pub const LANES_IN_TURN: [usize; PRODUCT_LANES] = [0, 4, 2, 6, 1, 5, 3, 7];
 /// For each lane, by its number.
 const LANE_ENDINGS: [Ending; PRODUCT_LANES] = [
     Ending { added: &[], target: Target::Slot(0) },
@@ -72,13 +73,41 @@ const LANE_ENDINGS: [Ending; PRODUCT_LANES] = [
     Ending { added: &[SLOT_2, SLOT_1, SLOT_0, Source::Zeros], target: Target::Result },
 ];
 
-/// Where step `k` of so many `steps` lies once they are *dealt* to the lanes, so that each lane is one run of
-/// memory. Of 11 steps that makes `0 8 1 9 2 10 3 4 5 6 7`.
+/// Where step `k` of so many `steps` lies once they are *dealt* to the lanes, so that the lanes in their turn are
+/// one run of memory. Of 11 steps that makes `0 8 4 2 10 6 1 9 5 3 7`.
 #[inline]
 pub fn dealt_position(k: usize, steps: usize) -> usize {
-    let lane = k % PRODUCT_LANES;
-    let longer_lanes_before = lane.min(steps % PRODUCT_LANES);
-    lane * (steps / PRODUCT_LANES) + longer_lanes_before + k / PRODUCT_LANES
+    let turn = LANES_IN_TURN[k % PRODUCT_LANES];
+    let longer_lanes_before = LONGER_LANES_BEFORE[steps % PRODUCT_LANES][turn];
+    turn * (steps / PRODUCT_LANES) + usize::from(longer_lanes_before) + k / PRODUCT_LANES
+}
+
+/// For each number of lanes that have one more step than the rest, and each turn.
+const LONGER_LANES_BEFORE: [[u8; PRODUCT_LANES]; PRODUCT_LANES] = [
+    [0, 0, 0, 0, 0, 0, 0, 0],
+    [0, 1, 1, 1, 1, 1, 1, 1],
+    [0, 1, 1, 1, 1, 2, 2, 2],
+    [0, 1, 1, 2, 2, 3, 3, 3],
+    [0, 1, 1, 2, 2, 3, 3, 4],
+    [0, 1, 2, 3, 3, 4, 4, 5],
+    [0, 1, 2, 3, 3, 4, 5, 6],
+    [0, 1, 2, 3, 4, 5, 6, 7],
+];
+
+/// The iterations of a microkernel that has so many `steps` [unrolled](Gemm::is_unrolled). If that is even,
+/// the even lanes are one iteration and the odd ones another. Half the code fits the CPU's cache of decoded instructions.
+#[inline]
+pub(super) fn unrolled_iterations(steps: usize) -> usize {
+    if steps.is_multiple_of(2) { 2 } else { 1 }
+}
+
+/// The consecutive ranges of `most` items that cover `all`.
+#[inline]
+pub(super) fn in_ranges(all: Range<usize>, most: usize) -> impl Iterator<Item = Range<usize>> {
+    let range_from = move |first: usize| {
+        (first < all.end).then(|| first..all.end.min(first.saturating_add(most)))
+    };
+    std::iter::successors(range_from(all.start), move |range| range_from(range.end))
 }
 
 impl Order {
@@ -111,13 +140,26 @@ impl Gemm {
         }
     }
 
+    /// The K blocks of an inner axis of this `length`. One has whole lines, or lies within a line.
+    #[inline]
+    pub(super) fn k_blocks(&self, length: usize) -> impl Iterator<Item = Range<usize>> + use<> {
+        let k_block = self.k_block;
+        let restart = self.product.own_line().filter(|&line| line > k_block).unwrap_or(length);
+        in_ranges(0..length, restart).flat_map(move |steps| in_ranges(steps, k_block))
+    }
+
     /// Gives `visit` each chain of one K `block` of an inner axis of this `length`.
     #[inline]
     pub(super) fn chains(&self, block: Range<usize>, length: usize, mut visit: impl FnMut(Chain)) {
         match self.product.order {
             Order::Lanes if self.is_unrolled => {
                 let ending = Ending { added: &[], target: Target::Result };
-                visit(Chain { first_step: 0, steps: 1, start: Source::Zeros, ending });
+                visit(Chain {
+                    first_step: 0,
+                    steps: unrolled_iterations(length),
+                    start: Source::Zeros,
+                    ending,
+                });
             }
             Order::Lanes => {
                 for lane in LANES_IN_TURN {
@@ -125,8 +167,10 @@ impl Gemm {
                 }
             }
             Order::Runs => {
-                for first_step in block.clone().step_by(CONVOLUTION_RUN) {
-                    let steps = CONVOLUTION_RUN.min(block.end - first_step);
+                let lines = in_ranges(block, self.product.own_line().unwrap_or(length));
+                for run in lines.flat_map(|line| in_ranges(line, CONVOLUTION_RUN)) {
+                    let first_step = run.start;
+                    let steps = run.len();
                     let ending = Ending {
                         added: if first_step == 0 { &[Source::Zeros] } else { &[SLOT_0] },
                         target: if first_step + steps == length {
@@ -166,7 +210,9 @@ impl Gemm {
 
 #[test]
 fn steps_are_dealt_lane_by_lane() {
-    let mut dealt = [0; 11];
-    (0..11).for_each(|k| dealt[dealt_position(k, 11)] = k);
-    assert_eq!(dealt, [0, 8, 1, 9, 2, 10, 3, 4, 5, 6, 7]);
+    for steps in 1..40 {
+        let in_turn =
+            LANES_IN_TURN.into_iter().flat_map(|lane| (lane..steps).step_by(PRODUCT_LANES));
+        assert!(in_turn.map(|k| dealt_position(k, steps)).eq(0..steps), "{steps}");
+    }
 }

@@ -1,10 +1,11 @@
 //! Chooses the form, the register tile and the blocking of a product. None changes a bit of the result.
 
 use super::blocks::blocks_in_words;
+use super::driver::MOST_PREPARED_CHAINS;
 use super::gemm::Waiting;
 use super::{Factors, Form, Gemm, Operand, Order, Packing, PerAxis, Product, RegisterTile, Shape};
 use stridefuse_ir::DType;
-use stridefuse_lanes::order::{CONVOLUTION_RUN, PRODUCT_LANES};
+use stridefuse_lanes::order::{CONVOLUTION_RUN, PRODUCT_BLOCK, PRODUCT_LANES};
 use stridefuse_lanes::{Machine, SHORTEST_STRIP};
 
 /// Up to this many rows, packing the weights would take longer than multiplying them.
@@ -31,8 +32,8 @@ const MOST_ROWS_FOR_BLOCKS: usize = 6;
 const MOST_FITTED_ROWS: usize = 64;
 /// The same for the columns.
 const MOST_FITTED_COLUMNS: usize = 512;
-/// The most register tiles that one call takes.
-const MOST_TILES_PER_CALL: usize = 8;
+/// The most register tiles that one call takes. If that is all of them, the weights pass through the caches once.
+const MOST_TILES_PER_CALL: usize = 48;
 /// The rows of windows that are gathered at a time, unless the weights would then be packed more often.
 const GATHERED_ROWS: usize = 96;
 /// The most rows, and the most columns, in a register tile of dots.
@@ -51,16 +52,18 @@ pub struct Problem {
     pub stored_weight_bytes: Option<i64>,
 }
 
-/// The registers of results in a tile whose inner axis is [unrolled](Gemm::is_unrolled). Each takes four sums at
-/// a time.
-fn unrolled_results(machine: &Machine) -> usize {
-    machine.registers * 3 / 4 / 4
+/// The registers of results in a tile whose inner axis is [unrolled](Gemm::is_unrolled) and has this length. Each takes
+/// four sums at a time. With long lanes it pays to have twice as many, whose waiting sums go to the stack.
+fn unrolled_results(machine: &Machine, inner: usize) -> usize {
+    const SHORTEST_SPILLED: usize = 48;
+    let in_registers = machine.registers * 3 / 4 / 4;
+    if inner >= SHORTEST_SPILLED { 2 * in_registers } else { in_registers }
 }
 
 /// Whether a product of floats in the order of lanes is so short that it is unrolled. Its chains would spend more
 /// time on storing their sums than on adding to them.
 pub fn is_worth_unrolling(machine: &Machine, sum_bytes: usize, inner: usize) -> bool {
-    let fits = SHORTEST_STRIP * sum_bytes <= unrolled_results(machine) * machine.vector_bytes;
+    let fits = SHORTEST_STRIP * sum_bytes <= unrolled_results(machine, 0) * machine.vector_bytes;
     fits && inner <= LONGEST_UNROLLED
 }
 
@@ -72,11 +75,11 @@ pub fn strip_columns(
     machine: &Machine,
     sum_bytes: usize,
     columns: usize,
-    is_unrolled: bool,
+    unrolled_steps: Option<usize>,
 ) -> usize {
     let lanes = machine.vector_bytes / sum_bytes;
-    if is_unrolled {
-        let results = unrolled_results(machine);
+    if let Some(steps) = unrolled_steps {
+        let results = unrolled_results(machine, steps);
         let cost = |width: &usize| {
             let vectors = width / lanes;
             let rows = results / vectors;
@@ -87,7 +90,7 @@ pub fn strip_columns(
         };
         let widths = (1..=results).map(|vectors| vectors * lanes);
         let widths = widths.filter(|width| width.is_multiple_of(SHORTEST_STRIP));
-        return widths.min_by_key(cost).unwrap_or(SHORTEST_STRIP);
+        return widths.rev().min_by_key(cost).unwrap_or(SHORTEST_STRIP);
     }
     let most_vectors = machine.registers / 8;
     if columns > MOST_FITTED_COLUMNS {
@@ -108,6 +111,11 @@ pub fn strip_columns(
     widths.min_by_key(cost).unwrap_or(SHORTEST_STRIP)
 }
 
+/// The columns in a strip of quantized blocks that many rows pass over.
+pub fn strip_columns_of_blocks(machine: &Machine) -> usize {
+    (machine.registers / 16 * machine.vector_bytes / 4).max(SHORTEST_STRIP)
+}
+
 /// Whether a pass that [deals](super::dealt_position) the rows of `x` pays. Without it, each lane reads every
 /// cache line of a row.
 pub fn wants_x_dealt(shape: Shape) -> bool {
@@ -116,12 +124,31 @@ pub fn wants_x_dealt(shape: Shape) -> bool {
         && shape.rows >= FEWEST_ROWS_FOR_DEALING
 }
 
+/// Whether weights that a call computes, such as the keys of attention, are packed as they are computed. Many tiles of rows
+/// would each pack them again.
+pub fn is_worth_packing_whole(shape: Shape) -> bool {
+    const FEWEST_ROWS: usize = 384;
+    const MOST_ELEMENTS: usize = 1 << 19;
+    let elements = shape.inner.saturating_mul(shape.columns);
+    shape.rows >= FEWEST_ROWS && shape.columns >= FEW_COLUMNS && elements <= MOST_ELEMENTS
+}
+
+/// Whether two bfloat16 operands had better be made [pairs](Factors::Pairs). That takes a pass over each, and halves
+/// the chains.
+pub fn is_worth_pairing(machine: &Machine, shape: Shape) -> bool {
+    const SHORTEST_INNER: usize = 256;
+    const SHORTEST_SIDE: usize = 32;
+    machine.abilities.bf16_dots
+        && (SHORTEST_INNER..=PRODUCT_BLOCK).contains(&shape.inner)
+        && shape.rows.min(shape.columns) >= SHORTEST_SIDE
+}
+
 impl Problem {
     pub fn choose(&self, machine: &Machine) -> Gemm {
         let factors = self.product.factors;
         let has_odd_block = match factors {
             Factors::Blocks(format) => !self.shape.inner.is_multiple_of(blocks_in_words(format)),
-            Factors::Floats | Factors::Bytes { .. } => false,
+            Factors::Floats | Factors::Pairs | Factors::Bytes { .. } => false,
         };
         // Main memory counts from far below the size of L3, since a model has many matrices, and reads
         // each once in a call.
@@ -148,6 +175,9 @@ impl Problem {
             has_dense_rows: self.product.windows.is_some()
                 || self.x_strides.inner == factors.run(Operand::X) as i64,
             is_far,
+            parts_pairs: false,
+            epilogue: None,
+            unused_columns: 0,
         };
         match (gemm.tile.form, gemm.packing, factors) {
             (Form::Dots, ..) => block_dots(&mut gemm, self.shape, machine),
@@ -166,7 +196,7 @@ impl Problem {
         let has_their_order = match factors {
             Factors::Floats => order == Order::Lanes,
             Factors::Bytes { .. } => true,
-            Factors::Blocks(_) => false,
+            Factors::Pairs | Factors::Blocks(_) => false,
         };
         let has_plain_matrices = packed_strip.is_none() && !is_x_dealt && windows.is_none();
         let is_contiguous_along_k = self.x_strides.inner == 1 && self.weight_strides.inner == 1;
@@ -224,7 +254,7 @@ impl Problem {
         let columns = self.product.packed_strip.unwrap_or_else(|| self.columns_of_strips(machine));
         let registers_per_row = (columns * self.sum_bytes()).div_ceil(machine.vector_bytes);
         let registers = match self.is_unrolled(machine) {
-            true => unrolled_results(machine),
+            true => unrolled_results(machine, self.shape.inner),
             false => self.registers_for_sums(machine),
         };
         let most_rows = (registers / registers_per_row)
@@ -247,7 +277,7 @@ impl Problem {
             // A strip, its packed copy and the next one have to fit L1, so 16 columns are the most.
             (Factors::Blocks(_), 1) => (16 / lanes).min(2),
             (Factors::Blocks(_), ..=FEW_ROWS_FOR_BLOCKS) => 1,
-            (Factors::Blocks(_), _) => machine.registers / 16,
+            (Factors::Blocks(_), _) => strip_columns_of_blocks(machine) / lanes,
             (_, 1 | 2) => machine.registers / 4,
             (_, ..=FEW_ROWS) => machine.registers / 8,
             _ => {
@@ -255,7 +285,7 @@ impl Problem {
                     machine,
                     self.sum_bytes(),
                     self.shape.columns,
-                    self.is_unrolled(machine),
+                    self.is_unrolled(machine).then_some(self.shape.inner),
                 );
             }
         };
@@ -281,14 +311,26 @@ fn block_dots(gemm: &mut Gemm, shape: Shape, machine: &Machine) {
     gemm.waiting.across = by_weights.min(by_sums).min(shape.columns.div_ceil(gemm.tile.columns));
 }
 
+/// The size of the fewest equal shares of `total` that are whole `unit`s, and about `wanted` at most.
+fn in_whole_units(total: usize, wanted: usize, unit: usize) -> usize {
+    even_share(total.div_ceil(unit), fitting(wanted, unit)) * unit
+}
+
 /// Sets the K block to about `wanted` steps. It is whole lanes or whole runs, and the last block has a step for
 /// each lane.
 fn set_k_block(gemm: &mut Gemm, inner: usize, wanted: usize) {
     let has_lanes = gemm.product.order == Order::Lanes;
-    let unit = if has_lanes { PRODUCT_LANES } else { CONVOLUTION_RUN };
-    let mut k_block = even_share(inner.div_ceil(unit), fitting(wanted, unit)) * unit;
+    let mut k_block = match gemm.product.own_line() {
+        _ if has_lanes => in_whole_units(inner, wanted, PRODUCT_LANES),
+        Some(line) if line <= wanted.max(CONVOLUTION_RUN) => {
+            let most_lines = fitting(MOST_PREPARED_CHAINS, line.div_ceil(CONVOLUTION_RUN));
+            in_whole_units(inner, wanted.min(most_lines * line), line)
+        }
+        Some(line) => in_whole_units(line, wanted, CONVOLUTION_RUN).min(line),
+        None => in_whole_units(inner, wanted, CONVOLUTION_RUN),
+    };
     while has_lanes && k_block < inner && (1..PRODUCT_LANES).contains(&(inner % k_block)) {
-        k_block += unit;
+        k_block += PRODUCT_LANES;
     }
     gemm.k_block = k_block.min(inner);
     gemm.has_several_k_blocks = k_block < inner;
@@ -310,7 +352,7 @@ fn block_in_place(gemm: &mut Gemm, shape: Shape, machine: &Machine) {
 /// Takes as many strips at a time as stay in L1, so that the rows of the result are written in long runs.
 fn block_unrolled(gemm: &mut Gemm, shape: Shape, machine: &Machine) {
     /// So many register tiles pay for a call.
-    const TILES_IN_A_CALL: usize = 8;
+    const TILES_IN_A_CALL: usize = 32;
     let strips = shape.columns.div_ceil(gemm.tile.columns);
     let strip_bytes = shape.inner * gemm.tile.columns * gemm.dtype().size();
     gemm.strips_per_panel = even_share(strips, fitting(machine.l1_bytes * 3 / 4, strip_bytes));
@@ -328,7 +370,9 @@ fn block_quantized(gemm: &mut Gemm, shape: Shape, machine: &Machine) {
     let room = if row_tiles == 1 { machine.l1_bytes / 2 } else { machine.l2_bytes };
     let unit_bytes = gemm.strip_bytes(UNIT);
     let units = shape.inner.div_ceil(UNIT);
-    if units <= fitting(room, unit_bytes) {
+    if units <= fitting(room, unit_bytes) || gemm.packing == Packing::Ahead {
+        gemm.tiles_per_call = even_share(row_tiles, MOST_TILES_PER_CALL);
+        gemm.waiting.down = gemm.tiles_per_call;
         return;
     }
     // The waiting sums take their share of L2.
@@ -345,7 +389,8 @@ fn block_packed(gemm: &mut Gemm, shape: Shape, machine: &Machine) {
     let step_bytes = gemm.tile.columns * gemm.dtype().size();
     let is_ahead = gemm.packing == Packing::Ahead;
     let gathers = gemm.product.windows.is_some();
-    gemm.longest_chain = fitting(machine.l1_bytes, step_bytes);
+    let lane_steps = shape.inner.div_ceil(PRODUCT_LANES);
+    gemm.longest_chain = even_share(lane_steps, fitting(machine.l1_bytes * 3 / 2, step_bytes));
 
     let mut block_tiles = row_tiles;
     if gathers {
@@ -362,7 +407,9 @@ fn block_packed(gemm: &mut Gemm, shape: Shape, machine: &Machine) {
     }
     gemm.row_block = block_tiles * gemm.tile.rows;
 
-    gemm.tiles_per_call = even_share(block_tiles, MOST_TILES_PER_CALL);
+    // Each row of a tile has a place of its own in the images.
+    let most_tiles = if gemm.product.reads_windows_in_place() { 1 } else { MOST_TILES_PER_CALL };
+    gemm.tiles_per_call = even_share(block_tiles, most_tiles);
     gemm.waiting.down = if gemm.has_several_k_blocks { block_tiles } else { gemm.tiles_per_call };
     if gemm.has_several_k_blocks {
         let strips = shape.columns.div_ceil(gemm.tile.columns);

@@ -1,15 +1,18 @@
 //! How one product runs.
 
 use super::blocks::{blocks_in_words, decoded_words, group};
-use super::microkernel::{Finish, Microkernel, Multiply, MultiplyBlocks};
+use super::microkernel::{Finish, Microkernel, Multiply, MultiplyBlocks, Outlet};
 use super::windows::SHORT_RUN;
-use super::{Factors, Operand, Order, Product, Shape};
+use super::{Epilogue, FEW_ROWS, Factors, MOST_ARGUMENTS, Operand, Order, Product, Shape};
 use crate::tuning::LINE_BYTES;
 use stridefuse_ir::DType;
 use stridefuse_lanes::order::PRODUCT_LANES;
 
 /// The most bytes of sums that a microkernel keeps in registers.
 pub const MOST_SUM_BYTES: usize = 32 * 64;
+
+/// The weights, what is prefetched, the sums, and four that are added.
+const ARGUMENTS_BESIDE_ROWS: usize = 7;
 
 /// Which way the vectors run. The [module above](super) compares the two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -63,7 +66,7 @@ pub struct Gemm {
     pub weights: DType,
     /// What stays in registers.
     pub tile: RegisterTile,
-    /// Whether one iteration of the microkernel takes the whole inner axis, so that no sums wait.
+    /// Whether the code of the microkernel has the whole inner axis, so that no sums wait.
     pub is_unrolled: bool,
     /// How the weights get there.
     pub packing: Packing,
@@ -87,6 +90,12 @@ pub struct Gemm {
     pub has_dense_rows: bool,
     /// Whether the weights are [fetched from far](stridefuse_lanes::Prefetch::is_far).
     pub is_far: bool,
+    /// Whether [pairs](Factors::Pairs) are taken apart for two FMAs, in place of the CPU's dot.
+    pub parts_pairs: bool,
+    /// What becomes of the sums, if they do not go to the result.
+    pub epilogue: Option<Epilogue>,
+    /// The padding in the last packed strip, which the epilogue leaves out.
+    pub unused_columns: usize,
 }
 
 /// What a microkernel does for a product.
@@ -100,7 +109,9 @@ pub enum Duty {
     MultiplyAndAddTwo,
     /// The same for all that still wait, and stores the rows of the result.
     MultiplyAndFinish,
-    /// Takes sums from the work area to the result. For dots it adds up the lanes of each.
+    /// The same, but the sums go through the [`Epilogue`].
+    MultiplyAndApply,
+    /// Takes sums from the work area to the result, or through the epilogue. For dots it adds up the lanes of each.
     Join,
     /// See [`Packing::Decoded`].
     Decode,
@@ -112,11 +123,12 @@ pub enum Duty {
 
 impl Duty {
     /// In the order of their numbers.
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Multiply,
         Self::MultiplyAndAddOne,
         Self::MultiplyAndAddTwo,
         Self::MultiplyAndFinish,
+        Self::MultiplyAndApply,
         Self::Join,
         Self::Decode,
         Self::MultiplyOddBlock,
@@ -136,12 +148,14 @@ pub struct WorkArea {
     pub decoded: usize,
     /// A K block of some rows of [windows](super::Windows).
     pub gathered: usize,
+    /// The [places](super::Gathered::places) of their lines.
+    pub places: usize,
 }
 
 impl WorkArea {
     /// The size of the whole.
     pub fn bytes(&self) -> usize {
-        self.sums + self.packed + self.decoded + self.gathered
+        self.sums + self.packed + self.decoded + self.gathered + self.places
     }
 }
 
@@ -152,7 +166,7 @@ impl Gemm {
         match self.product.factors {
             Factors::Floats => self.weights.carrier(),
             Factors::Bytes { .. } => DType::I32,
-            Factors::Blocks(_) => DType::F32,
+            Factors::Pairs | Factors::Blocks(_) => DType::F32,
         }
     }
 
@@ -160,7 +174,7 @@ impl Gemm {
     pub fn dtype_of(&self, operand: Operand) -> DType {
         match (operand, self.product.factors) {
             (Operand::Result, _) | (Operand::X, Factors::Floats) => self.dtype(),
-            (Operand::X | Operand::Weights, Factors::Bytes { .. }) => DType::U32,
+            (Operand::X | Operand::Weights, Factors::Pairs | Factors::Bytes { .. }) => DType::U32,
             (Operand::X, Factors::Blocks(_)) => DType::I8,
             (Operand::Weights, Factors::Floats) => self.weights,
             (Operand::Weights, Factors::Blocks(_)) => DType::U8,
@@ -172,7 +186,8 @@ impl Gemm {
     /// The size of a job whose nest has so many `iterations`.
     #[inline]
     pub fn shape_of(&self, iterations: Shape) -> Shape {
-        Shape { columns: iterations.columns * self.product.columns_at_once(), ..iterations }
+        let columns = iterations.columns * self.product.columns_at_once();
+        Shape { columns: columns.saturating_sub(self.unused_columns), ..iterations }
     }
 
     /// The bytes of the sums that one register tile has in registers.
@@ -200,7 +215,7 @@ impl Gemm {
     pub fn packed_bytes(&self, steps: usize) -> usize {
         let column_bytes = match self.product.factors {
             Factors::Blocks(format) => (steps * format.bytes()).next_multiple_of(4),
-            Factors::Floats | Factors::Bytes { .. } => steps * self.weights.size(),
+            Factors::Floats | Factors::Pairs | Factors::Bytes { .. } => steps * self.weights.size(),
         };
         column_bytes * self.tile.columns
     }
@@ -212,18 +227,22 @@ impl Gemm {
             Factors::Blocks(format) => {
                 steps * format.elements() / group(format) * decoded_words(format) * 4
             }
-            Factors::Floats | Factors::Bytes { .. } => steps * self.dtype().size(),
+            Factors::Floats | Factors::Pairs | Factors::Bytes { .. } => steps * self.dtype().size(),
         };
         column_bytes * self.tile.columns
+    }
+
+    /// Whether the microkernel that multiplies finds the weights decoded. Blocks that are packed ahead are.
+    #[inline]
+    fn reads_decoded(&self) -> bool {
+        let is_blocks = matches!(self.product.factors, Factors::Blocks(_));
+        self.packing == Packing::Decoded || is_blocks && self.packing == Packing::Ahead
     }
 
     /// Whichever of those two the microkernel that multiplies reads.
     #[inline]
     pub fn strip_bytes(&self, steps: usize) -> usize {
-        match self.packing {
-            Packing::Decoded => self.decoded_bytes(steps),
-            Packing::InPlace | Packing::Ahead | Packing::Packed => self.packed_bytes(steps),
-        }
+        if self.reads_decoded() { self.decoded_bytes(steps) } else { self.packed_bytes(steps) }
     }
 
     /// The scratch that it needs.
@@ -244,12 +263,14 @@ impl Gemm {
             if is_decoded { self.decoded_bytes(self.k_block) * self.strips_per_panel } else { 0 };
         let gathered_rows = self.product.windows.map_or(0, |_| self.row_block);
         let gathered = gathered_rows * self.gathered_pitch() * self.dtype().size();
+        let lines = self.product.own_line().map_or(0, |line| self.k_block.div_ceil(line));
         let in_lines = |bytes: usize| bytes.next_multiple_of(LINE_BYTES as usize);
         WorkArea {
             sums: in_lines(sums),
             packed: in_lines(packed),
             decoded: in_lines(decoded),
             gathered: in_lines(gathered),
+            places: in_lines(lines * gathered_rows * size_of::<usize>()),
         }
     }
 
@@ -266,15 +287,23 @@ impl Gemm {
                 false
             }
             Duty::Multiply => !has_chains || has_lanes,
-            Duty::MultiplyAndAddOne | Duty::MultiplyAndFinish => has_chains,
+            Duty::MultiplyAndAddOne => has_chains,
+            Duty::MultiplyAndFinish if self.epilogue.is_some() => {
+                self.microkernel(Duty::Join).is_some()
+            }
+            Duty::MultiplyAndFinish => has_chains,
             Duty::MultiplyAndAddTwo => has_chains && has_lanes,
-            Duty::Join => self.packing != Packing::Ahead,
+            Duty::MultiplyAndApply => self.epilogue.is_some(),
+            Duty::Join => !has_chains || self.packing != Packing::Ahead || self.unused_columns > 0,
             Duty::Decode => is_decoded,
-            Duty::MultiplyOddBlock => self.has_odd_block && !is_decoded,
+            Duty::MultiplyOddBlock => self.has_odd_block && !self.reads_decoded(),
             Duty::DecodeOddBlock => self.has_odd_block && is_decoded,
         };
         is_needed.then(|| match (duty, self.product.factors) {
-            (Duty::Join, _) => Microkernel::Join { dtype: self.dtype(), form: self.tile.form },
+            (Duty::Join, _) => match self.epilogue {
+                Some(epilogue) => Microkernel::Epilogue(epilogue),
+                None => Microkernel::Join { dtype: self.dtype(), form: self.tile.form },
+            },
             (Duty::Decode | Duty::DecodeOddBlock, Factors::Blocks(format)) => {
                 let blocks = self.steps_at_once(duty);
                 Microkernel::DecodeBlocks { format, blocks, columns: self.tile.columns }
@@ -283,7 +312,7 @@ impl Gemm {
             (_, Factors::Blocks(format)) => Microkernel::MultiplyBlocks(MultiplyBlocks {
                 format,
                 blocks: self.steps_at_once(duty),
-                is_decoded,
+                is_decoded: self.reads_decoded(),
                 is_far: self.is_far,
                 tile: self.tile,
             }),
@@ -297,17 +326,22 @@ impl Gemm {
             Form::Strips if self.product.is_x_dealt => 1,
             Form::Strips => self.product.order.stride(),
         };
-        let finish = match duty {
-            Duty::MultiplyAndAddOne => Finish { added: 1, stores_rows: false },
-            Duty::MultiplyAndAddTwo => Finish { added: 2, stores_rows: false },
-            Duty::MultiplyAndFinish if self.is_unrolled => Finish { added: 0, stores_rows: true },
-            Duty::MultiplyAndFinish => {
-                Finish { added: self.product.order.added_at_the_end(), stores_rows: true }
+        let added_at_the_end =
+            if self.is_unrolled { 0 } else { self.product.order.added_at_the_end() };
+        let finish = match (duty, self.epilogue) {
+            (Duty::MultiplyAndAddOne, _) => Finish { added: 1, outlet: Outlet::Slot },
+            (Duty::MultiplyAndAddTwo, _) => Finish { added: 2, outlet: Outlet::Slot },
+            (Duty::MultiplyAndFinish, _) => {
+                Finish { added: added_at_the_end, outlet: Outlet::Rows }
             }
-            _ => Finish { added: 0, stores_rows: false },
+            (Duty::MultiplyAndApply, Some(epilogue)) => {
+                Finish { added: added_at_the_end, outlet: Outlet::Epilogue(epilogue) }
+            }
+            _ => Finish { added: 0, outlet: Outlet::Slot },
         };
         Multiply {
             factors: self.product.factors,
+            parts_pairs: self.parts_pairs,
             weights: if self.packing == Packing::Decoded { self.dtype() } else { self.weights },
             is_in_place: self.packing == Packing::InPlace,
             x_stride: self.has_dense_rows.then_some(x_stride),
@@ -318,9 +352,26 @@ impl Gemm {
         }
     }
 
-    /// Every microkernel that it needs, in the order of their duties.
+    /// Whether it can take this `epilogue`, and gains from that.
+    pub(crate) fn suits(&self, epilogue: &Epilogue, rows: usize) -> bool {
+        let has_chains =
+            self.tile.form == Form::Strips && !matches!(self.product.factors, Factors::Blocks(_));
+        let others = self.tile.rows + ARGUMENTS_BESIDE_ROWS;
+        has_chains
+            && rows > FEW_ROWS
+            && others + epilogue.arguments(self.tile.rows) <= MOST_ARGUMENTS
+    }
+
+    /// For pairs, the same product with microkernels that are also right for tiny factors. They take the same arguments.
+    pub fn for_tiny_factors(&self) -> Option<Self> {
+        (self.product.factors == Factors::Pairs).then_some(Self { parts_pairs: true, ..*self })
+    }
+
+    /// Every microkernel that it needs, in the order of their duties, and then those [for tiny factors](Self::for_tiny_factors).
     pub fn microkernels(&self) -> impl Iterator<Item = Microkernel> {
-        Duty::ALL.into_iter().filter_map(|duty| self.microkernel(duty))
+        let variants = [*self].into_iter().chain(self.for_tiny_factors());
+        variants
+            .flat_map(|gemm| Duty::ALL.into_iter().filter_map(move |duty| gemm.microkernel(duty)))
     }
 
     /// The quantized blocks that one iteration of a microkernel takes. What reads packed blocks takes
@@ -328,7 +379,7 @@ impl Gemm {
     #[inline]
     pub(super) fn steps_at_once(&self, duty: Duty) -> usize {
         let reads_packed_blocks = match duty {
-            Duty::Multiply => self.packing != Packing::Decoded,
+            Duty::Multiply => !self.reads_decoded(),
             Duty::Decode => true,
             _ => false,
         };

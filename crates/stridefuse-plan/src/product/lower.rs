@@ -1,17 +1,18 @@
 //! The code of each microkernel.
 
 use super::blocks::{RUN, decoded_words, group, side_words, zero_code};
+use super::chains::unrolled_iterations;
 use super::decode::Block;
-use super::microkernel::{Multiply, MultiplyBlocks, Parameter, Parameters};
-use super::{Argument, Factors, Form, Microkernel, Signature, dealt_position};
-use crate::body::Join;
+use super::microkernel::{Multiply, MultiplyBlocks, Outlet, Parameter, Parameters};
+use super::{Argument, Epilogue, Factors, Form, Microkernel, Signature, Usage, dealt_position};
+use crate::body::{Body, Join};
 use crate::lower::{Converter, join_op, width};
 use stridefuse_ir::DType;
 use stridefuse_ir::op::{BlockFormat, BlockLayout};
 use stridefuse_lanes::order::PRODUCT_LANES;
 use stridefuse_lanes::{
-    Abilities, Access, Builder, Element, Float, Fold, Inst, Int, Lane, Leaf, Prefetch, Splat,
-    Store, Sums, Update, Value,
+    Abilities, Access, Builder, Float, Fold, Inst, Int, Lane, Leaf, Multiplication, Prefetch,
+    Splat, Store, Sums, Update, Value,
 };
 
 /// How far dots prefetch in each column. Four columns then have 8 KiB on the way, which memory takes
@@ -21,14 +22,19 @@ const DOTS_AHEAD_BYTES: i32 = 2048;
 const NIBBLES: i64 = 0x0f0f_0f0f;
 
 impl Microkernel {
-    /// Its Lanes, for a back end that has these `abilities`.
-    pub fn lower(self, abilities: Abilities) -> Leaf {
+    /// Its Lanes, for a back end that has these `abilities`. `epilogue` is the body of that, if it [has one](Self::has_epilogue).
+    pub fn lower(self, epilogue: Option<&Body>, abilities: Abilities) -> Leaf {
+        if let (Self::Epilogue(_), Some(body)) = (self, epilogue) {
+            return body.lower(abilities);
+        }
         let builder = Builder::default();
         let writer = Writer {
             builder: &builder,
-            converter: Converter { has: abilities },
+            converter: epilogue
+                .map_or(Converter { has: abilities }, |body| body.converter(abilities)),
             parameters: self.parameters(),
             signature: self.signature(),
+            strip: self.strip().unwrap_or(1),
         };
         let mut leaf = Leaf {
             accesses: writer.parameters.iter().map(|parameter| writer.access(parameter)).collect(),
@@ -38,18 +44,36 @@ impl Microkernel {
         };
         match self {
             Self::Multiply(multiply) => {
-                let dtype = multiply.weights.carrier();
+                let dtype = multiply.dtype();
+                let multiplication = match multiply.factors {
+                    Factors::Bytes { .. } => Multiplication::Bytes,
+                    Factors::Pairs if !multiply.parts_pairs => Multiplication::Bf16Pairs,
+                    _ => Multiplication::Floats,
+                };
                 let updates = match multiply.unrolled_steps {
                     Some(steps) => writer.multiply_unrolled(multiply.tile.rows, steps),
+                    None if multiply.parts_pairs => writer.multiply_halves(multiply.tile.rows),
                     None => writer.multiply(multiply),
                 };
-                leaf.sums = Some(writer.sums(dtype, self.sums(), updates));
+                leaf.sums = Some(writer.sums(multiplication, self.sums(), updates));
                 leaf.prefetches = writer.prefetches(multiply);
+                let totals = |sum| writer.total(dtype, sum, multiply.finish.added);
+                leaf.stores = match (multiply.finish.outlet, epilogue) {
+                    (Outlet::Epilogue(description), Some(body)) => (0..self.sums())
+                        .flat_map(|row| writer.apply(body, description, row, totals(row)))
+                        .collect(),
+                    (outlet, _) => (0..self.sums())
+                        .map(|sum| writer.store_sum(outlet, sum, totals(sum)))
+                        .collect(),
+                };
             }
             Self::MultiplyBlocks(multiply) => {
                 let updates = writer.multiply_blocks(multiply);
-                leaf.sums = Some(writer.sums(DType::F32, self.sums(), updates));
+                leaf.sums = Some(writer.sums(Multiplication::Floats, self.sums(), updates));
                 leaf.prefetches.push(writer.prefetch(Argument::Prefetch, 0, multiply.is_far));
+                let store =
+                    |sum| writer.store_sum(Outlet::Slot, sum, writer.total(DType::F32, sum, 0));
+                leaf.stores = (0..self.sums()).map(store).collect();
             }
             Self::DecodeBlocks { format, blocks, .. } => {
                 leaf.stores.push(writer.store(&writer.decode_blocks(format, blocks)));
@@ -63,6 +87,7 @@ impl Microkernel {
                 op: join_op(Join::Sum, dtype),
                 identity: 0,
             }),
+            Self::Epilogue(_) => unreachable!("it comes with its body"),
         }
         leaf.insts = builder.insts();
         leaf.prune();
@@ -76,6 +101,8 @@ struct Writer<'b> {
     converter: Converter,
     parameters: Parameters,
     signature: Signature,
+    /// The elements in a strip of sums.
+    strip: usize,
 }
 
 /// What the codes of a group of weights are multiplied by, and what is then taken from each.
@@ -86,42 +113,77 @@ struct Scales<'b> {
 
 impl<'b> Writer<'b> {
     fn access(&self, parameter: &Parameter) -> Access {
-        let element = match parameter.dtype {
-            DType::F16 => self.converter.f16_element(),
-            DType::U8 => Element::U8,
-            DType::BF16 => Element::U16,
-            DType::F64 => Element::B64,
-            _ => Element::B32,
-        };
+        let element = self.converter.element(parameter.dtype);
         Access { element, class: parameter.class, spans_strip: parameter.spans_strip }
     }
 
     /// One `part` of what `argument` points to, in its carrier.
     fn load(&self, argument: Argument, part: usize) -> Int<'b> {
+        self.load_at(argument, part, 0)
+    }
+
+    /// The same, so many elements further on.
+    fn load_at(&self, argument: Argument, part: usize, displacement: usize) -> Int<'b> {
         let access = self.signature.position(argument);
         let dtype = self.parameters[access].dtype;
-        let load = Inst::Load { access, part: part as u8, offset: None };
+        let load = Inst::Load {
+            access,
+            part: part as u8,
+            offset: None,
+            displacement: displacement as u32,
+        };
         let bits = self.builder.push(load, width(dtype));
         if dtype == dtype.carrier() { bits } else { self.converter.decode(dtype, bits).bits() }
     }
 
     fn store(&self, parts: &[Value]) -> Store {
-        let access = self.signature.position(Argument::Target);
-        Store { access, parts: parts.into(), offset: None }
+        Store::new(self.signature.position(Argument::Target), parts)
     }
 
-    fn sums(&self, dtype: DType, count: usize, updates: Vec<Update>) -> Sums {
-        let arguments = || self.parameters.iter().map(|parameter| parameter.argument);
-        let added = arguments().filter(|argument| matches!(argument, Argument::Added(_)));
-        let targets = arguments().filter(|argument| matches!(argument, Argument::SumsOut(_)));
-        Sums {
-            count,
-            from: self.signature.position(Argument::SumsIn),
-            added: added.map(|argument| self.signature.position(argument)).collect(),
-            to: targets.map(|argument| self.signature.position(argument)).collect(),
-            of_bytes: dtype.is_integer(),
-            updates,
+    fn sums(&self, multiplication: Multiplication, count: usize, updates: Vec<Update>) -> Sums {
+        Sums { count, from: self.signature.position(Argument::SumsIn), multiplication, updates }
+    }
+
+    /// The strip of sums with this `number` after the row, plus so many `added` ones that have been waiting.
+    fn total(&self, dtype: DType, number: usize, added: usize) -> Int<'b> {
+        let displacement = (number * self.strip) as u32;
+        (0..added).fold(self.builder.push(Inst::Sum(number), width(dtype)), |total, waiting| {
+            let access = self.signature.position(Argument::Added(waiting));
+            let load = Inst::Load { access, part: 0, offset: None, displacement };
+            total.binary(join_op(Join::Sum, dtype), self.builder.push(load, width(dtype)))
+        })
+    }
+
+    fn store_sum(&self, outlet: Outlet, number: usize, total: Int) -> Store {
+        let store_to =
+            |row| Store::new(self.signature.position(Argument::SumsOut(row)), &[total.value()]);
+        match outlet {
+            Outlet::Slot => Store { displacement: (number * self.strip) as u32, ..store_to(0) },
+            Outlet::Rows | Outlet::Epilogue(_) => store_to(number),
         }
+    }
+
+    /// The stores of the epilogue in one `row` of the register tile, whose sums are `total`.
+    fn apply(&self, body: &'b Body, epilogue: Epilogue, row: usize, total: Int<'b>) -> Vec<Store> {
+        let operand_of = |number: usize| {
+            epilogue.operands[number].expect("each access of the body is an operand")
+        };
+        let access_of = |operand: usize| {
+            let row = if operand_of(operand).moves_with_rows { row } else { 0 };
+            self.signature.position(Argument::Epilogue { operand, row })
+        };
+        let fetch = |operand: usize| match operand_of(operand).usage {
+            Usage::Sums => total,
+            Usage::Load | Usage::Store => {
+                self.builder.push(Inst::load(access_of(operand)), total.width())
+            }
+        };
+        let values = body.lower_into(self.builder, self.converter.has, &fetch);
+        body.stores
+            .iter()
+            .zip(values)
+            .map(|(store, value)| Store::new(access_of(store.slot.access), &[value]))
+            .collect()
     }
 
     fn prefetch(&self, argument: Argument, ahead: i32, is_far: bool) -> Prefetch {
@@ -143,11 +205,28 @@ impl<'b> Writer<'b> {
         updates
     }
 
+    /// The upper halves as `f32`s, and then the lower ones.
+    fn multiply_halves(&self, rows: usize) -> Vec<Update> {
+        let mut updates = Vec::new();
+        for is_upper in [true, false] {
+            let half = |argument| {
+                let pair = self.load(argument, 0);
+                if is_upper { pair & 0xffff_0000 } else { pair << 16 }.value()
+            };
+            let weights = half(Argument::Weights(0));
+            updates.extend(
+                (0..rows)
+                    .map(|row| Update { sum: row, factors: [half(Argument::XRow(row)), weights] }),
+            );
+        }
+        updates
+    }
+
     /// Each sum starts from zero, and gets the even lanes and then the odd ones. That gives the bits of
     /// `(even + odd) + 0`.
     fn multiply_unrolled(&self, rows: usize, steps: usize) -> Vec<Update> {
         let mut updates = Vec::new();
-        for first_lane in [0, 1] {
+        for first_lane in 0..2 / unrolled_iterations(steps) {
             for (row, half) in self.join_lanes(rows, steps, first_lane, 2).into_iter().enumerate() {
                 updates.push(Update {
                     sum: row,
@@ -173,9 +252,11 @@ impl<'b> Writer<'b> {
         }
         let mut sums = Vec::<Float>::new();
         for k in (first_lane..steps).step_by(PRODUCT_LANES) {
-            let weights = self.load(Argument::Weights(0), dealt_position(k, steps)).as_float();
+            let weights = self
+                .load_at(Argument::Weights(0), 0, dealt_position(k, steps) * self.strip)
+                .as_float();
             for row in 0..rows {
-                let x = self.load(Argument::XRow(row), k).as_float();
+                let x = self.load_at(Argument::XRow(row), 0, k).as_float();
                 match sums.get_mut(row) {
                     Some(sum) => *sum = x.mul_add(weights, *sum),
                     None => sums.push(x * weights),

@@ -5,7 +5,8 @@
 //! each pointer by its name, and the rehearsal checks the one against the other.
 
 use super::blocks::{RUN, decoded_words, group, side_words};
-use super::{Factors, Form, RegisterTile};
+use super::chains::unrolled_iterations;
+use super::{Epilogue, Factors, Form, MOST_EPILOGUE_OPERANDS, RegisterTile};
 use smallvec::SmallVec;
 use stridefuse_ir::DType;
 use stridefuse_ir::op::BlockFormat;
@@ -13,7 +14,7 @@ use stridefuse_lanes::Class;
 use stridefuse_lanes::order::PRODUCT_LANES;
 
 /// The most pointers that a microkernel takes.
-pub const MOST_ARGUMENTS: usize = 23;
+pub const MOST_ARGUMENTS: usize = 32;
 
 /// One of the leaves of a product. It is the key of its machine code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -29,18 +30,22 @@ pub enum Microkernel {
     DecodeFloats(DType),
     /// From the sums in the work area to the result.
     Join { dtype: DType, form: Form },
+    /// From there through the body of the epilogue, as its own loop has it.
+    Epilogue(Epilogue),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Multiply {
     pub factors: Factors,
+    /// See [`Gemm::parts_pairs`](super::Gemm::parts_pairs).
+    pub parts_pairs: bool,
     /// The dtype in which it finds the weights.
     pub weights: DType,
     pub is_in_place: bool,
     /// The elements of `x` from one iteration to the next, if the code knows them. It then takes no load for
     /// that, of which the loop is short.
     pub x_stride: Option<usize>,
-    /// The length of the inner axis, if one iteration takes all of it.
+    /// The length of the inner axis, if the code has it [unrolled](unrolled_iterations).
     pub unrolled_steps: Option<usize>,
     pub is_far: bool,
     pub tile: RegisterTile,
@@ -52,8 +57,17 @@ pub struct Multiply {
 pub struct Finish {
     /// How many tiles of waiting sums it adds.
     pub added: usize,
-    /// Whether each row goes to a place of its own.
-    pub stores_rows: bool,
+    pub outlet: Outlet,
+}
+
+/// Where the sums go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Outlet {
+    /// One row after the other.
+    Slot,
+    /// Each row to a place of its own.
+    Rows,
+    Epilogue(Epilogue),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -83,6 +97,9 @@ pub enum Argument {
     Prefetch,
     /// The side words of the row with this number.
     SideRow(usize),
+    /// The operand of the [`Epilogue`] with this number, in this row of the register tile.
+    #[expect(missing_docs, reason = "the variant explains its fields")]
+    Epilogue { operand: usize, row: usize },
     /// What is decoded or joined.
     Source,
     /// Where that goes.
@@ -97,13 +114,15 @@ pub struct Signature {
     prefetches: usize,
     side_rows: usize,
     added: usize,
+    /// The place of the first row of each operand of the epilogue.
+    epilogue: [u8; MOST_EPILOGUE_OPERANDS],
     /// How many it has in all.
     pub len: usize,
 }
 
 impl Signature {
     /// The place of `argument` in the list of pointers.
-    #[inline]
+    #[inline(always)]
     pub fn position(&self, argument: Argument) -> usize {
         let sums_in = self.x_rows + self.weights + self.prefetches + self.side_rows;
         match argument {
@@ -114,6 +133,7 @@ impl Signature {
             Argument::SumsIn => sums_in,
             Argument::Added(number) => sums_in + 1 + number,
             Argument::SumsOut(row) => sums_in + 1 + self.added + row,
+            Argument::Epilogue { operand, row } => usize::from(self.epilogue[operand]) + row,
             Argument::Source => 0,
             Argument::Target => 1,
         }
@@ -164,6 +184,11 @@ fn sums(argument: Argument, dtype: DType) -> Parameter {
 }
 
 impl Multiply {
+    /// That of the sums.
+    pub(super) fn dtype(&self) -> DType {
+        if self.factors == Factors::Pairs { DType::F32 } else { self.weights.carrier() }
+    }
+
     /// How many pointers it has to the weights.
     pub(super) fn weight_pointers(&self) -> usize {
         match self.tile.form {
@@ -174,20 +199,26 @@ impl Multiply {
 
     /// How many pointers its sums go to.
     pub(super) fn targets(&self) -> usize {
-        if self.finish.stores_rows { self.tile.rows } else { 1 }
+        match self.finish.outlet {
+            Outlet::Slot => 1,
+            Outlet::Rows => self.tile.rows,
+            Outlet::Epilogue(_) => 0,
+        }
     }
 
     fn parameters(&self) -> Parameters {
         let is_dots = self.tile.form == Form::Dots;
-        let dtype = self.weights.carrier();
+        let dtype = self.dtype();
         let x_class = match self.unrolled_steps {
-            Some(steps) => dense(steps, 1),
+            Some(_) => Class::Unit,
             None => self.x_stride.map_or(Class::Strided, |stride| dense(1, stride)),
         };
         let weights_class = match self.tile.form {
             Form::Dots => dense(1, PRODUCT_LANES),
             Form::Strips if self.is_in_place => Class::Strided,
-            Form::Strips => dense(self.unrolled_steps.unwrap_or(1), self.tile.columns),
+            Form::Strips => {
+                dense(1, self.unrolled_steps.map_or(1, |steps| steps / 2) * self.tile.columns)
+            }
         };
         let mut all = Parameters::new();
         for argument in (0..self.tile.rows).map(Argument::XRow) {
@@ -204,6 +235,16 @@ impl Multiply {
         all.push(sums(Argument::SumsIn, dtype));
         all.extend((0..self.finish.added).map(|number| sums(Argument::Added(number), dtype)));
         all.extend((0..self.targets()).map(|row| sums(Argument::SumsOut(row), dtype)));
+        if let Outlet::Epilogue(epilogue) = self.finish.outlet {
+            for (number, operand) in epilogue.operands() {
+                all.extend((0..operand.arguments(self.tile.rows)).map(|row| Parameter {
+                    argument: Argument::Epilogue { operand: number, row },
+                    dtype: operand.dtype,
+                    class: Class::Splat,
+                    spans_strip: operand.moves_with_columns,
+                }));
+            }
+        }
         all
     }
 }
@@ -243,7 +284,20 @@ impl Microkernel {
             Self::Multiply(_) | Self::MultiplyBlocks(_) => "multiply",
             Self::DecodeBlocks { .. } | Self::DecodeFloats(_) => "decode",
             Self::Join { .. } => "join",
+            Self::Epilogue(_) => "epilogue",
         }
+    }
+
+    /// Whether its code has that of the epilogue's body.
+    pub fn has_epilogue(self) -> bool {
+        matches!(
+            self,
+            Self::Epilogue(_)
+                | Self::Multiply(Multiply {
+                    finish: Finish { outlet: Outlet::Epilogue(_), .. },
+                    ..
+                })
+        )
     }
 
     /// Its pointers, in their order.
@@ -269,6 +323,12 @@ impl Microkernel {
                 single(source, dtype, Class::Unit),
                 single(Argument::Target, dtype, Class::Unit),
             ),
+            Self::Epilogue(epilogue) => {
+                Parameters::from_iter(epilogue.operands().map(|(number, operand)| {
+                    let class = if operand.moves_with_columns { Class::Unit } else { Class::Splat };
+                    single(Argument::Epilogue { operand: number, row: 0 }, operand.dtype, class)
+                }))
+            }
         }
     }
 
@@ -282,6 +342,9 @@ impl Microkernel {
                 Argument::Prefetch => signature.prefetches += 1,
                 Argument::SideRow(_) => signature.side_rows += 1,
                 Argument::Added(_) => signature.added += 1,
+                Argument::Epilogue { operand, row: 0 } => {
+                    signature.epilogue[operand] = signature.len as u8
+                }
                 _ => {}
             }
             signature.len += 1;
@@ -299,7 +362,9 @@ impl Microkernel {
             }),
             Self::DecodeBlocks { columns, .. } => Some(columns),
             Self::Join { form: Form::Dots, .. } => Some(PRODUCT_LANES),
-            Self::Join { form: Form::Strips, .. } | Self::DecodeFloats(_) => None,
+            Self::Join { form: Form::Strips, .. } | Self::DecodeFloats(_) | Self::Epilogue(_) => {
+                None
+            }
         }
     }
 
@@ -308,7 +373,10 @@ impl Microkernel {
         match self {
             Self::Multiply(multiply) => multiply.tile.rows * multiply.weight_pointers(),
             Self::MultiplyBlocks(multiply) => multiply.tile.rows,
-            Self::DecodeBlocks { .. } | Self::DecodeFloats(_) | Self::Join { .. } => 0,
+            Self::DecodeBlocks { .. }
+            | Self::DecodeFloats(_)
+            | Self::Join { .. }
+            | Self::Epilogue(_) => 0,
         }
     }
 
@@ -316,6 +384,14 @@ impl Microkernel {
     pub(super) fn run_bytes(self, parameter: &Parameter) -> usize {
         let parts = match (parameter.argument, self) {
             (Argument::SumsOut(_), Self::Multiply(multiply)) => self.sums() / multiply.targets(),
+            // The odd lanes start one element further on.
+            (Argument::XRow(_), Self::Multiply(Multiply { unrolled_steps: Some(steps), .. })) => {
+                steps - (unrolled_iterations(steps) - 1)
+            }
+            (
+                Argument::Weights(_),
+                Self::Multiply(Multiply { unrolled_steps: Some(steps), .. }),
+            ) => steps / unrolled_iterations(steps),
             (Argument::SumsIn | Argument::Added(_) | Argument::SumsOut(_), _) => self.sums(),
             _ => parameter.class.parts(),
         };

@@ -20,6 +20,7 @@
 //! | `choose`, `tiles` | Choose that, and the tiles that threads share. They have the thresholds |
 //! | `chains` | Cuts the inner axis into the sums that a strip computes in turn |
 //! | `windows` | Gathers the rows of a convolution |
+//! | `epilogue` | What follows while the sums are in registers |
 //! | `microkernel` | Each microkernel's parameters, which its code and its callers both follow |
 //! | `lower`, `decode` | Their code, in Lanes |
 //! | [`driver`] | The loops around them, in safe code that only forms offsets |
@@ -33,6 +34,7 @@ mod chains;
 mod choose;
 mod decode;
 pub mod driver;
+mod epilogue;
 mod gemm;
 mod lower;
 mod microkernel;
@@ -40,21 +42,29 @@ mod rehearse;
 pub(crate) mod tiles;
 mod windows;
 
-pub use chains::dealt_position;
-pub(crate) use choose::{FEW_COLUMNS, FEW_ROWS, Problem, SHORTEST_BYTE_PRODUCT, wants_x_dealt};
-pub use choose::{is_worth_unrolling, strip_columns};
+pub use chains::{LANES_IN_TURN, dealt_position};
+pub(crate) use choose::{
+    FEW_COLUMNS, FEW_ROWS, Problem, is_worth_packing_whole, is_worth_pairing, wants_x_dealt,
+};
+pub use choose::{
+    SHORTEST_BYTE_PRODUCT, is_worth_unrolling, strip_columns, strip_columns_of_blocks,
+};
+pub use epilogue::{Epilogue, EpilogueOperand, MOST_EPILOGUE_OPERANDS, Usage};
 pub use gemm::{Duty, Form, Gemm, MOST_SUM_BYTES, Packing, RegisterTile, WorkArea};
 pub use microkernel::{Argument, MOST_ARGUMENTS, Microkernel, Signature};
 pub(crate) use rehearse::rehearse;
-pub use windows::{Gather, WindowAxis, Windows};
+pub use windows::{COPIED, Gather, Gathered, WindowAxis, Windows};
 
 use stridefuse_ir::op::BlockFormat;
+use stridefuse_lanes::order::SHORTEST_OWN_LINE;
 
 /// What is multiplied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Factors {
     /// Floats. `x` has the carrier of the weights' dtype.
     Floats,
+    /// Words of two bfloat16s, which are 8 steps apart and so follow one another in their lane. The earlier is the upper.
+    Pairs,
     /// Words of four bytes. Those of either `x` or the weights are signed, and the others are not.
     #[expect(missing_docs, reason = "the variant explains its field")]
     Bytes { signed_weights: bool },
@@ -94,7 +104,7 @@ pub struct Product {
     /// How they add up.
     pub order: Order,
     /// If the weights were packed ahead, the columns in each strip. They are then `[strip, k, column]`, and
-    /// the product's loop along the columns counts strips.
+    /// the product's loop along the columns counts strips. Bytes are packed as words of four, and blocks as their decoded words.
     pub packed_strip: Option<usize>,
     /// Whether each row of `x` is [dealt](dealt_position) to the lanes.
     pub is_x_dealt: bool,
@@ -105,7 +115,11 @@ pub struct Product {
 impl Product {
     /// That of plain matrices.
     pub fn of(factors: Factors) -> Self {
-        let order = if factors == Factors::Floats { Order::Lanes } else { Order::Runs };
+        let order = if matches!(factors, Factors::Floats | Factors::Pairs) {
+            Order::Lanes
+        } else {
+            Order::Runs
+        };
         Self { factors, order, packed_strip: None, is_x_dealt: false, windows: None }
     }
 
@@ -121,10 +135,23 @@ impl Product {
     /// The consecutive elements that `operand` has in one iteration of the product's loops.
     pub fn run(&self, operand: Operand) -> usize {
         match (operand, self.packed_strip, &self.windows) {
-            (Operand::Result | Operand::Weights, Some(columns), _) => columns,
+            (Operand::Result, Some(columns), _) => columns,
+            (Operand::Weights, Some(columns), _) => columns * self.factors.packed_step(),
             (Operand::X, _, Some(windows)) => windows.span,
             _ => self.factors.run(operand),
         }
+    }
+
+    /// The steps after which a new [run](Order::Runs) starts, however short the last one is.
+    #[inline]
+    pub(crate) fn own_line(&self) -> Option<usize> {
+        self.windows.as_ref().map(Windows::line_steps).filter(|&steps| steps >= SHORTEST_OWN_LINE)
+    }
+
+    /// Whether it has windows that [stay where they are](Windows::are_read_in_place).
+    #[inline]
+    pub fn reads_windows_in_place(&self) -> bool {
+        self.windows.as_ref().is_some_and(Windows::are_read_in_place)
     }
 
     /// The columns in one iteration of its loops.
@@ -135,7 +162,7 @@ impl Product {
     /// The vector instructions for a vector of such iterations.
     pub(crate) fn cost(&self) -> u32 {
         let each = match self.factors {
-            Factors::Floats | Factors::Bytes { .. } => 2,
+            Factors::Floats | Factors::Pairs | Factors::Bytes { .. } => 2,
             Factors::Blocks(format) => format.elements() as u32 * 3 / 4,
         };
         each * self.columns_at_once() as u32
@@ -143,6 +170,13 @@ impl Product {
 }
 
 impl Factors {
+    /// The elements that one column of weights which are packed ahead has in one step.
+    #[inline]
+    pub fn packed_step(self) -> usize {
+        let Self::Blocks(format) = self else { return 1 };
+        format.elements() / blocks::group(format) * blocks::decoded_words(format) * 4
+    }
+
     /// The consecutive elements that `operand` has in one step along the inner axis. With blocks, a step
     /// is one block: for `q4_0` that is 32 bytes of `x`, 18 bytes of weights and 2 side words.
     #[inline]

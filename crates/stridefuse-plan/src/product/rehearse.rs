@@ -9,8 +9,8 @@
 use super::driver::{Address, Area, Call, Counts, Executor, Job, Matrix, Pack, Pointer};
 use super::microkernel::{Parameter, Parameters};
 use super::{
-    Argument, Duty, Form, Gather, MOST_ARGUMENTS, MOST_SUM_BYTES, Microkernel, Operand, Order,
-    Strides,
+    Argument, Duty, Epilogue, Form, Gather, MOST_ARGUMENTS, MOST_SUM_BYTES, Microkernel, Operand,
+    Order, Strides, Usage,
 };
 use smallvec::SmallVec;
 use std::ops::Range;
@@ -37,7 +37,7 @@ fn require(holds: bool, rule: &str) -> Verdict {
 
 /// What the driver takes for granted, and no single address would show.
 fn check_premises(job: &Job) -> Verdict {
-    let Job { gemm, shape, result, x, weights, side } = *job;
+    let Job { gemm, shape, result, x, weights, side, .. } = *job;
     let element_bytes = gemm.dtype().size() as isize;
     require(result.inner == 0, "a result does not move along the inner axis")?;
     // The microkernel stores whole vectors of a row.
@@ -57,6 +57,7 @@ fn check_premises(job: &Job) -> Verdict {
 
 /// The bytes that each area has.
 fn rooms(job: &Job) -> [Range<i128>; Area::COUNT] {
+    let all_columns = job.shape.columns + job.gemm.unused_columns;
     let between_corners = |operand: Operand, strides: Strides| {
         let product = &job.gemm.product;
         if !product.operands().contains(&operand) {
@@ -66,25 +67,39 @@ fn rooms(job: &Job) -> [Range<i128>; Area::COUNT] {
         if product.windows.is_some() && matches!(operand, Operand::X | Operand::Side) {
             return 0..0;
         }
-        let run = product.factors.run(operand) * job.gemm.dtype_of(operand).size();
+        let is_packed = operand == Operand::Weights && product.packed_strip.is_some();
+        let elements =
+            if is_packed { product.factors.packed_step() } else { product.factors.run(operand) };
+        let run = elements * job.gemm.dtype_of(operand).size();
         let loops = [
             Walk { count: job.shape.inner, stride: strides.inner },
-            Walk { count: job.shape.columns, stride: strides.columns },
+            Walk {
+                count: if operand == Operand::Weights { all_columns } else { job.shape.columns },
+                stride: strides.columns,
+            },
             Walk { count: job.shape.rows, stride: strides.rows },
         ];
         reach(0, &loops, run)
     };
     let work_area = job.gemm.work_area();
     let mut rooms = [const { 0..0 }; Area::COUNT];
-    rooms[Area::Result as usize] = between_corners(Operand::Result, job.result);
-    rooms[Area::X as usize] = between_corners(Operand::X, job.x);
-    rooms[Area::Weights as usize] = between_corners(Operand::Weights, job.weights);
-    rooms[Area::Side as usize] = between_corners(Operand::Side, job.side);
-    rooms[Area::Sums as usize] = 0..work_area.sums as i128;
-    rooms[Area::Packed as usize] = 0..work_area.packed as i128;
-    rooms[Area::Decoded as usize] = 0..work_area.decoded as i128;
-    rooms[Area::Gathered as usize] = 0..work_area.gathered as i128;
-    rooms[Area::Zeros as usize] = 0..MOST_SUM_BYTES as i128;
+    rooms[Area::Result.index()] = between_corners(Operand::Result, job.result);
+    rooms[Area::X.index()] = between_corners(Operand::X, job.x);
+    rooms[Area::Weights.index()] = between_corners(Operand::Weights, job.weights);
+    rooms[Area::Side.index()] = between_corners(Operand::Side, job.side);
+    rooms[Area::Sums.index()] = 0..work_area.sums as i128;
+    rooms[Area::Packed.index()] = 0..work_area.packed as i128;
+    rooms[Area::Decoded.index()] = 0..work_area.decoded as i128;
+    rooms[Area::Gathered.index()] = 0..work_area.gathered as i128;
+    rooms[Area::Zeros.index()] = 0..MOST_SUM_BYTES as i128;
+    for (number, operand) in job.gemm.epilogue.iter().flat_map(Epilogue::operands) {
+        let strides = job.epilogue[number];
+        let loops = [
+            Walk { count: job.shape.columns, stride: strides.columns },
+            Walk { count: job.shape.rows, stride: strides.rows },
+        ];
+        rooms[Area::Epilogue(number as u8).index()] = reach(0, &loops, operand.dtype.size());
+    }
     rooms
 }
 
@@ -136,11 +151,23 @@ struct Recorded {
     duty: Duty,
     counts: Counts,
     arguments: SmallVec<[(Argument, Pointer); MOST_ARGUMENTS]>,
+    reads_windows: bool,
 }
 
 impl Call for Recorded {
+    fn begin(&mut self, duty: Duty, counts: Counts) {
+        self.duty = duty;
+        self.counts = counts;
+        self.arguments.clear();
+        self.reads_windows = false;
+    }
+
     fn pass(&mut self, argument: Argument, pointer: Pointer) {
         self.arguments.push((argument, pointer));
+    }
+
+    fn reads_windows(&mut self, _first_row: usize, _first_step: usize) {
+        self.reads_windows = true;
     }
 }
 
@@ -153,7 +180,7 @@ impl Rehearsal<'_> {
 
     fn check_read(&self, start: Address, loops: &[Walk], run: usize) -> Verdict {
         let bytes = reach(start.offset, loops, run);
-        let room = &self.rooms[start.area as usize];
+        let room = &self.rooms[start.area.index()];
         if room.start <= bytes.start && bytes.end <= room.end {
             return Ok(());
         }
@@ -164,19 +191,29 @@ impl Rehearsal<'_> {
         self.check_read(start, loops, run)?;
         match start.area {
             Area::Sums | Area::Packed | Area::Decoded | Area::Gathered => Ok(()),
-            Area::Result => self.check_columns(start.offset, loops, run),
-            Area::X | Area::Weights | Area::Side | Area::Zeros => {
+            Area::Result => self.check_columns(self.job.result, start.offset, loops, run),
+            Area::Epilogue(number) if self.is_stored(number.into()) => {
+                self.check_columns(self.job.epilogue[usize::from(number)], start.offset, loops, run)
+            }
+            Area::X | Area::Weights | Area::Side | Area::Zeros | Area::Epilogue(_) => {
                 Err(format!("{:?} is written", start.area))
             }
         }
     }
 
-    /// Between the rows of the result lie the columns of other tiles, which other threads write.
-    fn check_columns(&self, start: isize, loops: &[Walk], run: usize) -> Verdict {
-        let Job { shape, result, .. } = *self.job;
+    /// Whether the epilogue stores to its operand with this `number`.
+    fn is_stored(&self, number: usize) -> bool {
+        let operand = self.job.gemm.epilogue.and_then(|epilogue| epilogue.operands[number]);
+        operand.is_some_and(|operand| operand.usage == Usage::Store)
+    }
+
+    /// Between the rows of a `result` lie the columns of other tiles, which other threads write.
+    fn check_columns(&self, result: Strides, start: isize, loops: &[Walk], run: usize) -> Verdict {
+        let shape = self.job.shape;
         if shape.rows == 1 {
             return Ok(());
         }
+        require(result.rows > 0, "the rows of a result follow one another")?;
         let within_a_row: SmallVec<[Walk; 4]> =
             loops.iter().copied().filter(|walk| walk.stride % result.rows != 0).collect();
         let bytes = reach(start % result.rows, &within_a_row, run);
@@ -190,6 +227,16 @@ impl Rehearsal<'_> {
             return Err(format!("it has no microkernel to {:?}", call.duty));
         };
         require(!call.counts.contains(&0), "each loop of a microkernel has an iteration")?;
+        let gemm = &self.job.gemm;
+        if gemm.product.reads_windows_in_place() && matches!(microkernel, Microkernel::Multiply(_))
+        {
+            // The runtime checks one range of the images for each row.
+            let takes_one_range =
+                call.counts[1..] == [1, 1] && gemm.has_dense_rows && !gemm.is_unrolled;
+            require(call.reads_windows && takes_one_range, "windows in place go tile by tile")?;
+        } else {
+            require(!call.reads_windows, "only windows are read in place")?;
+        }
         let count = call.arguments.len();
         require(
             count == parameters.len() && count <= MOST_ARGUMENTS,
@@ -227,6 +274,9 @@ impl Rehearsal<'_> {
         let loops = [walk(0), walk(1), walk(2), Walk { count: times, stride: pointer.advance }];
         match parameter.argument {
             Argument::SumsOut(_) | Argument::Target => self.check_write(pointer.start, &loops, run),
+            Argument::Epilogue { operand, .. } if self.is_stored(operand) => {
+                self.check_write(pointer.start, &loops, run)
+            }
             _ => self.check_read(pointer.start, &loops, run),
         }
     }
@@ -259,16 +309,21 @@ impl Rehearsal<'_> {
 impl Executor for Rehearsal<'_> {
     type Call = Recorded;
 
-    fn call(&self, duty: Duty, counts: Counts) -> Recorded {
-        Recorded { duty, counts, arguments: SmallVec::new() }
+    fn blank(&self) -> Recorded {
+        Recorded {
+            duty: Duty::Multiply,
+            counts: [0; 3],
+            arguments: SmallVec::new(),
+            reads_windows: false,
+        }
     }
 
     fn run(&mut self, call: &mut Recorded) {
         self.note(self.check_call(call, 1));
     }
 
-    fn run_in_turn(&mut self, calls: &mut [Option<Recorded>], times: usize) {
-        for call in calls.iter().flatten().filter(|_| times > 0) {
+    fn run_in_turn(&mut self, calls: &mut [Recorded], times: usize) {
+        for call in calls.iter().filter(|_| times > 0) {
             self.note(self.check_call(call, times));
         }
     }

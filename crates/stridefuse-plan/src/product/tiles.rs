@@ -94,6 +94,9 @@ impl Outline {
             Role::Batch => 1,
             // A second tile would pack the weights again for few rows.
             Role::Rows if is_small => self.extents.rows,
+            Role::Rows if self.product.packed_strip.is_some() && self.has_computed_weights => {
+                LEAST_ROWS / 2
+            }
             Role::Rows if has_long_rows => LEAST_ROWS / 2,
             Role::Rows => LEAST_ROWS,
             Role::Columns if self.product.packed_strip.is_some() => {

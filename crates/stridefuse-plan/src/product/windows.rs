@@ -10,10 +10,14 @@
 //!                             c d 0
 //! ```
 //!
+//! A *line* is the taps of a window that differ only along the width. Most lines are one range of the image. A long
+//! one of those is not copied: its place is noted, and the microkernel reads it there.
+//!
 //! All of it works on slices, so no geometry can lead outside the images.
 
 use std::mem::MaybeUninit;
 use std::ops::Range;
+use stridefuse_lanes::order::SHORTEST_OWN_LINE;
 
 /// One spatial axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -70,7 +74,7 @@ pub struct Windows {
 }
 
 /// A block of `x` to gather.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Gather {
     /// Its rows, within the job.
     pub rows: Range<usize>,
@@ -80,30 +84,88 @@ pub struct Gather {
     pub pitch: usize,
 }
 
+/// Where [`Windows::gather`] puts a block.
+pub struct Gathered<'a, T> {
+    /// Its rows, [`Gather::pitch`] apart.
+    pub rows: &'a mut [MaybeUninit<T>],
+    /// If the windows are [read in place](Windows::are_read_in_place): for each line of the block, and within that for
+    /// each row, the element of the images that has its first step in the block, or else [`COPIED`].
+    pub places: &'a mut [MaybeUninit<usize>],
+}
+
+/// The place of a line that has been copied to its row.
+pub const COPIED: usize = usize::MAX;
+
 /// Windows that follow one another along the width.
 struct Segment {
     image: usize,
     depth: usize,
     height: usize,
     widths: Range<usize>,
+    /// The row of its first window, within the block.
+    first_row: usize,
 }
 
 /// A gathered row has room for so many more elements, which a short copy may write.
 pub(super) const SHORT_RUN: usize = 24;
 
-/// Copies the first `length` elements, and perhaps some more. A length that the compiler knows takes no call.
-#[inline]
-fn copy_run<T: Copy>(source: &[T], target: &mut [MaybeUninit<T>], length: usize) {
+/// Copies `LENGTH` elements from every `stride`th of `source` to every `pitch`th of `target`, so many `times`. A
+/// length that the compiler knows takes no call.
+fn copy_runs<T: Copy, const LENGTH: usize>(
+    source: &[T],
+    stride: usize,
+    target: &mut [MaybeUninit<T>],
+    pitch: usize,
+    times: usize,
+) {
+    for number in 0..times {
+        target[number * pitch..][..LENGTH]
+            .write_copy_of_slice(&source[number * stride..][..LENGTH]);
+    }
+}
+
+/// [`copy_runs`] for any `length`. It may copy up to [`SHORT_RUN`] elements in place of fewer.
+fn copy_lines<T: Copy>(
+    source: &[T],
+    stride: usize,
+    target: &mut [MaybeUninit<T>],
+    pitch: usize,
+    times: usize,
+    length: usize,
+) {
+    let in_last_run = source.len() - (times - 1) * stride;
     match length {
-        ..=12 if source.len() >= 12 => target[..12].write_copy_of_slice(&source[..12]),
-        ..=SHORT_RUN if source.len() >= SHORT_RUN => {
-            target[..SHORT_RUN].write_copy_of_slice(&source[..SHORT_RUN])
+        ..=12 if in_last_run >= 12 => copy_runs::<T, 12>(source, stride, target, pitch, times),
+        ..=SHORT_RUN if in_last_run >= SHORT_RUN => {
+            copy_runs::<T, SHORT_RUN>(source, stride, target, pitch, times)
         }
-        _ => target[..length].write_copy_of_slice(&source[..length]),
-    };
+        _ => {
+            for number in 0..times {
+                target[number * pitch..][..length]
+                    .write_copy_of_slice(&source[number * stride..][..length]);
+            }
+        }
+    }
 }
 
 impl Windows {
+    /// The steps of the inner axis in a line.
+    #[inline]
+    pub fn line_steps(&self) -> usize {
+        self.width.taps * self.channels
+    }
+
+    /// Whether a line that has no padding is one range of the image.
+    fn taps_touch(&self) -> bool {
+        self.width.taps == 1 || self.width.dilation == 1 && self.channels == self.pixel_elements
+    }
+
+    /// Whether such lines stay where they are.
+    #[inline]
+    pub fn are_read_in_place(&self) -> bool {
+        self.taps_touch() && self.line_steps() >= SHORTEST_OWN_LINE
+    }
+
     /// Fills `block` with what `gather` asks for. Row `r` of the job is window `first_window + r * row_stride`.
     pub fn gather<T: Copy + From<u32>>(
         &self,
@@ -111,20 +173,20 @@ impl Windows {
         first_window: usize,
         row_stride: usize,
         gather: &Gather,
-        block: &mut [MaybeUninit<T>],
+        mut block: Gathered<T>,
     ) {
         let mut row = gather.rows.start;
         while row < gather.rows.end {
             let most = if row_stride == 1 { gather.rows.end - row } else { 1 };
-            let segment = self.segment(first_window + row * row_stride, most);
-            let rows = &mut block[(row - gather.rows.start) * gather.pitch..];
-            self.gather_segment(images, &segment, gather, rows);
+            let segment =
+                self.segment(first_window + row * row_stride, most, row - gather.rows.start);
+            self.gather_segment(images, &segment, gather, &mut block);
             row += segment.widths.len();
         }
     }
 
     /// The one that starts with `window`, and has `most` windows at most.
-    fn segment(&self, window: usize, most: usize) -> Segment {
+    fn segment(&self, window: usize, most: usize, first_row: usize) -> Segment {
         let first = window % self.width.outputs;
         let line = window / self.width.outputs;
         let plane = line / self.height.outputs;
@@ -133,40 +195,67 @@ impl Windows {
             depth: plane % self.depth.outputs,
             height: line % self.height.outputs,
             widths: first..self.width.outputs.min(first + most),
+            first_row,
         }
     }
 
-    /// A *line* is the taps of a window that differ only along the width. This takes one line of all the
-    /// segment's windows at a time, since those come from one row of the image.
+    /// Takes one line of all the segment's windows at a time, since those come from one row of the image.
     fn gather_segment<T: Copy + From<u32>>(
         &self,
         images: &[T],
         segment: &Segment,
-        Gather { steps, pitch, .. }: &Gather,
-        rows: &mut [MaybeUninit<T>],
+        gather: &Gather,
+        block: &mut Gathered<T>,
     ) {
-        let line_steps = self.width.taps * self.channels;
-        let whole_lines = self.windows_with_whole_lines();
-        for line in steps.start / line_steps..steps.end.div_ceil(line_steps) {
+        let Gather { rows, steps, pitch } = gather;
+        let widths = &segment.widths;
+        let line_steps = self.line_steps();
+        let whole = self.windows_with_whole_lines();
+        let first_whole = whole.start.clamp(widths.start, widths.end);
+        let whole = first_whole..whole.end.clamp(first_whole, widths.end);
+        let row_of = |window: usize| segment.first_row + window - widths.start;
+        let window_apart = self.width.stride * self.pixel_elements;
+
+        let lines = steps.start / line_steps..steps.end.div_ceil(line_steps);
+        for (number, line) in lines.enumerate() {
             let line_start = line * line_steps;
             let wanted = steps.start.max(line_start)..steps.end.min(line_start + line_steps);
             let within_line = wanted.start - line_start..wanted.end - line_start;
-            let image_row = self.image_row(segment, line).map(|start| &images[start..]);
-            for (number, window) in segment.widths.clone().enumerate() {
-                let target = &mut rows[number * pitch + wanted.start - steps.start..];
+            let target_of = |window: usize| row_of(window) * pitch + wanted.start - steps.start;
+            let image_row = self.image_row(segment, line);
+            let whole = if image_row.is_some() { whole.clone() } else { widths.end..widths.end };
+
+            for window in (widths.start..whole.start).chain(whole.end..widths.end) {
+                let target = &mut block.rows[target_of(window)..][..wanted.len()];
                 match image_row {
-                    Some(pixels) if whole_lines.contains(&window) => {
-                        let first = self.width.position(window, 0) as usize * self.channels;
-                        copy_run(&pixels[first + within_line.start..], target, wanted.len());
+                    Some(start) => {
+                        self.gather_taps(&images[start..], window, within_line.clone(), target)
                     }
-                    Some(pixels) => self.gather_taps(
-                        pixels,
-                        window,
-                        within_line.clone(),
-                        &mut target[..wanted.len()],
-                    ),
-                    None => target[..wanted.len()].fill(MaybeUninit::new(self.filling.into())),
+                    None => target.fill(MaybeUninit::new(self.filling.into())),
                 }
+                if self.are_read_in_place() {
+                    block.places[number * rows.len() + row_of(window)].write(COPIED);
+                }
+            }
+            let Some(start) = image_row.filter(|_| !whole.is_empty()) else { continue };
+            let first_pixel = self.width.position(whole.start, 0) as usize;
+            let first = start + first_pixel * self.pixel_elements + within_line.start;
+            if self.are_read_in_place() {
+                let places =
+                    &mut block.places[number * rows.len() + row_of(whole.start)..][..whole.len()];
+                for (place, element) in places.iter_mut().zip((first..).step_by(window_apart)) {
+                    place.write(element);
+                }
+            } else {
+                let target = &mut block.rows[target_of(whole.start)..];
+                copy_lines(
+                    &images[first..],
+                    window_apart,
+                    target,
+                    *pitch,
+                    whole.len(),
+                    wanted.len(),
+                );
             }
         }
     }
@@ -181,10 +270,9 @@ impl Windows {
 
     /// Those along the width whose lines are each one run of the image.
     fn windows_with_whole_lines(&self) -> Range<usize> {
-        let WindowAxis { length, stride, taps, dilation, first, .. } = self.width;
-        let taps_touch = dilation == 1 && self.channels == self.pixel_elements;
+        let WindowAxis { length, stride, taps, first, .. } = self.width;
         match usize::try_from(length as isize - taps as isize - first) {
-            Ok(last_start) if taps_touch => {
+            Ok(last_start) if self.taps_touch() => {
                 ((-first).max(0) as usize).div_ceil(stride)..last_start / stride + 1
             }
             _ => 0..0,

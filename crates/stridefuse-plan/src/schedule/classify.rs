@@ -1,9 +1,10 @@
 //! Gives each walk of a loop its stride class, and makes the nest.
 
+use super::Setting;
 use super::loops::{Loops, Walk};
 use crate::body::{Body, Slot, Term, TypedAccess};
 use crate::plan::{Buffer, Home, Nest, Work};
-use crate::tuning::LARGEST_GROUP;
+use crate::tuning::{LARGEST_GROUP, LONGEST_DISPLACEMENT, POINTERS_IN_REGISTERS};
 use stridefuse_ir::NodeId;
 use stridefuse_lanes::Class;
 
@@ -25,6 +26,7 @@ struct Place {
     /// The number of a bundle, or while those are being found, its first walk.
     bundle: usize,
     part: u8,
+    displacement: u32,
 }
 
 /// All that the walks of a group have in common.
@@ -34,7 +36,8 @@ fn kind(walk: &Walk) -> impl Ord {
 
 /// Walks that differ only by less than their stride along the vector loop are the parts of one
 /// group. With a stride of 3, those from 6, 7 and 8 are one group, and that from 9 starts the next.
-fn bundle(loops: &Loops, body: &Body, buffers: &[Buffer]) -> Bundles {
+fn bundle(loops: &Loops, body: &Body, setting: &Setting) -> Bundles {
+    let buffers = setting.buffers;
     let walks = &loops.walks;
     let has_strip = body.strip.is_some();
     let at = usize::from(has_strip);
@@ -48,7 +51,8 @@ fn bundle(loops: &Loops, body: &Body, buffers: &[Buffer]) -> Bundles {
     let mut sorted: Vec<usize> = (0..walks.len()).filter(|&walk| may_group(&walks[walk])).collect();
     sorted.sort_by_key(|&walk| (kind(&walks[walk]), walks[walk].offset));
 
-    let mut places: Vec<_> = (0..walks.len()).map(|walk| Place { bundle: walk, part: 0 }).collect();
+    let mut places: Vec<_> =
+        (0..walks.len()).map(|walk| Place { bundle: walk, part: 0, displacement: 0 }).collect();
     let mut group_from = vec![None; walks.len()];
     let mut rest = &sorted[..];
     while let Some(&first) = rest.first() {
@@ -66,11 +70,19 @@ fn bundle(loops: &Loops, body: &Body, buffers: &[Buffer]) -> Bundles {
         let is_usable = if has_strip { count > 1 } else { !(lowest.is_store && has_gaps) };
         if is_usable {
             for &walk in members {
-                places[walk] = Place { bundle: first, part: part(walk) as u8 };
+                places[walk] = Place { bundle: first, part: part(walk) as u8, displacement: 0 };
             }
             let parts = part(members[count - 1]) as u8 + 1;
             group_from[first] = Some(Class::Grouped { stride: stride as i16, parts });
         }
+    }
+
+    if places.iter().enumerate().filter(|&(walk, place)| place.bundle == walk).count()
+        > POINTERS_IN_REGISTERS
+    {
+        let is_lone = |walk: &usize| group_from[places[*walk].bundle].is_none();
+        let lone = (0..walks.len()).filter(is_lone).collect();
+        displace(loops, body, lone, &mut places, setting);
     }
 
     let mut pointers = Vec::new();
@@ -82,6 +94,49 @@ fn bundle(loops: &Loops, body: &Body, buffers: &[Buffer]) -> Bundles {
     }
     places.iter_mut().for_each(|place| place.bundle = numbers[place.bundle]);
     Bundles { pointers, places }
+}
+
+/// Lets the loads of a stencil share pointers, with their distances in the code. Such a distance is a few elements, or a
+/// few times a length that the graph fixes, so that other sizes get the same code. For a depthwise convolution with 72
+/// channels, the taps of a line are 72 apart, and each line keeps a pointer.
+fn displace(
+    loops: &Loops,
+    body: &Body,
+    mut lone: Vec<usize>,
+    places: &mut [Place],
+    setting: &Setting,
+) {
+    let walks = &loops.walks;
+    let has_whole_vectors = |walk: &Walk| body.strip.is_some() || matches!(walk.strides[0], 0 | 1);
+    lone.retain(|&number| {
+        let walk = &walks[number];
+        !walk.is_store
+            && !walk.is_indexed
+            && has_whole_vectors(walk)
+            && setting.buffers[walk.buffer].home != Home::Nowhere
+    });
+    lone.sort_by_key(|&walk| (kind(&walks[walk]), walks[walk].offset));
+    let mut rest = &lone[..];
+    while let Some(&first) = rest.first() {
+        let lowest = &walks[first];
+        let mut last = lowest.offset;
+        let belongs = |&&walk: &&usize| {
+            let gap = walks[walk].offset - std::mem::replace(&mut last, walks[walk].offset);
+            let is_fixed = gap <= LARGEST_GROUP || setting.fixed.is_a_pitch(gap);
+            kind(&walks[walk]) == kind(lowest)
+                && is_fixed
+                && last - lowest.offset <= LONGEST_DISPLACEMENT
+        };
+        let count = rest.iter().take_while(belongs).count();
+        for &walk in &rest[..count] {
+            places[walk] = Place {
+                bundle: first,
+                part: 0,
+                displacement: (walks[walk].offset - lowest.offset) as u32,
+            };
+        }
+        rest = &rest[count..];
+    }
 }
 
 fn lone_class(walk: &Walk, body: &Body, buffers: &[Buffer]) -> Class {
@@ -109,13 +164,14 @@ fn lone_class(walk: &Walk, body: &Body, buffers: &[Buffer]) -> Class {
 }
 
 /// Whether every walk has whole vectors along the first level.
-pub fn has_no_scatter(loops: &Loops, body: &Body, buffers: &[Buffer]) -> bool {
-    bundle(loops, body, buffers).pointers.iter().all(|bundle| bundle.class != Class::Strided)
+pub fn has_no_scatter(loops: &Loops, body: &Body, setting: &Setting) -> bool {
+    bundle(loops, body, setting).pointers.iter().all(|bundle| bundle.class != Class::Strided)
 }
 
 /// The slots of `body` count the walks of `loops`, and in the nest they count its pointers.
-pub fn into_nest(loops: &Loops, mut body: Body, nodes: Vec<NodeId>, buffers: &[Buffer]) -> Nest {
-    let bundles = bundle(loops, &body, buffers);
+pub fn into_nest(loops: &Loops, mut body: Body, nodes: Vec<NodeId>, setting: &Setting) -> Nest {
+    let buffers = setting.buffers;
+    let bundles = bundle(loops, &body, setting);
     // A strip is a part of the body.
     let first_level = usize::from(body.strip.is_some());
     let mut pointers = Vec::with_capacity(bundles.pointers.len());
@@ -127,8 +183,8 @@ pub fn into_nest(loops: &Loops, mut body: Body, nodes: Vec<NodeId>, buffers: &[B
     }
 
     let renumber = |slot: &mut Slot| {
-        let Place { bundle, part } = bundles.places[slot.access];
-        *slot = Slot { access: bundle, part, ..*slot };
+        let Place { bundle, part, displacement } = bundles.places[slot.access];
+        *slot = Slot { access: bundle, part, displacement, ..*slot };
     };
     body.stores.iter_mut().for_each(|store| renumber(&mut store.slot));
     for (term, _) in &mut body.terms {
@@ -139,5 +195,16 @@ pub fn into_nest(loops: &Loops, mut body: Body, nodes: Vec<NodeId>, buffers: &[B
         }
     }
     let loops = loops.levels[first_level..].iter().map(|level| level.to_loop()).collect();
-    Nest { loops, pointers, work: Work::Loop(body), hints: 0, nodes }
+    Nest { loops, pointers, work: Work::Loop(body), hints: 0, is_epilogue: false, nodes }
+}
+
+/// The same for an epilogue, whose walks each keep a pointer of their own.
+pub fn into_epilogue(loops: Loops, mut body: Body, nodes: Vec<NodeId>, buffers: &[Buffer]) -> Nest {
+    let access = |walk: &Walk| TypedAccess {
+        dtype: buffers[walk.buffer].dtype,
+        class: lone_class(walk, &body, buffers),
+        spans_strip: false,
+    };
+    body.accesses = loops.walks.iter().map(access).collect();
+    Nest { is_epilogue: true, ..loops.into_nest(Work::Loop(body), nodes, buffers) }
 }

@@ -42,7 +42,7 @@ pub fn choose(loops: &mut Loops, body: &mut Body, setting: &Setting) {
             None => add_single_iteration(loops, body, 0, setting.buffers),
         }
     }
-    body.narrowest = lane_width(loops, body, setting.buffers);
+    body.narrowest = lane_width(loops, body, setting);
     if fits_a_strip(loops, body, setting) {
         body.strip = Some(loops.levels[0].extent as usize);
         if loops.levels.len() == 1 {
@@ -168,10 +168,10 @@ fn fits_a_strip(loops: &Loops, body: &Body, setting: &Setting) -> bool {
 }
 
 /// Narrow lanes need whole vectors, of which many short rows have none.
-fn lane_width(loops: &Loops, body: &Body, buffers: &[Buffer]) -> Width {
-    let width = narrowest_lanes(body, |access| buffers[loops.walks[access].buffer].dtype);
+fn lane_width(loops: &Loops, body: &Body, setting: &Setting) -> Width {
+    let width = narrowest_lanes(body, |access| setting.buffers[loops.walks[access].buffer].dtype);
     let is_long = loops.levels.len() == 1 || loops.levels[0].length() * width.bytes() as i64 >= 32;
-    if is_long && width < Width::W32 && super::classify::has_no_scatter(loops, body, buffers) {
+    if is_long && width < Width::W32 && super::classify::has_no_scatter(loops, body, setting) {
         width
     } else {
         Width::W32

@@ -196,6 +196,16 @@ impl Loops {
         self.levels.insert(at, Level::SINGLE);
     }
 
+    /// Makes two levels of the one `at`, of which the first has so many iterations. The second keeps any tile.
+    pub fn split_level(&mut self, at: usize, inner: i64) {
+        let whole = self.levels[at];
+        self.levels[at].extent /= inner;
+        self.levels.insert(at, Level { extent: inner, tile: None, ..whole });
+        for walk in &mut self.walks {
+            walk.strides.insert(at + 1, walk.strides[at] * inner);
+        }
+    }
+
     pub fn remove_level(&mut self, at: usize) {
         self.levels.remove(at);
         self.walks.iter_mut().for_each(|walk| _ = walk.strides.remove(at));
@@ -205,7 +215,7 @@ impl Loops {
     pub fn into_nest(self, work: Work, nodes: Vec<NodeId>, buffers: &[Buffer]) -> Nest {
         let loops = self.levels.iter().map(|level| level.to_loop()).collect();
         let pointers = self.walks.iter().map(|walk| walk.to_pointer(0, buffers)).collect();
-        Nest { loops, pointers, work, hints: 0, nodes }
+        Nest { loops, pointers, work, hints: 0, is_epilogue: false, nodes }
     }
 
     /// Moves level `from` inward to `to`.

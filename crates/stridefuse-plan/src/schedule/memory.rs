@@ -1,10 +1,10 @@
-//! Places temporaries in one block, where those that are never alive together share room, and scratch
-//! in another.
+//! Places temporaries in one block, and scratch in another. Values that are never alive together share room.
 
 use super::TiledDraft;
 use crate::group::{Kernel, Tiling};
-use crate::plan::{Buffer, BufferId, Home};
+use crate::plan::{Buffer, BufferId, Home, Nest, Work};
 use crate::tuning::LINE_BYTES;
+use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -59,13 +59,8 @@ pub fn scratch_shapes(
     kernel.scratch.iter().map(shape).collect()
 }
 
-/// Moves these values to scratch, and returns its size.
-pub fn place_scratch(
-    shapes: &[ScratchShape],
-    drafts: &mut [TiledDraft],
-    buffers: &mut [Buffer],
-) -> usize {
-    let mut start = 0_i64;
+/// Moves these values to scratch, where all start at 0 until they are [placed](place_scratch).
+pub fn shrink_scratch(shapes: &[ScratchShape], drafts: &mut [TiledDraft], buffers: &mut [Buffer]) {
     for shape in shapes {
         let walks = drafts.iter_mut().flat_map(|draft| &mut draft.loops.walks);
         for walk in walks.filter(|walk| walk.buffer == shape.buffer) {
@@ -74,10 +69,48 @@ pub fn place_scratch(
             walk.tile_strides.fill(0);
         }
         let buffer = &mut buffers[shape.buffer];
-        *buffer = Buffer { home: Home::Scratch, start, len: shape.shrink(buffer.len), ..*buffer };
-        start = start.saturating_add(padded_bytes(buffer));
+        *buffer =
+            Buffer { home: Home::Scratch, start: 0, len: shape.shrink(buffer.len), ..*buffer };
     }
-    start as usize
+}
+
+/// Gives each value in scratch its start, and returns the size of all. A value takes the room of one that no later nest
+/// reads. Products run in turn, so all have their work area right behind the values.
+pub fn place_scratch(nests: &mut [Nest], buffers: &mut [Buffer]) -> usize {
+    let mut last_use = FxHashMap::default();
+    for (number, nest) in nests.iter().enumerate() {
+        // A product reads until its epilogue has ended.
+        let end = number + usize::from(nest.work.has_epilogue());
+        let in_scratch = nest.pointers.iter().filter(|pointer| pointer.home == Home::Scratch);
+        last_use.extend(in_scratch.map(|pointer| (pointer.buffer, end)));
+    }
+    let mut holes = Holes::new();
+    let mut alive: Vec<(BufferId, Range<i128>)> = Vec::new();
+    let mut size = 0;
+    for (number, nest) in nests.iter_mut().enumerate() {
+        for pointer in nest.pointers.iter_mut().filter(|pointer| pointer.home == Home::Scratch) {
+            let buffer = &mut buffers[pointer.buffer];
+            if alive.iter().all(|(id, _)| *id != pointer.buffer) {
+                let room = holes.take_snugly(padded_bytes(buffer).into());
+                buffer.start = i64::try_from(room.start).unwrap_or(i64::MAX);
+                size = size.max(room.end);
+                alive.push((pointer.buffer, room));
+            }
+            pointer.offset = pointer.offset.saturating_add(buffer.start as isize);
+        }
+        alive
+            .extract_if(.., |(id, _)| last_use[id] == number)
+            .for_each(|(_, room)| holes.give_back(room));
+    }
+    let value_bytes = i64::try_from(size).unwrap_or(i64::MAX) as usize;
+    let mut work_bytes = 0;
+    for nest in nests {
+        if let Work::Product { gemm, work_start, .. } = &mut nest.work {
+            *work_start = value_bytes;
+            work_bytes = work_bytes.max(gemm.work_area().bytes());
+        }
+    }
+    value_bytes.saturating_add(work_bytes)
 }
 
 /// Sets the start of each temporary, and returns the size of the block.
@@ -92,12 +125,15 @@ pub fn place_temporaries(kernels: &[Kernel], buffers: &mut [Buffer]) -> usize {
     }
 
     let mut expiring = vec![Vec::new(); kernels.len()];
+    let mut is_placed = vec![false; buffers.len()];
     let mut holes = Holes::new();
     let mut size = 0;
     for (number, kernel) in kernels.iter().enumerate() {
         let mut results: Vec<_> = kernel.drafts.iter().map(|draft| draft.store().buffer).collect();
         results.dedup();
         results.retain(|id| buffers[*id].home == Home::Temporaries && !kernel.scratch.contains(id));
+        // The border of a padded value has a kernel of its own.
+        results.retain(|&id| !std::mem::replace(&mut is_placed[id], true));
         for result in results {
             let buffer = &mut buffers[result];
             let room = holes.take(padded_bytes(buffer).into());
@@ -121,7 +157,17 @@ impl Holes {
 
     /// The lowest free range of this many `bytes`.
     fn take(&mut self, bytes: i128) -> Range<i128> {
-        let fits = |(start, end): &(&i128, &i128)| *end - *start >= bytes;
+        self.take_if(bytes, |_| true)
+    }
+
+    /// The same, but it leaves a much larger hole for a larger value. In a softmax, the sums of the rows would otherwise
+    /// take the start of the room that the quotients need.
+    fn take_snugly(&mut self, bytes: i128) -> Range<i128> {
+        self.take_if(bytes, |hole| hole.end == i128::MAX || hole.end - hole.start <= 8 * bytes)
+    }
+
+    fn take_if(&mut self, bytes: i128, suits: impl Fn(Range<i128>) -> bool) -> Range<i128> {
+        let fits = |&(&start, &end): &(&i128, &i128)| end - start >= bytes && suits(start..end);
         let (&start, &end) = self.0.iter().find(fits).expect("the last hole fits anything");
         self.0.remove(&start);
         if start + bytes < end {

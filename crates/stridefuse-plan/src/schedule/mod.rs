@@ -9,10 +9,12 @@
 //! | `form`, `unroll` | Decide which way the vectors of a loop run |
 //! | `classify` | Gives each of its pointers a stride class |
 //! | `routines`, `products` | Order the loops as those two kinds of work take them |
+//! | `epilogue` | Lets a product do the work of the loop after it |
 //! | `traffic` | Adds prefetches and streaming stores |
 
 mod classify;
 mod combine;
+mod epilogue;
 mod form;
 mod loops;
 mod memory;
@@ -28,6 +30,7 @@ use crate::group::{Kernel, SharedAxis, Tiling};
 use crate::plan::{Buffer, Nest, Plan, Sweep, Task, TileAxis};
 use loops::Loops;
 use rustc_hash::FxHashMap;
+use std::collections::VecDeque;
 use stridefuse_ir::NodeId;
 use stridefuse_lanes::Machine;
 
@@ -107,25 +110,28 @@ fn sweep(kernel: Kernel, tilings: &[Tiling], fixed: FixedLengths, plan: &mut Pla
         let loops = Loops::new(&draft, number, tilings, &plan.buffers);
         drafts.push(TiledDraft { loops, work: draft.work, nodes: draft.nodes });
     }
-    let value_bytes = memory::place_scratch(&shapes, &mut drafts, &mut plan.buffers);
+    memory::shrink_scratch(&shapes, &mut drafts, &mut plan.buffers);
     drafts.iter_mut().for_each(|draft| draft.loops.sort_and_merge());
 
     let setting = Setting { machine, fixed, buffers: &plan.buffers };
-    let into_nest = |TiledDraft { mut loops, work, nodes }| match work {
-        DraftWork::Loop(mut body) => {
-            form::choose(&mut loops, &mut body, &setting);
-            classify::into_nest(&loops, body, nodes, setting.buffers)
+    let mut nests: Vec<Nest> = Vec::with_capacity(drafts.len());
+    let mut later = VecDeque::from(combine::neighbours(drafts, &setting));
+    while let Some(TiledDraft { mut loops, work, nodes }) = later.pop_front() {
+        match work {
+            DraftWork::Loop(mut body) => {
+                form::choose(&mut loops, &mut body, &setting);
+                nests.push(classify::into_nest(&loops, body, nodes, &setting));
+            }
+            DraftWork::Routine(routine) => {
+                nests.push(routines::into_nest(loops, routine, nodes, setting.buffers))
+            }
+            DraftWork::Product(product) => {
+                nests.extend(products::into_nests(loops, &product, nodes, &mut later, &setting))
+            }
         }
-        DraftWork::Routine(routine) => routines::into_nest(loops, routine, nodes, setting.buffers),
-        // Products run in turn, so all have their work area right behind the values.
-        DraftWork::Product(product) => {
-            products::into_nest(loops, &product, nodes, value_bytes, &setting)
-        }
-    };
-    let nests: Vec<Nest> =
-        combine::neighbours(drafts, &setting).into_iter().map(into_nest).collect();
-    let work_bytes = nests.iter().map(|nest| nest.work.work_area_bytes()).max().unwrap_or(0);
-    plan.scratch_bytes = plan.scratch_bytes.max(value_bytes.saturating_add(work_bytes));
+    }
+    let scratch_bytes = memory::place_scratch(&mut nests, &mut plan.buffers);
+    plan.scratch_bytes = plan.scratch_bytes.max(scratch_bytes);
 
     let axis = |tiling: &Tiling| TileAxis {
         extent: tiling.axis.extent as usize,

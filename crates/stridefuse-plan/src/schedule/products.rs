@@ -1,27 +1,56 @@
 //! Orders the loops of a matrix product as its driver takes them: the inner axis, the columns, the rows,
 //! and then any batches.
 
-use super::Setting;
 use super::loops::Loops;
+use super::{Setting, TiledDraft, classify, epilogue};
+use crate::fuse::DraftWork;
 use crate::plan::{Home, Nest, Work};
-use crate::product::{Operand, PerAxis, Problem, Product};
+use crate::product::{Gemm, Operand, PerAxis, Problem, Product};
+use smallvec::{SmallVec, smallvec};
+use std::collections::VecDeque;
 use stridefuse_ir::NodeId;
 
 const INNER: usize = 0;
-const COLUMNS: usize = 1;
-const ROWS: usize = 2;
+pub const COLUMNS: usize = 1;
+pub const ROWS: usize = 2;
 
-/// The product gets its work area from `work_start` in scratch.
-pub fn into_nest(
+/// The nest of a product, and of its epilogue if it takes the first of the `later` drafts as that.
+pub fn into_nests(
     mut loops: Loops,
     product: &Product,
     nodes: Vec<NodeId>,
-    work_start: usize,
+    later: &mut VecDeque<TiledDraft>,
     setting: &Setting,
-) -> Nest {
+) -> SmallVec<[Nest; 2]> {
     order_levels(&mut loops, product);
+    if let Some(conformed) = epilogue::conform(product, &loops, later.make_contiguous(), setting) {
+        let mut gemm = choose(&conformed.product, product, setting);
+        if gemm.suits(&conformed.description, conformed.product.levels[ROWS].length() as usize) {
+            let Some(TiledDraft { work: DraftWork::Loop(body), nodes: later_nodes, .. }) =
+                later.pop_front()
+            else {
+                unreachable!("an epilogue is a loop")
+            };
+            let epilogue =
+                classify::into_epilogue(conformed.epilogue, body, later_nodes, setting.buffers);
+            gemm.epilogue = Some(conformed.description);
+            gemm.unused_columns = conformed.unused_columns;
+            let work = Work::Product {
+                gemm,
+                work_start: 0,
+                epilogue: epilogue.body().cloned().map(Box::new),
+            };
+            return smallvec![conformed.product.into_nest(work, nodes, setting.buffers), epilogue];
+        }
+    }
+    let work =
+        Work::Product { gemm: choose(&loops, product, setting), work_start: 0, epilogue: None };
+    smallvec![loops.into_nest(work, nodes, setting.buffers)]
+}
+
+fn choose(loops: &Loops, product: &Product, setting: &Setting) -> Box<Gemm> {
     let strides_of = |operand: Operand| {
-        PerAxis::from_loops([INNER, COLUMNS, ROWS].map(|at| stride(&loops, operand, at)))
+        PerAxis::from_loops([INNER, COLUMNS, ROWS].map(|at| stride(loops, operand, at)))
     };
     let weights = &setting.buffers[loops.walks[Operand::Weights as usize].buffer];
     let length = |at: usize| loops.levels[at].length() as usize;
@@ -37,8 +66,7 @@ pub fn into_nest(
         weight_strides: strides_of(Operand::Weights),
         stored_weight_bytes: (weights.home != Home::Scratch).then(|| weights.bytes()),
     };
-    let gemm = Box::new(problem.choose(&setting.machine));
-    loops.into_nest(Work::Product { gemm, work_start }, nodes, setting.buffers)
+    Box::new(problem.choose(&setting.machine))
 }
 
 fn stride(loops: &Loops, operand: Operand, at: usize) -> i64 {
@@ -58,7 +86,7 @@ fn order_levels(loops: &mut Loops, product: &Product) {
             (INNER, _) => product.run(operand) as i64,
             (COLUMNS, Operand::Result) => columns_at_once,
             (COLUMNS, Operand::Weights) if product.packed_strip.is_some() => {
-                inner_length * columns_at_once
+                inner_length * product.run(operand) as i64
             }
             _ => 0,
         };

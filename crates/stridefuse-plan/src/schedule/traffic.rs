@@ -64,8 +64,16 @@ pub fn add_hints(sweep: &mut Sweep, bytes: f64, machine: &Machine) {
                 body.prefetches.push(Prefetch { access, ahead: 0, is_far });
             }
             None => {
+                let size = large.kind.dtype.size() as i32;
+                let loads = nest
+                    .body()
+                    .into_iter()
+                    .flat_map(Body::loads)
+                    .filter(|slot| slot.access == large.access);
+                // The other places come to what the furthest has fetched.
+                let furthest = loads.map(|slot| slot.displacement as i32 * size).max().unwrap_or(0);
                 let is_backwards = large.kind.class.stride().is_some_and(|stride| stride < 0);
-                let ahead = if is_backwards { -(ahead as i32) } else { ahead as i32 };
+                let ahead = if is_backwards { -(ahead as i32) } else { furthest + ahead as i32 };
                 let prefetch = Prefetch { access: large.access, ahead, is_far };
                 loop_body(&mut sweep.nests[large.nest]).prefetches.push(prefetch);
             }
@@ -97,7 +105,10 @@ fn use_plain_copies(sweep: &mut Sweep) {
     for number in 0..sweep.nests.len() {
         let nest = &sweep.nests[number];
         let run_bytes = sweep.length(&nest.loops[0]) * nest.pointers[0].dtype.size();
-        if nest.body().is_some_and(Body::is_plain_copy) && run_bytes >= SHORTEST_COPY_BYTES {
+        if nest.body().is_some_and(Body::is_plain_copy)
+            && !nest.is_epilogue
+            && run_bytes >= SHORTEST_COPY_BYTES
+        {
             sweep.nests[number].work = Work::Routine(Routine::Copy);
         }
     }
@@ -106,7 +117,7 @@ fn use_plain_copies(sweep: &mut Sweep) {
 fn large_accesses(sweep: &Sweep, machine: &Machine) -> Vec<Large> {
     let mut all = Vec::new();
     for (number, nest) in sweep.nests.iter().enumerate() {
-        let Some(body) = nest.body() else { continue };
+        let Some(body) = nest.body().filter(|_| !nest.is_epilogue) else { continue };
         for (access, (pointer, &kind)) in nest.pointers.iter().zip(&body.accesses).enumerate() {
             let has_runs = (kind.class != Class::Strided || kind.spans_strip)
                 && pointer.strides[0] != 0
@@ -164,7 +175,8 @@ fn spread(sweep: &Sweep, large: Large) -> Option<Hint> {
         let cost = nest.body().map_or(0, Body::cost);
         sweep.elements_in_tile(nest) as f64 * f64::from(cost) / (nest.hints + 1) as f64
     };
-    let loops = (0..sweep.nests.len()).filter(|&number| sweep.nests[number].body().is_some());
+    let loops = (0..sweep.nests.len())
+        .filter(|&number| sweep.nests[number].body().is_some() && !sweep.nests[number].is_epilogue);
     let host_number = loops.max_by(|a, b| work_per_hint(a).total_cmp(&work_per_hint(b)))?;
     let host = &sweep.nests[host_number];
 

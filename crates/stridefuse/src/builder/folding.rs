@@ -9,30 +9,18 @@
 //! No result changes a bit. What is folded takes no more memory than the constants that it is made from, but for the
 //! padding of a last strip.
 
+use super::packing::Packing;
 use super::{Graph, Value};
 use crate::Result;
-use stridefuse_ir::op::{ConvolutionKind, Internal};
+use stridefuse_ir::op::Internal;
 use stridefuse_ir::{self as ir, Argument, Dim, Extents, Node, NodeId, Op};
 use stridefuse_lanes::Machine;
-use stridefuse_lanes::order::{PRODUCT_BLOCK, PRODUCT_LANES};
-use stridefuse_plan::convolves_by_a_product;
-use stridefuse_plan::product::{is_worth_unrolling, strip_columns};
-
-/// Up to so many rows read their weights as fast where they lie.
-const FEW_ROWS: usize = 2;
 
 /// The two graphs. Each has some of the whole graph's inputs, under their names.
 pub struct Split {
     pub once: ir::Graph,
     /// Its last inputs are the outputs of `once`, in their order.
     pub each_call: ir::Graph,
-}
-
-/// How the weights of a node are packed.
-#[derive(Clone, Copy, PartialEq)]
-enum Packing {
-    Matmul,
-    Convolution { groups: usize },
 }
 
 /// A value that `once` hands to `each_call`.
@@ -61,7 +49,7 @@ impl<'a> Analysis<'a> {
         let mut is_view = Vec::new();
         for (id, node) in graph.nodes() {
             let is_input = matches!(node.op, Op::Input(..));
-            let has_fixed_sizes = node.op.sizes().iter().all(|size| size.fixed().is_some());
+            let has_fixed_sizes = node.op.sizes().iter().all(|size| size.names().next().is_none());
             let bytes = if is_input {
                 is_constant_input(id).then(|| bytes_of(node)).flatten()
             } else {
@@ -90,30 +78,10 @@ impl<'a> Analysis<'a> {
     /// That of the node's second operand, if it is packed.
     fn packing(&self, node: &Node) -> Option<Packing> {
         let weights = *node.operands.get(1)?;
-        if !self.can_be_kept(weights) || !self.graph[weights].dtype.is_float() {
-            return None;
-        }
-        let shape = fixed_shape(&self.graph[weights])?;
-        match (&node.op, &shape[..]) {
-            (Op::Matmul, &[inner, columns]) => {
-                let rows = node
-                    .shape
-                    .iter()
-                    .rev()
-                    .skip(1)
-                    .fold(Dim::Fixed(1), |rows, size| rows.times(size));
-                let pays =
-                    columns >= PRODUCT_LANES && rows.fixed().is_none_or(|rows| rows > FEW_ROWS);
-                (pays && (PRODUCT_LANES..=PRODUCT_BLOCK).contains(&inner))
-                    .then_some(Packing::Matmul)
-            }
-            (Op::Convolution(op), _) if op.kind == ConvolutionKind::Forward => {
-                let pays = convolves_by_a_product(&shape, op.groups)
-                    && shape[0] / op.groups >= PRODUCT_LANES;
-                pays.then_some(Packing::Convolution { groups: op.groups })
-            }
-            _ => None,
-        }
+        let shape = fixed_shape(&self.graph[weights]).filter(|_| self.can_be_kept(weights))?;
+        // Blocks that are read where they lie would take their memory twice.
+        Packing::of(node, &self.graph[weights], &shape)
+            .filter(|packing| self.is_folded(weights) || *packing != Packing::Q8_0)
     }
 }
 
@@ -182,45 +150,9 @@ fn once(analysis: &Analysis, handed: &[Handed], machine: &Machine) -> Result<ir:
         while analysis.graph.has_port(&name) {
             name.push('_');
         }
-        graph.output(
-            &name,
-            packing.map_or(value, |packing| packed(value, &shape, packing, machine)),
-        );
+        graph.output(&name, packing.map_or(value, |packing| packing.apply(value, &shape, machine)));
     }
     graph.finish()
-}
-
-/// The weights as `[.., strip, k, column]`, with `k` in the order in which the product takes it.
-fn packed<'g>(
-    weights: Value<'g>,
-    shape: &[usize],
-    packing: Packing,
-    machine: &Machine,
-) -> Value<'g> {
-    // First as `[.., column, k]`.
-    let (matrices, mut sizes) = match packing {
-        Packing::Matmul => {
-            let lane = |lane: usize| weights.slice_step(0, lane.., PRODUCT_LANES as isize);
-            let lanes: Vec<_> = (0..PRODUCT_LANES).map(lane).collect();
-            (weights.graph.concat(&lanes, 0).transpose(0, 1), vec![shape[1], shape[0]])
-        }
-        Packing::Convolution { groups } => {
-            let channels_last: Vec<_> =
-                [0].into_iter().chain(2..shape.len() as isize).chain([1]).collect();
-            let sizes = vec![groups, shape[0] / groups, shape[1..].iter().product()];
-            (weights.permute(channels_last).reshape(&sizes[..]), sizes)
-        }
-    };
-    let columns_axis = sizes.len() - 2;
-    let columns = sizes[columns_axis];
-    let sum_bytes = weights.dtype().size();
-    let is_unrolled =
-        packing == Packing::Matmul && is_worth_unrolling(machine, sum_bytes, shape[0]);
-    let strip = strip_columns(machine, sum_bytes, columns, is_unrolled);
-    let padded =
-        matrices.pad(columns_axis as isize, 0, columns.next_multiple_of(strip) - columns, 0);
-    sizes.splice(columns_axis..=columns_axis, [columns.div_ceil(strip), strip]);
-    padded.reshape(&sizes[..]).transpose(-1, -2)
 }
 
 fn each_call(
@@ -245,7 +177,7 @@ fn each_call(
             copies[handed.node.index()] = Some(input);
             continue;
         }
-        let op = Op::Internal(Internal::Unpacked(original.shape.clone()));
+        let op = Op::Internal(Internal::Unpacked(original.dtype, original.shape.clone()));
         unpacked.push((*handed, new.add(op, &[Argument::Node(input)], None, original.origin)?));
     }
     for (id, node) in old.nodes() {

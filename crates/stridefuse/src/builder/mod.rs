@@ -12,6 +12,7 @@ mod graph;
 mod indexing;
 mod layers;
 mod operand;
+mod packing;
 mod products;
 mod reductions;
 mod rope;

@@ -304,10 +304,10 @@ fn each_leaf(
         if let Some(name) = nest.work.built_in_name() {
             texts.push(format!("; nest {number} is built in: {name}\n"));
         }
-        for source in nest.work.leaves() {
+        for source in nest.leaves() {
             let Lowered { leaf, emitter, .. } = lower(source, emitter);
             let about = match source {
-                LeafSource::Microkernel(microkernel) => microkernel.name().into(),
+                LeafSource::Microkernel(microkernel, _) => microkernel.name().into(),
                 LeafSource::Body(_) => {
                     let names =
                         nest.pointers.iter().map(|pointer| listing.buffer_name(pointer.buffer));

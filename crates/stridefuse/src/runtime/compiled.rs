@@ -10,6 +10,7 @@ use stridefuse_codegen::Code;
 use stridefuse_ir::memory::reserve;
 use stridefuse_plan::plan::{LeafSource, Nest, Plan, Sweep, Task};
 use stridefuse_plan::ports::Port;
+use stridefuse_plan::product::MOST_EPILOGUE_OPERANDS;
 
 /// A plan that needs more memory than this is verified only if the system would give that.
 const MUCH_MEMORY: usize = 1 << 30;
@@ -63,12 +64,11 @@ impl Compiled {
             let first_sweep = sweeps.len();
             for (within_task, sweep) in task.sweeps().iter().enumerate() {
                 sweeps.push(SweepPlace { task: number, within_task, first_launch: launches.len() });
-                for nest in &sweep.nests {
-                    let code =
-                        nest.work.leaves().into_iter().map(|leaf| compile(&plan, nest, leaf));
+                for (number, nest) in sweep.nests.iter().enumerate() {
+                    let code = nest.leaves().into_iter().map(|leaf| compile(&plan, nest, leaf));
                     launches.push(Launch::new(
                         sweep,
-                        nest,
+                        number,
                         code.collect::<Result<_>>()?,
                         &plan.machine,
                     ));
@@ -79,7 +79,10 @@ impl Compiled {
                 Task::Kernel(_) => CompiledTask::Kernel(first_sweep..sweeps.len()),
             });
         }
-        let most_pointers = plan.nests().map(|nest| nest.pointers.len()).max().unwrap_or(0);
+        let pointers_of = |nest: &Nest| {
+            nest.pointers.len() + if nest.work.has_epilogue() { MOST_EPILOGUE_OPERANDS } else { 0 }
+        };
+        let most_pointers = plan.nests().map(pointers_of).max().unwrap_or(0);
         let signature = Signature::of(tensors.iter().copied());
         Ok(Self { signature, plan, launches, sweeps, tasks, most_pointers })
     }

@@ -14,6 +14,7 @@ mod compiled;
 mod executable;
 mod float_mode;
 mod indices;
+mod pairs;
 mod pool;
 mod product;
 mod rows;

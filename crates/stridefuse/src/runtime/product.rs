@@ -4,17 +4,17 @@
 //! areas. The plan's verifier has rehearsed the same requests, and found each within its area.
 
 use super::arguments::{Counts, Steps, steps_of};
-use super::transpose;
+use super::{pairs, transpose};
 use std::mem::MaybeUninit;
 use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
+use std::slice;
 use std::sync::Arc;
 use stridefuse_codegen::{Code, Entry};
 use stridefuse_lanes::Machine;
-use stridefuse_plan::plan::Nest;
 use stridefuse_plan::product::driver::{self, Address, Area, Executor, Job, Pack, Pointer};
 use stridefuse_plan::product::{
-    Argument, Duty, Gather, Gemm, MOST_ARGUMENTS, MOST_SUM_BYTES, Operand, Shape, Signature,
-    WorkArea, dealt_position,
+    Argument, COPIED, Duty, Gather, Gathered, Gemm, MOST_ARGUMENTS, MOST_SUM_BYTES, Operand, Shape,
+    Signature, WorkArea, dealt_position,
 };
 
 const LINE_BYTES: usize = 64;
@@ -31,10 +31,14 @@ pub struct CompiledProduct {
     job: Job,
     work_start: usize,
     work_area: WorkArea,
-    /// For each duty.
-    microkernels: [Option<Microkernel>; Duty::ALL.len()],
+    microkernels: Microkernels,
+    /// See [`Gemm::for_tiny_factors`].
+    for_tiny_factors: Option<Microkernels>,
     machine: Machine,
 }
+
+/// For each duty.
+type Microkernels = [Option<Microkernel>; Duty::ALL.len()];
 
 #[derive(Clone, Copy)]
 struct Microkernel {
@@ -44,44 +48,75 @@ struct Microkernel {
 
 impl CompiledProduct {
     /// `code` has that of each of the [microkernels](Gemm::microkernels).
-    pub fn new(
-        nest: &Nest,
-        gemm: &Gemm,
-        work_start: usize,
-        code: &[Arc<Code>],
-        machine: &Machine,
-    ) -> Self {
+    pub fn new(job: Job, work_start: usize, code: &[Arc<Code>], machine: &Machine) -> Self {
+        let gemm = &job.gemm;
         let mut code = code.iter();
-        let microkernels = Duty::ALL.map(|duty| {
-            let signature = gemm.microkernel(duty)?.signature();
-            Some(Microkernel { entry: code.next()?.entry(), signature })
-        });
-        let job = nest.job(gemm, Shape::default());
-        Self { job, work_start, work_area: gemm.work_area(), microkernels, machine: *machine }
+        let mut take_code = |gemm: &Gemm| {
+            Duty::ALL.map(|duty| {
+                let signature = gemm.microkernel(duty)?.signature();
+                Some(Microkernel { entry: code.next()?.entry(), signature })
+            })
+        };
+        let microkernels = take_code(gemm);
+        let for_tiny_factors = gemm.for_tiny_factors().as_ref().map(take_code);
+        Self {
+            job,
+            work_start,
+            work_area: gemm.work_area(),
+            microkernels,
+            for_tiny_factors,
+            machine: *machine,
+        }
     }
 
     /// # Safety
-    /// `pointers` and `counts` are those of the product's nest in some tile, and its plan has passed the
+    /// `pointers` and `counts` are those of the product's nest and its epilogue in some tile, and its plan has passed the
     /// verifier. `scratch` is this thread's own, and the code that the product was made with is alive.
     pub unsafe fn run(&self, pointers: *const usize, counts: &Counts, scratch: usize) {
         let operands = self.job.gemm.product.operands().len();
-        // SAFETY: the verifier has checked that the nest has a pointer for each operand.
-        let pointers = unsafe { std::slice::from_raw_parts(pointers, operands) };
+        let in_epilogue = self.job.gemm.epilogue.map_or(0, |epilogue| epilogue.operands().count());
+        // SAFETY: the verifier has checked that the nest has a pointer for each operand, and so has its epilogue.
+        let pointers = unsafe { slice::from_raw_parts(pointers, operands + in_epilogue) };
+        let (pointers, of_epilogue) = pointers.split_at(operands);
         let operand = |operand: Operand| pointers.get(operand as usize).copied().unwrap_or(0);
         let sums = scratch + self.work_start;
         let mut bases = [0; Area::COUNT];
-        bases[Area::Result as usize] = operand(Operand::Result);
-        bases[Area::X as usize] = operand(Operand::X);
-        bases[Area::Weights as usize] = operand(Operand::Weights);
-        bases[Area::Side as usize] = operand(Operand::Side);
-        bases[Area::Sums as usize] = sums;
-        bases[Area::Packed as usize] = sums + self.work_area.sums;
-        bases[Area::Decoded as usize] = sums + self.work_area.sums + self.work_area.packed;
-        bases[Area::Gathered as usize] = bases[Area::Decoded as usize] + self.work_area.decoded;
-        bases[Area::Zeros as usize] = ZEROS.0.as_ptr().expose_provenance();
+        bases[Area::Result.index()] = operand(Operand::Result);
+        bases[Area::X.index()] = operand(Operand::X);
+        bases[Area::Weights.index()] = operand(Operand::Weights);
+        bases[Area::Side.index()] = operand(Operand::Side);
+        bases[Area::Sums.index()] = sums;
+        bases[Area::Packed.index()] = sums + self.work_area.sums;
+        bases[Area::Decoded.index()] = sums + self.work_area.sums + self.work_area.packed;
+        bases[Area::Gathered.index()] = bases[Area::Decoded.index()] + self.work_area.decoded;
+        bases[Area::Zeros.index()] = ZEROS.0.as_ptr().expose_provenance();
+        bases[Area::Epilogue(0).index()..][..in_epilogue].copy_from_slice(of_epilogue);
 
         let job = Job { shape: self.job.gemm.shape_of(Shape::from_loops(*counts)), ..self.job };
-        job.drive(&mut Runner { product: self, bases: Bases(&bases) });
+        let has_tiny_factors = |_: &&Microkernels| {
+            let axis = |length, stride| pairs::Axis { length, stride };
+            let Shape { inner, columns, rows } = job.shape;
+            // SAFETY: these are the elements of the two operands, which the verifier has checked and no tile writes.
+            unsafe {
+                pairs::has_tiny_factors(
+                    operand(Operand::X),
+                    axis(inner, job.x.inner),
+                    axis(rows, job.x.rows),
+                ) || pairs::has_tiny_factors(
+                    operand(Operand::Weights),
+                    axis(inner, job.weights.inner),
+                    axis(columns, job.weights.columns),
+                )
+            }
+        };
+        let microkernels =
+            self.for_tiny_factors.as_ref().filter(has_tiny_factors).unwrap_or(&self.microkernels);
+        job.drive(&mut Runner {
+            product: self,
+            microkernels,
+            bases: Bases(&bases),
+            gathered: Gather::default(),
+        });
     }
 }
 
@@ -92,7 +127,7 @@ struct Bases<'a>(&'a [usize; Area::COUNT]);
 impl Bases<'_> {
     #[inline]
     fn resolve(self, address: Address) -> usize {
-        self.0[address.area as usize].wrapping_add_signed(address.offset)
+        self.0[address.area.index()].wrapping_add_signed(address.offset)
     }
 }
 
@@ -100,26 +135,57 @@ impl Bases<'_> {
 /// its methods may trust what they are asked.
 struct Runner<'a> {
     product: &'a CompiledProduct,
+    microkernels: &'a Microkernels,
     bases: Bases<'a>,
+    /// The last block of windows.
+    gathered: Gather,
 }
+
+/// The rows of a call that [reads windows](driver::Call::reads_windows).
+#[derive(Clone, Copy)]
+struct WindowRows {
+    first_row: usize,
+    first_step: usize,
+}
+
+type Pointers = [MaybeUninit<usize>; MOST_ARGUMENTS];
 
 /// A microkernel with its arguments. Clearing the arrays would take a good part of a short call.
 struct Invocation<'a> {
-    microkernel: Microkernel,
+    microkernels: &'a Microkernels,
+    entry: Option<Entry>,
+    signature: Signature,
     bases: Bases<'a>,
     counts: Counts,
-    pointers: [MaybeUninit<usize>; MOST_ARGUMENTS],
+    pointers: Pointers,
     steps: [MaybeUninit<Steps>; MOST_ARGUMENTS],
     advances: [MaybeUninit<isize>; MOST_ARGUMENTS],
+    windows: Option<WindowRows>,
 }
 
 impl driver::Call for Invocation<'_> {
     #[inline]
+    fn begin(&mut self, duty: Duty, counts: Counts) {
+        let Microkernel { entry, signature } =
+            self.microkernels[duty as usize].expect("the rehearsal has found it");
+        self.entry = Some(entry);
+        self.signature = signature;
+        self.counts = counts;
+        self.windows = None;
+    }
+
+    // With a known argument, little of it is left.
+    #[inline(always)]
     fn pass(&mut self, argument: Argument, pointer: Pointer) {
-        let position = self.microkernel.signature.position(argument);
+        let position = self.signature.position(argument);
         self.pointers[position].write(self.bases.resolve(pointer.start));
         self.steps[position].write(steps_of(pointer.strides, &self.counts));
         self.advances[position].write(pointer.advance);
+    }
+
+    #[inline]
+    fn reads_windows(&mut self, first_row: usize, first_step: usize) {
+        self.windows = Some(WindowRows { first_row, first_step });
     }
 }
 
@@ -127,31 +193,42 @@ impl<'a> Executor for Runner<'a> {
     type Call = Invocation<'a>;
 
     #[inline]
-    fn call(&self, duty: Duty, counts: Counts) -> Invocation<'a> {
+    fn blank(&self) -> Invocation<'a> {
         Invocation {
-            microkernel: self.product.microkernels[duty as usize]
-                .expect("the rehearsal has found it"),
+            microkernels: self.microkernels,
+            entry: None,
+            signature: Signature::default(),
             bases: self.bases,
-            counts,
+            counts: [0; 3],
             pointers: [MaybeUninit::uninit(); MOST_ARGUMENTS],
             steps: [MaybeUninit::uninit(); MOST_ARGUMENTS],
             advances: [MaybeUninit::uninit(); MOST_ARGUMENTS],
+            windows: None,
         }
     }
 
     #[inline]
     fn run(&mut self, call: &mut Invocation) {
-        let entry = call.microkernel.entry;
-        // SAFETY: in the rehearsal, this call had every argument, and all that those lead to was in its area.
-        unsafe { entry(call.pointers.as_ptr().cast(), call.steps.as_ptr().cast(), &call.counts) }
+        let redirected;
+        let mut pointers = &call.pointers;
+        if let Some(rows) = &mut call.windows {
+            redirected =
+                self.with_rows_in_place(call.pointers, call.signature, *rows, call.counts[0]);
+            pointers = &redirected;
+            rows.first_row += self.product.job.gemm.tile.rows;
+        }
+        let entry = call.entry.expect("the call has begun");
+        // SAFETY: in the rehearsal, this call had every argument, and all that those lead to was in its area. A row
+        // that lies in the images has been checked for as many elements as the call takes.
+        unsafe { entry(pointers.as_ptr().cast(), call.steps.as_ptr().cast(), &call.counts) }
     }
 
     #[inline]
-    fn run_in_turn(&mut self, calls: &mut [Option<Invocation<'a>>], times: usize) {
+    fn run_in_turn(&mut self, calls: &mut [Invocation<'a>], times: usize) {
         for _ in 0..times {
-            for call in calls.iter_mut().flatten() {
+            for call in calls.iter_mut() {
                 self.run(call);
-                let pointers = &mut call.pointers[..call.microkernel.signature.len];
+                let pointers = &mut call.pointers[..call.signature.len];
                 for (pointer, advance) in pointers.iter_mut().zip(&call.advances) {
                     // SAFETY: in the rehearsal, this call had every argument.
                     let moved =
@@ -192,6 +269,7 @@ impl<'a> Executor for Runner<'a> {
             4 => self.gather_as::<u32>(&gather),
             _ => self.gather_as::<u64>(&gather),
         }
+        self.gathered = gather;
     }
 
     #[inline]
@@ -215,20 +293,63 @@ impl Runner<'_> {
     fn gather_as<T: Copy + From<u32>>(&self, gather: &Gather) {
         let Job { gemm, side, .. } = &self.product.job;
         let windows = gemm.product.windows.as_ref().expect("the rehearsal has found them");
-        let start_of = |area: Area| self.bases.0[area as usize];
+        let start_of = |area: Area| self.bases.0[area.index()];
         // SAFETY: the verifier has found the whole span of the images in their buffer, which has been written and
-        // which no tile writes. The rehearsal has found these rows in the work area, which is this thread's.
-        let (images, block) = unsafe {
-            let block = with_exposed_provenance_mut::<MaybeUninit<T>>(start_of(Area::Gathered));
-            (
-                std::slice::from_raw_parts(
-                    with_exposed_provenance::<T>(start_of(Area::X)),
-                    windows.span,
-                ),
-                std::slice::from_raw_parts_mut(block, gather.rows.len() * gather.pitch),
-            )
+        // which no tile writes.
+        let images = unsafe {
+            slice::from_raw_parts(with_exposed_provenance::<T>(start_of(Area::X)), windows.span)
+        };
+        let rows = with_exposed_provenance_mut::<MaybeUninit<T>>(start_of(Area::Gathered));
+        // SAFETY: the rehearsal has found these rows in the work area, which is this thread's. The places are another
+        // part of it.
+        let block = unsafe {
+            Gathered {
+                rows: slice::from_raw_parts_mut(rows, gather.rows.len() * gather.pitch),
+                places: &mut *self.places(),
+            }
         };
         windows.gather(images, start_of(Area::Side), side.rows as usize, gather, block);
+    }
+
+    /// [`WorkArea::places`].
+    fn places(&self) -> *mut [MaybeUninit<usize>] {
+        let WorkArea { gathered, places, .. } = self.product.work_area;
+        let start = with_exposed_provenance_mut(self.bases.0[Area::Gathered.index()] + gathered);
+        std::ptr::slice_from_raw_parts_mut(start, places / size_of::<usize>())
+    }
+
+    /// The `pointers` of a call over so many `steps`, with each of its `rows` that has not been copied pointing into the
+    /// images.
+    #[inline]
+    fn with_rows_in_place(
+        &self,
+        mut pointers: Pointers,
+        signature: Signature,
+        rows: WindowRows,
+        steps: usize,
+    ) -> Pointers {
+        let gemm = &self.product.job.gemm;
+        let windows = gemm.product.windows.as_ref().expect("the rehearsal has found them");
+        let block = &self.gathered;
+        assert!(block.steps.contains(&rows.first_step) && block.rows.contains(&rows.first_row));
+        // A block starts with a line, unless it lies within one.
+        let line = (rows.first_step - block.steps.start) / windows.line_steps();
+        let steps_before = rows.first_step - block.steps.start - line * windows.line_steps();
+        // SAFETY: that part of the work area is this thread's, and `gather` is done with it.
+        let places = unsafe { &*self.places() };
+        let places = &places[line * block.rows.len()..][..block.rows.len()];
+        for number in 0..gemm.tile.rows {
+            let row = (rows.first_row - block.rows.start + number).min(places.len() - 1);
+            // SAFETY: `gather` has written the place of each row in each line of its block.
+            let place = unsafe { places[row].assume_init() };
+            if place != COPIED {
+                let first = place + steps_before;
+                assert!(first + steps <= windows.span);
+                let address = self.bases.0[Area::X.index()] + first * gemm.dtype().size();
+                pointers[signature.position(Argument::XRow(number))].write(address);
+            }
+        }
+        pointers
     }
 
     /// Packs weights that are contiguous along the inner axis.

@@ -12,6 +12,7 @@ use stridefuse_codegen::{Code, Entry};
 use stridefuse_ir::DType;
 use stridefuse_lanes::Machine;
 use stridefuse_plan::plan::{Home, Nest, Pointer, Sweep, Work};
+use stridefuse_plan::product::Shape;
 use stridefuse_plan::routine::Routine;
 
 /// The code of each of a nest's [leaves](Work::leaves).
@@ -51,8 +52,14 @@ enum Callee {
     Code(Entry),
     Copy(DType),
     Scan(DType),
-    Order { dtype: DType, count: usize, width: usize },
+    Order {
+        dtype: DType,
+        count: usize,
+        width: usize,
+    },
     Product(Box<CompiledProduct>),
+    /// The product before it has done that.
+    Epilogue,
 }
 
 impl Callee {
@@ -75,6 +82,7 @@ impl Callee {
             match *self {
                 Self::Code(entry) => entry(pointers, steps, counts),
                 Self::Product(ref product) => product.run(pointers, counts, scratch),
+                Self::Epilogue => {}
                 Self::Copy(dtype) => rows::copy(&rows(), dtype),
                 Self::Scan(dtype) => rows::scan(&rows(), dtype),
                 Self::Order { dtype, count, width } => rows::order(&rows(), dtype, count, width),
@@ -108,9 +116,12 @@ fn steps(pointer: &Pointer, counts: &Counts) -> Steps {
 }
 
 impl Launch {
-    pub fn new(sweep: &Sweep, nest: &Nest, code: Codes, machine: &Machine) -> Self {
+    /// That of the nest with this `number`.
+    pub fn new(sweep: &Sweep, number: usize, code: Codes, machine: &Machine) -> Self {
+        let nest = &sweep.nests[number];
         let dtype = nest.pointers[0].dtype;
         let callee = match nest.work {
+            Work::Loop(_) if nest.is_epilogue => Callee::Epilogue,
             Work::Loop(_) => Callee::Code(code[0].entry()),
             Work::Routine(Routine::Transpose) => {
                 Callee::Code(transpose::entry(dtype.size(), machine.vector_bytes))
@@ -118,9 +129,14 @@ impl Launch {
             Work::Routine(Routine::Copy) => Callee::Copy(dtype),
             Work::Routine(Routine::Scan) => Callee::Scan(dtype),
             Work::Routine(Routine::Order { count, width }) => Callee::Order { dtype, count, width },
-            Work::Product { ref gemm, work_start } => Callee::Product(Box::new(
-                CompiledProduct::new(nest, gemm, work_start, &code, machine),
-            )),
+            Work::Product { ref gemm, work_start, .. } => {
+                Callee::Product(Box::new(CompiledProduct::new(
+                    nest.job(gemm, sweep.epilogue_of(number), Shape::default()),
+                    work_start,
+                    &code,
+                    machine,
+                )))
+            }
         };
         let counts = counts(nest, |axis| sweep.axes[axis].tile);
         Self {
@@ -156,11 +172,8 @@ pub unsafe fn run(
     area: ThreadArea,
 ) {
     if sweep.axes.is_empty() {
-        for (nest, launch) in sweep.nests.iter().zip(launches) {
-            // SAFETY: the caller's promise. The whole sweep is its one tile.
-            unsafe { run_nest(nest, launch, &[], true, memory, area) };
-        }
-        return;
+        // SAFETY: the caller's promise. The whole sweep is its one tile.
+        return unsafe { run_tile(sweep, launches, &[], true, memory, area) };
     }
     let mut rest = tiles.start;
     let mut spans: SmallVec<[Span; 8]> = SmallVec::new();
@@ -174,10 +187,8 @@ pub unsafe fn run(
             span.length = axis.tile.min(axis.extent - span.start);
             is_full &= span.length == axis.tile;
         }
-        for (nest, launch) in sweep.nests.iter().zip(launches) {
-            // SAFETY: the caller's promise, and `spans` is one of the sweep's tiles.
-            unsafe { run_nest(nest, launch, &spans, is_full, memory, area) };
-        }
+        // SAFETY: the caller's promise, and `spans` is one of the sweep's tiles.
+        unsafe { run_tile(sweep, launches, &spans, is_full, memory, area) };
         for (span, axis) in spans.iter_mut().zip(&sweep.axes) {
             span.start += axis.tile;
             if span.start < axis.extent {
@@ -189,10 +200,33 @@ pub unsafe fn run(
 }
 
 /// # Safety
-/// As for [`run`], and `spans` is a tile of the nest's sweep.
+/// As for [`run`], and `spans` is a tile of the sweep.
+#[inline]
+unsafe fn run_tile(
+    sweep: &Sweep,
+    launches: &[Launch],
+    spans: &[Span],
+    is_full: bool,
+    memory: &Memory,
+    area: ThreadArea,
+) {
+    for (number, (nest, launch)) in
+        sweep.nests.iter().zip(launches).enumerate().filter(|(_, (nest, _))| !nest.is_epilogue)
+    {
+        let of_epilogue = sweep.epilogue_of(number).map_or(&[][..], |epilogue| &epilogue.pointers);
+        // SAFETY: the caller's promise.
+        unsafe { run_nest(nest, of_epilogue, launch, spans, is_full, memory, area) };
+    }
+}
+
+/// The pointers `of_epilogue` follow the nest's own among the arguments. They lack its first loop.
+///
+/// # Safety
+/// As for [`run_tile`].
 #[inline]
 unsafe fn run_nest(
     nest: &Nest,
+    of_epilogue: &[Pointer],
     launch: &Launch,
     spans: &[Span],
     is_full: bool,
@@ -200,7 +234,7 @@ unsafe fn run_nest(
     area: ThreadArea,
 ) {
     let addresses = with_exposed_provenance_mut::<usize>(area.pointers);
-    for (number, pointer) in nest.pointers.iter().enumerate() {
+    for (number, pointer) in nest.pointers.iter().chain(of_epilogue).enumerate() {
         let moved = spans
             .iter()
             .zip(&pointer.tile_strides)
@@ -230,9 +264,10 @@ unsafe fn run_nest(
     }
     // SAFETY: the pointers were written above, and the leaf does not run while they change.
     let advance = |level: usize, times: isize| unsafe {
-        for (number, pointer) in nest.pointers.iter().enumerate() {
-            *addresses.add(number) =
-                (*addresses.add(number)).wrapping_add_signed(times * pointer.strides[level]);
+        let strides = nest.pointers.iter().map(|pointer| pointer.strides[level]);
+        let strides = strides.chain(of_epilogue.iter().map(|pointer| pointer.strides[level - 1]));
+        for (number, stride) in strides.enumerate() {
+            *addresses.add(number) = (*addresses.add(number)).wrapping_add_signed(times * stride);
         }
     };
     run_outer_loops(nest, spans, nest.loops.len() - 1, &leaf, &advance);

@@ -55,7 +55,7 @@ pub fn dtype(op: &Op, operands: &[Type]) -> Result<DType> {
         Op::Input(dtype, _) | Op::Constant(dtype, _) | Op::Cast(dtype) | Op::Bitcast(dtype) => {
             return Ok(*dtype);
         }
-        Op::Internal(Internal::Carried(dtype)) => return Ok(*dtype),
+        Op::Internal(Internal::Carried(dtype) | Internal::Unpacked(dtype, _)) => return Ok(*dtype),
         Op::Composite(Composite::Attend) => {
             check_domain(Domain::Floats, operands[0].dtype)?;
             return products::matmul_dtype(operands[0].dtype, operands[1].dtype);

@@ -89,7 +89,7 @@ pub fn shape(op: &Op, operands: &[Type], bindings: Option<&Bindings>) -> Result<
                 bind(known(std::slice::from_ref(&resize.length))?)?.remove(0),
             )
         }
-        Op::Internal(Internal::Unpacked(shape)) => shape.clone(),
+        Op::Internal(Internal::Unpacked(_, shape)) => shape.clone(),
         Op::Matmul => products::matmul(x, operands[1].shape)?,
         Op::Composite(Composite::Attend) => products::attend(x, operands[1].shape)?,
         Op::QuantizedLinear(format) => products::quantized_linear(x, operands[1].shape, *format)?,

@@ -129,6 +129,12 @@ impl Verifier<'_> {
 
     fn sweep(&mut self, sweep: &Sweep) -> Verdict {
         sweep.nests.iter().try_for_each(|nest| self.nest(sweep, nest))?;
+        for (number, nest) in sweep.nests.iter().enumerate() {
+            work::check_epilogue(sweep, number)?;
+            if let Work::Product { gemm, work_start, .. } = &nest.work {
+                self.product(sweep, number, gemm, *work_start)?;
+            }
+        }
         if sweep.axes.is_empty() { Ok(()) } else { check_tiles_are_apart(sweep) }
     }
 
@@ -147,10 +153,11 @@ impl Verifier<'_> {
             nest.touched().iter().map(|pointer| extremes(sweep, nest, pointer)).collect();
         let term_bounds = self.known.follow(self.plan, nest, &reaches);
         let transfers = transfers(nest);
-        for &Transfer { access, offset, .. } in &transfers {
+        for &Transfer { access, offset, displacement, .. } in &transfers {
             let pointer = &nest.pointers[access];
             let size = pointer.dtype.size() as i128;
-            let moved = offset.map_or(Bounds::only(0), |id| term_bounds[id as usize]);
+            let moved =
+                offset.map_or(Bounds::only(displacement as i128), |id| term_bounds[id as usize]);
             // A vector load passes over all parts of a group.
             let run = nest.work.run(access) as i128;
             let lowest = reaches[access].low.saturating_add(moved.low * size);
@@ -162,16 +169,13 @@ impl Verifier<'_> {
                 format!("{pointer:?} moved by {moved:?} in {loops} does not fit {buffer:?}")
             })?;
         }
-        if let Work::Product { gemm, work_start } = &nest.work {
-            self.product(sweep, nest, gemm, *work_start)?;
-        }
         transfers.iter().try_for_each(|transfer| {
             let buffer = nest.pointers[transfer.access].buffer;
             if transfer.is_store { self.write(buffer) } else { self.read(buffer) }
         })
     }
 
-    fn product(&mut self, sweep: &Sweep, nest: &Nest, gemm: &Gemm, work_start: usize) -> Verdict {
+    fn product(&mut self, sweep: &Sweep, number: usize, gemm: &Gemm, work_start: usize) -> Verdict {
         let work_end = work_start as i128 + gemm.work_area().bytes() as i128;
         let fits = work_end <= self.plan.scratch_bytes as i128 && work_start.is_multiple_of(8);
         require(fits, || format!("the work area of {gemm:?} leaves its home"))?;
@@ -180,7 +184,7 @@ impl Verifier<'_> {
             let is_before = self.bytes(value.buffer)?.end <= work_start as i128;
             require(is_before, || format!("the work area of {gemm:?} overlaps {value:?}"))?;
         }
-        for job in work::jobs(sweep, nest, gemm) {
+        for job in work::jobs(sweep, number, gemm) {
             if self.rehearsed.insert(job) {
                 rehearse(&job).map_err(|fault| format!("in the product {job:?}, {fault}"))?;
             }
@@ -194,11 +198,11 @@ fn check_tiles_are_apart(sweep: &Sweep) -> Verdict {
     let mut stores = Vec::new();
     let mut loads = Vec::new();
     for nest in &sweep.nests {
-        for Transfer { access, is_store, first, run, offset } in transfers(nest) {
+        for Transfer { access, is_store, first, run, offset, displacement } in transfers(nest) {
             let pointer = &nest.pointers[access];
             if pointer.home != Home::Scratch && offset.is_none() {
                 let list = if is_store { &mut stores } else { &mut loads };
-                list.push(Footprint { nest, pointer, first, run });
+                list.push(Footprint { nest, pointer, first: first + displacement, run });
             }
         }
     }

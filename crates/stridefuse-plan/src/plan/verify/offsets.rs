@@ -128,7 +128,7 @@ fn addresses_of(body: &Body, slot: Slot, reach: Bounds) -> Option<Bounds> {
     let access = body.accesses[slot.access];
     let size = access.dtype.size() as i128;
     let length = body.strip.filter(|_| access.spans_strip).unwrap_or(1) as i128;
-    let first = i128::from(slot.part) * size;
+    let first = (i128::from(slot.part) + i128::from(slot.displacement)) * size;
     let last = first + (length - 1) * size;
     let addresses = Bounds::new(reach.low.saturating_add(first), reach.high.saturating_add(last));
     slot.offset.is_none().then_some(addresses)

@@ -1,13 +1,14 @@
 //! What each kind of work takes for granted of its nest, and what it loads and stores.
 
 use super::{Verdict, require};
-use crate::body::{Body, TermId};
+use crate::body::{Body, Slot, TermId};
 use crate::plan::{Nest, Pointer, Sweep, TileAxis, Work};
 use crate::product::driver::Job;
-use crate::product::{Gemm, Operand, Shape};
+use crate::product::{Gemm, Operand, Shape, Usage};
 use crate::routine::Routine;
 use smallvec::SmallVec;
 use stridefuse_ir::DType;
+use stridefuse_lanes::Class;
 
 /// One load or store in each iteration.
 pub struct Transfer {
@@ -20,6 +21,8 @@ pub struct Transfer {
     pub run: usize,
     /// The term of the body that adds to its address.
     pub offset: Option<TermId>,
+    /// The elements that the code adds to it otherwise.
+    pub displacement: usize,
 }
 
 /// Those of `nest`, the loads first.
@@ -37,6 +40,7 @@ pub fn transfers(nest: &Nest) -> SmallVec<[Transfer; 8]> {
                 first: 0,
                 run,
                 offset: None,
+                displacement: 0,
             });
         }
         all.sort_by_key(|transfer| transfer.is_store);
@@ -52,6 +56,7 @@ pub fn transfers(nest: &Nest) -> SmallVec<[Transfer; 8]> {
             first,
             run,
             offset: slot.offset,
+            displacement: slot.displacement as usize,
         });
     }
     // All parts of a group are stored together.
@@ -63,6 +68,7 @@ pub fn transfers(nest: &Nest) -> SmallVec<[Transfer; 8]> {
             first: 0,
             run,
             offset: slot.offset,
+            displacement: 0,
         });
     }
     all
@@ -96,6 +102,8 @@ fn check_loop(nest: &Nest, body: &Body) -> Verdict {
     rule(nest.pointers.len() == body.accesses.len(), "each access has a pointer")?;
     let touched = nest.touched().len();
     rule(body.slots().all(|slot| slot.access < touched), "a hint is not loaded or stored")?;
+    let is_moved_once = |slot: Slot| slot.displacement == 0 || slot.offset.is_none();
+    rule(body.loads().all(is_moved_once), "a load has an offset or a displacement")?;
     for (pointer, access) in nest.touched().iter().zip(&body.accesses) {
         let size = access.dtype.size() as isize;
         let compiled_stride = access.class.stride().map(|elements| elements * size);
@@ -143,9 +151,12 @@ fn check_product(nest: &Nest, gemm: &Gemm) -> Verdict {
     rule(has_operands, "a product has its operands, in their dtypes")?;
     rule(nest.loops.len() >= 3, "a product has three loops")?;
     rule(nest.loops[0].axis.is_none(), "its inner axis is not cut into tiles")?;
-    let Some(columns) = gemm.product.packed_strip else { return Ok(()) };
+    if gemm.product.packed_strip.is_none() {
+        return Ok(());
+    }
     // Only then are the corners of its job those of its nest.
-    let strip_bytes = |operand: Operand| (columns * gemm.dtype_of(operand).size()) as i128;
+    let strip_bytes =
+        |operand: Operand| (gemm.product.run(operand) * gemm.dtype_of(operand).size()) as i128;
     let stride =
         |operand: Operand, level: usize| nest.pointers[operand as usize].strides[level] as i128;
     let step_bytes = strip_bytes(Operand::Weights);
@@ -155,8 +166,55 @@ fn check_product(nest: &Nest, gemm: &Gemm) -> Verdict {
     rule(follow_on, "packed strips follow one another")
 }
 
+/// The addresses of an epilogue have been checked as those of any loop. They are also the corners of the product's job, if
+/// the two nests have the same levels.
+pub fn check_epilogue(sweep: &Sweep, number: usize) -> Verdict {
+    let product = &sweep.nests[number];
+    let next = sweep.epilogue_of(number);
+    rule(number > 0 || !product.is_epilogue, "an epilogue follows a product")?;
+    rule(next.is_some() == product.work.has_epilogue(), "an epilogue follows its product")?;
+    let Work::Product { gemm, epilogue, .. } = &product.work else { return Ok(()) };
+    let (Some(nest), Some(description)) = (next, &gemm.epilogue) else {
+        return rule(
+            next.is_none() && gemm.epilogue.is_none() && gemm.unused_columns == 0,
+            "a product knows its epilogue",
+        );
+    };
+    let body = epilogue.as_deref().filter(|&body| nest.body() == Some(body));
+    let is_plain = |body: &Body| {
+        let is_plain =
+            |slot: Slot| slot.offset.is_none() && slot.part == 0 && slot.displacement == 0;
+        body.strip.is_none() && body.folds() == 0 && body.slots().all(is_plain)
+    };
+    rule(body.is_some_and(is_plain), "a product has the plain body of its epilogue")?;
+
+    let has_same_loops = nest.loops.len() + 1 == product.loops.len()
+        && nest.loops[1..] == product.loops[2..]
+        && nest.loops[0].axis == product.loops[1].axis
+        && nest.loops[0].extent + gemm.unused_columns
+            == product.loops[1].extent * gemm.product.columns_at_once()
+        && (gemm.unused_columns == 0 || nest.loops[0].axis.is_none());
+    rule(has_same_loops, "an epilogue has the loops of its product")?;
+    rule(
+        description.operands().count() == nest.pointers.len(),
+        "each pointer of an epilogue is an operand",
+    )?;
+    description.operands().try_for_each(|(access, operand)| {
+        let pointer = &nest.pointers[access];
+        let is_result = pointer.buffer == product.pointers[Operand::Result as usize].buffer;
+        let class = if operand.moves_with_columns { Class::Unit } else { Class::Splat };
+        let fits = operand.dtype == pointer.dtype
+            && body.is_some_and(|body| body.accesses[access].class == class)
+            && operand.moves_with_rows == (pointer.strides[1] != 0)
+            && (operand.usage == Usage::Store) == nest.stores(access)
+            && (operand.usage == Usage::Sums) == is_result;
+        rule(fits, "an epilogue is as its product has it")
+    })
+}
+
 /// Each job that a product gets in some tile. The last tile of its columns or its rows may be shorter.
-pub fn jobs(sweep: &Sweep, nest: &Nest, gemm: &Gemm) -> SmallVec<[Job; 4]> {
+pub fn jobs(sweep: &Sweep, number: usize, gemm: &Gemm) -> SmallVec<[Job; 4]> {
+    let nest = &sweep.nests[number];
     let lengths = |level: usize| {
         let in_last_tile = nest.loops[level].length(|axis| sweep.axes[axis].last_tile());
         [sweep.length(&nest.loops[level]), in_last_tile]
@@ -164,7 +222,11 @@ pub fn jobs(sweep: &Sweep, nest: &Nest, gemm: &Gemm) -> SmallVec<[Job; 4]> {
     let mut all = SmallVec::new();
     for columns in lengths(1) {
         for rows in lengths(2) {
-            let job = nest.job(gemm, Shape { inner: nest.loops[0].extent, columns, rows });
+            let job = nest.job(
+                gemm,
+                sweep.epilogue_of(number),
+                Shape { inner: nest.loops[0].extent, columns, rows },
+            );
             if !all.contains(&job) {
                 all.push(job);
             }

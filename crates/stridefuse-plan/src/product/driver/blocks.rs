@@ -6,11 +6,8 @@ use super::strips::{Operands, Tiles};
 use super::{Call, Executor, Job, Matrix, Pointer, pass_sums};
 use crate::product::{Argument, Duty, Packing};
 
-/// Up to two calls multiply, and one copies the sums to the result.
-const CALLS: usize = 3;
-
 impl Job {
-    /// `tiles` has one tile for each call, so the microkernel loops only over the blocks.
+    /// The microkernel's loops are the blocks and the register tiles of a group.
     pub(super) fn multiply_blocks<E: Executor>(
         &self,
         executor: &mut E,
@@ -20,15 +17,20 @@ impl Job {
         let gemm = &self.gemm;
         let Operands { panel, weights, .. } = *operands;
         let Panel { steps, .. } = panel;
-        let mut calls: [Option<E::Call>; CALLS] = [const { None }; CALLS];
+        let per_call = tiles.per_call as isize;
+        // Up to two calls multiply, and one copies the sums to the result.
+        let mut calls = [executor.blank(), executor.blank(), executor.blank()];
+        let mut prepared = 0;
         let runs = block_runs(gemm, steps, Duty::Multiply, Duty::MultiplyOddBlock);
         for (run, call) in runs.zip(&mut calls) {
-            let call = call.insert(executor.call(run.duty, [run.iterations, 1, 1]));
+            call.begin(run.duty, [run.iterations, tiles.per_call, 1]);
+            prepared += 1;
             let first_step = panel.first_step + run.first_block;
             let row_of = |matrix: Matrix, row: usize| {
                 let stride = run.blocks_at_once as isize * matrix.strides.inner;
-                Pointer::new(matrix.at(first_step, 0, row), [stride, 0, 0])
-                    .advancing(self.tile_apart(matrix.strides.rows))
+                let tile_apart = self.tile_apart(matrix.strides.rows);
+                Pointer::new(matrix.at(first_step, 0, row), [stride, tile_apart, 0])
+                    .advancing(tile_apart * per_call)
             };
             for number in 0..gemm.tile.rows {
                 let row = self.row_in_tile(tiles.first_row, number);
@@ -39,7 +41,8 @@ impl Job {
             let stride = gemm.strip_bytes(run.blocks_at_once) as isize;
             call.pass(Argument::Weights(0), Pointer::new(start, [stride, 0, 0]));
 
-            let sums = Pointer::new(tiles.sums, [0; 3]).advancing(tiles.sums_apart);
+            let sums = Pointer::new(tiles.sums, [0, gemm.tile_bytes() as isize, 0])
+                .advancing(tiles.sums_apart);
             let starts_from_zero = first_step == 0;
             pass_sums(call, sums, starts_from_zero);
 
@@ -48,14 +51,15 @@ impl Job {
             let next = self.next_strip(panel, tiles.first_row);
             let bytes_per_tile = next.bytes_per_step * panel.steps as isize;
             let fetched_by_packing =
-                if gemm.packing == Packing::Decoded { 0 } else { bytes_per_tile / 2 };
+                if gemm.packing == Packing::Packed { bytes_per_tile / 2 } else { 0 };
             let start = next.start.plus(fetched_by_packing);
-            let prefetch = Pointer::new(start, [next.bytes_per_step, 0, 0]);
-            call.pass(Argument::Prefetch, prefetch.advancing(bytes_per_tile));
+            let prefetch = Pointer::new(start, [next.bytes_per_step, bytes_per_tile, 0]);
+            call.pass(Argument::Prefetch, prefetch.advancing(bytes_per_tile * per_call));
         }
         if panel.first_step + steps == self.shape.inner {
-            calls[CALLS - 1] = Some(self.copy_to_result(executor, panel, tiles));
+            self.copy_to_result(&mut calls[prepared], panel, tiles);
+            prepared += 1;
         }
-        executor.run_in_turn(&mut calls, tiles.calls);
+        executor.run_in_turn(&mut calls[..prepared], tiles.calls);
     }
 }

@@ -4,13 +4,16 @@
 //! panel. So the weights of one chain stay in L1 while the tiles pass over them.
 
 use super::strips::{Operands, Tiles};
-use super::{Area, Call, Executor, Job, Pointer};
+use super::{Area, Call, Executor, Job, Matrix, Pointer};
 use crate::product::chains::{Chain, Source, Target};
-use crate::product::{Argument, Duty, Order, Packing, dealt_position};
+use crate::product::{Argument, Duty, Epilogue, Order, Packing, dealt_position};
+use smallvec::SmallVec;
 use stridefuse_lanes::order::PRODUCT_LANES;
 
-/// One for each lane, and one that copies a narrow strip to the result.
-const PREPARED_CALLS: usize = PRODUCT_LANES + 1;
+/// One for each lane.
+pub(in crate::product) const MOST_PREPARED_CHAINS: usize = PRODUCT_LANES;
+/// One more call copies a narrow strip to the result.
+const PREPARED_CALLS: usize = MOST_PREPARED_CHAINS + 1;
 
 impl Job {
     pub(super) fn multiply_chains<E: Executor>(
@@ -24,23 +27,15 @@ impl Job {
         let is_last_panel = steps.end == self.shape.inner;
         // Whole vectors would pass the end of a row, so such a strip ends in slot 0.
         let needs_copying = is_last_panel && panel.columns < self.gemm.tile.columns;
-        let mut chains = 0;
-        self.gemm.chains(steps.clone(), self.shape.inner, |_| chains += 1);
-
-        if chains < PREPARED_CALLS && tiles.calls > 1 {
-            // Short chains would not pay for their arguments, so the same calls serve group after group.
-            let mut calls: [Option<E::Call>; PREPARED_CALLS] = [const { None }; PREPARED_CALLS];
-            let mut prepared = 0;
-            self.gemm.chains(steps, self.shape.inner, |chain| {
-                let call = calls[prepared].insert(self.call_for(executor, operands, tiles, chain));
-                self.pass_arguments(call, operands, tiles, chain);
-                prepared += 1;
-            });
-            if needs_copying {
-                calls[prepared] = Some(self.copy_to_result(executor, panel, tiles));
-            }
-            return executor.run_in_turn(&mut calls, tiles.calls);
+        let has_few_chains = || {
+            let mut chains = 0;
+            self.gemm.chains(steps.clone(), self.shape.inner, |_| chains += 1);
+            chains <= MOST_PREPARED_CHAINS
+        };
+        if tiles.calls > 1 && has_few_chains() {
+            return self.multiply_group_after_group(executor, operands, tiles, needs_copying);
         }
+        let mut call = executor.blank();
         for number in 0..tiles.calls {
             let group = Tiles {
                 first_row: tiles.first_row + number * tiles.per_call * self.gemm.tile.rows,
@@ -49,42 +44,62 @@ impl Job {
                 ..tiles
             };
             self.gemm.chains(steps.clone(), self.shape.inner, |chain| {
-                let mut call = self.call_for(executor, operands, group, chain);
-                self.pass_arguments(&mut call, operands, group, chain);
+                self.prepare_chain(&mut call, operands, group, chain);
                 executor.run(&mut call);
             });
             if needs_copying {
-                executor.run(&mut self.copy_to_result(executor, panel, group));
+                self.copy_to_result(&mut call, panel, group);
+                executor.run(&mut call);
             }
         }
     }
 
-    #[inline]
-    fn call_for<E: Executor>(
+    /// Short chains would not pay for their arguments, so the same calls serve each group.
+    #[inline(never)]
+    fn multiply_group_after_group<E: Executor>(
         &self,
-        executor: &E,
+        executor: &mut E,
         operands: &Operands,
         tiles: Tiles,
-        chain: Chain,
-    ) -> E::Call {
+        needs_copying: bool,
+    ) {
+        let panel = operands.panel;
+        let mut calls = SmallVec::<[E::Call; PREPARED_CALLS]>::new();
+        self.gemm.chains(
+            panel.first_step..panel.first_step + panel.steps,
+            self.shape.inner,
+            |chain| {
+                calls.push(executor.blank());
+                self.prepare_chain(
+                    calls.last_mut().expect("it has just got one"),
+                    operands,
+                    tiles,
+                    chain,
+                );
+            },
+        );
+        if needs_copying {
+            calls.push(executor.blank());
+            self.copy_to_result(calls.last_mut().expect("it has just got one"), panel, tiles);
+        }
+        executor.run_in_turn(&mut calls, tiles.calls);
+    }
+
+    #[inline]
+    fn prepare_chain(&self, call: &mut impl Call, operands: &Operands, tiles: Tiles, chain: Chain) {
         let duty = match (chain.ending.target, chain.ending.added.len()) {
+            (Target::Result, _) if self.epilogue_in_registers(operands).is_some() => {
+                Duty::MultiplyAndApply
+            }
             (Target::Result, _) => Duty::MultiplyAndFinish,
             (Target::Slot(_), 0) => Duty::Multiply,
             (Target::Slot(_), 1) => Duty::MultiplyAndAddOne,
             (Target::Slot(_), _) => Duty::MultiplyAndAddTwo,
         };
-        let strips = operands.panel.columns.div_ceil(self.gemm.tile.columns);
-        executor.call(duty, [chain.steps, tiles.per_call, strips])
-    }
-
-    #[inline]
-    fn pass_arguments(
-        &self,
-        call: &mut impl Call,
-        operands: &Operands,
-        tiles: Tiles,
-        chain: Chain,
-    ) {
+        let columns = operands.panel.columns;
+        let strips =
+            if columns > self.gemm.tile.columns { columns / self.gemm.tile.columns } else { 1 };
+        call.begin(duty, [chain.steps, tiles.per_call, strips]);
         self.pass_rows_of_x(call, operands, tiles, chain);
         let weights = self.weights_of(operands, chain);
         call.pass(Argument::Weights(0), weights);
@@ -97,8 +112,50 @@ impl Job {
         }
         match chain.ending.target {
             Target::Slot(slot) => call.pass(Argument::SumsOut(0), self.slot(slot, tiles)),
-            Target::Result => self.pass_rows_of_results(call, operands, tiles),
+            Target::Result => match self.epilogue_in_registers(operands) {
+                Some(epilogue) => self.pass_epilogue(call, epilogue, operands, tiles),
+                None => self.pass_rows_of_results(call, operands, tiles),
+            },
         }
+    }
+
+    #[inline]
+    fn epilogue_in_registers(&self, operands: &Operands) -> Option<&Epilogue> {
+        self.gemm.epilogue.as_ref().filter(|_| operands.panel.columns >= self.gemm.tile.columns)
+    }
+
+    #[inline]
+    fn pass_epilogue(
+        &self,
+        call: &mut impl Call,
+        epilogue: &Epilogue,
+        operands: &Operands,
+        tiles: Tiles,
+    ) {
+        for (number, operand) in epilogue.operands() {
+            for row in 0..operand.arguments(self.gemm.tile.rows) {
+                let pointer =
+                    self.row_of_strips(self.epilogue_operand(number), row, operands, tiles);
+                call.pass(Argument::Epilogue { operand: number, row }, pointer);
+            }
+        }
+    }
+
+    /// The row of each register tile with this `number`, in a `matrix` of the result's shape.
+    #[inline]
+    fn row_of_strips(
+        &self,
+        matrix: Matrix,
+        number: usize,
+        operands: &Operands,
+        tiles: Tiles,
+    ) -> Pointer {
+        let start =
+            matrix.at(0, operands.panel.first_column, self.row_in_tile(tiles.first_row, number));
+        let tile_apart = self.tile_apart(matrix.strides.rows);
+        let strip_apart = matrix.strides.columns * self.gemm.tile.columns as isize;
+        Pointer::new(start, [0, tile_apart, strip_apart])
+            .advancing(tile_apart * tiles.per_call as isize)
     }
 
     #[inline]
@@ -117,13 +174,16 @@ impl Job {
             first = dealt_position(chain.first_step, self.shape.inner);
             stride = x.strides.inner;
         } else if self.gemm.is_unrolled {
-            stride = self.shape.inner as isize * x.strides.inner;
+            stride = x.strides.inner;
         }
         let tile_apart = self.tile_apart(x.strides.rows);
         for number in 0..self.gemm.tile.rows {
             let start = x.at(first, 0, self.row_in_tile(tiles.first_row, number));
             let row = Pointer::new(start, [stride, tile_apart, 0]);
             call.pass(Argument::XRow(number), row.advancing(tile_apart * tiles.per_call as isize));
+        }
+        if product.reads_windows_in_place() {
+            call.reads_windows(tiles.first_row, chain.first_step);
         }
     }
 
@@ -138,7 +198,8 @@ impl Job {
         }
         if self.gemm.is_unrolled {
             let strip_bytes = self.shape.inner as isize * weights.strides.inner;
-            return Pointer::new(weights.start, [strip_bytes, 0, strip_bytes]);
+            let half_bytes = (self.shape.inner / 2) as isize * weights.strides.inner;
+            return Pointer::new(weights.start, [half_bytes, 0, strip_bytes]);
         }
         let packed_steps = match self.gemm.packing {
             Packing::Ahead => 0..self.shape.inner,
@@ -168,13 +229,31 @@ impl Job {
         let start;
         let step_apart;
         let tile_apart;
-        if is_dense_along_columns {
+        if gemm.packing == Packing::Ahead && gemm.product.order == Order::Lanes {
+            // The chains are one run of memory. Each tile fetches its share of a later one, which for many rows is in
+            // the next strip.
+            let row_tiles = self.shape.rows.div_ceil(gemm.tile.rows);
+            let strip_bytes = gemm.packed_bytes(self.shape.inner);
+            let ahead = if row_tiles <= gemm.tiles_per_call {
+                gemm.packed_bytes(chain.steps)
+            } else {
+                strip_bytes
+            };
+            step_apart = gemm.packed_bytes(1).div_ceil(row_tiles) as isize;
+            tile_apart = step_apart * chain.steps as isize;
+            start = weights
+                .start
+                .plus(ahead as isize + (tiles.first_row / gemm.tile.rows) as isize * tile_apart);
+        } else if is_dense_along_columns {
             // Each tile fetches its share of the columns, in the rows that this chain takes.
             let strip_bytes = self.weights.columns * gemm.tile.columns as isize;
             tile_apart = strip_bytes / self.shape.rows.div_ceil(gemm.tile.rows) as isize;
             let tiles_before = (tiles.first_row / gemm.tile.rows) as isize;
-            let strip =
-                self.weights().at(chain.first_step, panel.first_column + gemm.tile.columns, 0);
+            let next_column = panel.first_column + gemm.tile.columns;
+            let strip = match next_column >= self.shape.columns && gemm.has_several_k_blocks {
+                true => self.weights().at(chain.first_step + panel.steps, 0, 0),
+                false => self.weights().at(chain.first_step, next_column, 0),
+            };
             start = strip.plus(tiles_before * tile_apart);
             step_apart = gemm.product.order.stride() as isize * self.weights.inner;
         } else {
@@ -210,16 +289,12 @@ impl Job {
     fn pass_rows_of_results(&self, call: &mut impl Call, operands: &Operands, tiles: Tiles) {
         let tile = self.gemm.tile;
         let strip_bytes = self.result.columns * tile.columns as isize;
-        let tile_apart = self.tile_apart(self.result.rows);
         for number in 0..tile.rows {
             let row = if operands.panel.columns < tile.columns {
                 let slot = self.slot(0, tiles);
                 Pointer { start: slot.start.plus(number as isize * strip_bytes), ..slot }
             } else {
-                let row = self.row_in_tile(tiles.first_row, number);
-                let start = self.result().at(0, operands.panel.first_column, row);
-                Pointer::new(start, [0, tile_apart, strip_bytes])
-                    .advancing(tile_apart * tiles.per_call as isize)
+                self.row_of_strips(self.result(), number, operands, tiles)
             };
             call.pass(Argument::SumsOut(number), row);
         }

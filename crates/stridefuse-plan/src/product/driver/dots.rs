@@ -62,7 +62,8 @@ impl Job {
     /// The microkernel's loops are the rounds and the tiles.
     fn whole_rounds(&self, executor: &mut impl Executor, tiles: Tiles) {
         let rounds = self.shape.inner / PRODUCT_LANES;
-        let mut call = executor.call(Duty::Multiply, [rounds, tiles.count, 1]);
+        let mut call = executor.blank();
+        call.begin(Duty::Multiply, [rounds, tiles.count, 1]);
         for number in 0..self.gemm.tile.rows {
             let start = self.x().at(0, 0, self.row_in_tile(tiles.first_row, number));
             call.pass(Argument::XRow(number), Pointer::new(start, [ROUND * self.x.inner, 0, 0]));
@@ -82,7 +83,8 @@ impl Job {
         let first_step = self.shape.inner - steps;
         let slot_bytes = PRODUCT_LANES * self.gemm.dtype().size();
         let slot = |number: usize| Area::Packed.at(number * slot_bytes);
-        let mut call = executor.call(Duty::Multiply, [1, tiles.count, 1]);
+        let mut call = executor.blank();
+        call.begin(Duty::Multiply, [1, tiles.count, 1]);
         let mut copy_to = |slot: Address, from: Address, element_bytes: isize| {
             executor.clear(slot, slot_bytes);
             executor.copy(from, slot, steps * element_bytes as usize);
@@ -116,7 +118,8 @@ impl Job {
         let result_bytes = PRODUCT_LANES * self.gemm.dtype().size();
         let row_bytes = tile.columns * result_bytes;
         for stream in 0..tile.columns {
-            let mut call = executor.call(Duty::Join, [tiles.count, rows, 1]);
+            let mut call = executor.blank();
+            call.begin(Duty::Join, [tiles.count, rows, 1]);
             let sums = Area::Sums.at(stream * result_bytes);
             let strides = [self.gemm.tile_bytes() as isize, row_bytes as isize, 0];
             call.pass(Argument::Source, Pointer::new(sums, strides));

@@ -11,7 +11,9 @@ mod dots;
 mod packing;
 mod strips;
 
-use super::{Argument, Duty, Form, Gather, Gemm, Shape, Strides};
+pub(super) use chains::MOST_PREPARED_CHAINS;
+
+use super::{Argument, Duty, Form, Gather, Gemm, MOST_EPILOGUE_OPERANDS, Shape, Strides};
 
 /// The iterations of a microkernel's three loops, the innermost first. None is 0.
 pub type Counts = [usize; 3];
@@ -37,11 +39,30 @@ pub enum Area {
     Gathered,
     /// [`MOST_SUM_BYTES`](super::MOST_SUM_BYTES) of zeros, which sums start from.
     Zeros,
+    /// The operand of the [`Epilogue`](super::Epilogue) with this number.
+    Epilogue(u8),
 }
 
 impl Area {
     /// How many there are.
-    pub const COUNT: usize = Self::Zeros as usize + 1;
+    pub const COUNT: usize = Self::Epilogue(MOST_EPILOGUE_OPERANDS as u8).index();
+
+    /// Its own number below that.
+    #[inline]
+    pub const fn index(self) -> usize {
+        match self {
+            Self::Result => 0,
+            Self::X => 1,
+            Self::Weights => 2,
+            Self::Side => 3,
+            Self::Sums => 4,
+            Self::Packed => 5,
+            Self::Decoded => 6,
+            Self::Gathered => 7,
+            Self::Zeros => 8,
+            Self::Epilogue(operand) => 9 + operand as usize,
+        }
+    }
 
     #[inline]
     fn at(self, offset: usize) -> Address {
@@ -125,8 +146,13 @@ pub struct Pack {
 
 /// A call of a microkernel that is being prepared.
 pub trait Call {
+    /// Makes it a call with no argument yet.
+    fn begin(&mut self, duty: Duty, counts: Counts);
     /// Gives it one argument.
     fn pass(&mut self, argument: Argument, pointer: Pointer);
+    /// Says that its rows of `x` are those of the last [`Executor::gather`], which may have left them in the images.
+    /// The call then takes one register tile, and the one below each time that it is repeated.
+    fn reads_windows(&mut self, first_row: usize, first_step: usize);
 }
 
 /// What does the things that the driver asks for.
@@ -134,12 +160,12 @@ pub trait Executor {
     /// Its calls.
     type Call: Call;
 
-    /// A call with no argument yet.
-    fn call(&self, duty: Duty, counts: Counts) -> Self::Call;
+    /// Room for a call. That is too large to be moved, so it [begins](Call::begin) where it lies.
+    fn blank(&self) -> Self::Call;
     /// Runs a call once.
     fn run(&mut self, call: &mut Self::Call);
     /// Runs each of the `calls` in order, and all of that so many `times`.
-    fn run_in_turn(&mut self, calls: &mut [Option<Self::Call>], times: usize);
+    fn run_in_turn(&mut self, calls: &mut [Self::Call], times: usize);
     /// See [`Pack`].
     fn pack(&mut self, pack: Pack);
     /// Gathers the job's [windows](super::Windows) into [`Area::Gathered`].
@@ -165,6 +191,8 @@ pub struct Job {
     pub weights: Strides,
     /// Those of the side words, if there are any.
     pub side: Strides,
+    /// Those of each operand of the epilogue, if there is one.
+    pub epilogue: [Strides; MOST_EPILOGUE_OPERANDS],
 }
 
 impl Job {
@@ -195,6 +223,11 @@ impl Job {
     #[inline]
     fn side(&self) -> Matrix {
         Matrix { start: Area::Side.at(0), strides: self.side }
+    }
+
+    #[inline]
+    fn epilogue_operand(&self, number: usize) -> Matrix {
+        Matrix { start: Area::Epilogue(number as u8).at(0), strides: self.epilogue[number] }
     }
 
     /// The bytes from one register tile to the one below, in a matrix with this `row_stride`.

@@ -81,7 +81,7 @@ impl Job {
         }
         match self.gemm.product.factors {
             Factors::Blocks(format) => self.prepare_blocks(executor, panel, source, format),
-            Factors::Floats | Factors::Bytes { .. } => {
+            Factors::Floats | Factors::Pairs | Factors::Bytes { .. } => {
                 self.prepare_elements(executor, panel, source)
             }
         }
@@ -110,7 +110,8 @@ impl Job {
         }
         let decoded = self.strip_in(Area::Decoded, self.gemm.dtype().size());
         let in_one_run = |strip: Matrix| Pointer::new(strip.start, [strip.strides.columns, 0, 0]);
-        let mut call = executor.call(Duty::Decode, [strips * steps * strip, 1, 1]);
+        let mut call = executor.blank();
+        call.begin(Duty::Decode, [strips * steps * strip, 1, 1]);
         call.pass(Argument::Source, in_one_run(packed));
         call.pass(Argument::Target, in_one_run(decoded));
         executor.run(&mut call);
@@ -150,7 +151,8 @@ impl Job {
             return packed;
         }
         for run in block_runs(gemm, panel.steps, Duty::Decode, Duty::DecodeOddBlock) {
-            let mut call = executor.call(run.duty, [run.iterations, 1, 1]);
+            let mut call = executor.blank();
+            call.begin(run.duty, [run.iterations, 1, 1]);
             let source = Area::Packed.at(gemm.packed_bytes(run.first_block));
             let source_stride = gemm.packed_bytes(run.blocks_at_once) as isize;
             call.pass(Argument::Source, Pointer::new(source, [source_stride, 0, 0]));

@@ -18,7 +18,8 @@
 
 use super::packing::Panel;
 use super::{Address, Area, Argument, Call, Duty, Executor, Job, Matrix, Pointer};
-use crate::product::{Factors, Gather, Packing, Strides};
+use crate::product::chains::in_ranges;
+use crate::product::{Factors, Gather, Packing, Strides, Usage};
 use std::ops::Range;
 use stridefuse_lanes::order::PRODUCT_LANES;
 
@@ -51,11 +52,6 @@ pub(super) struct Tiles {
     pub sums_apart: isize,
 }
 
-/// The consecutive ranges of `most` items that cover `all`.
-fn in_ranges(all: Range<usize>, most: usize) -> impl Iterator<Item = Range<usize>> {
-    all.clone().step_by(most).map(move |first| first..all.end.min(first.saturating_add(most)))
-}
-
 impl Job {
     pub(super) fn strips(&self, executor: &mut impl Executor) {
         let gemm = &self.gemm;
@@ -66,7 +62,7 @@ impl Job {
         };
         for columns in in_ranges(0..self.shape.columns, block_columns) {
             for rows in in_ranges(0..self.shape.rows, gemm.row_block) {
-                for steps in in_ranges(0..self.shape.inner, gemm.k_block) {
+                for steps in gemm.k_blocks(self.shape.inner) {
                     self.multiply_block(
                         executor,
                         &Block { columns: columns.clone(), rows: rows.clone(), steps },
@@ -110,7 +106,7 @@ impl Job {
             for tiles in self.groups_of_tiles(&block.rows, strips_before) {
                 match gemm.product.factors {
                     Factors::Blocks(_) => self.multiply_blocks(executor, &operands, tiles),
-                    Factors::Floats | Factors::Bytes { .. } => {
+                    Factors::Floats | Factors::Pairs | Factors::Bytes { .. } => {
                         self.multiply_chains(executor, &operands, tiles)
                     }
                 }
@@ -160,28 +156,36 @@ impl Job {
         groups.into_iter().filter(|tiles| tiles.per_call > 0 && tiles.calls > 0)
     }
 
-    /// The call that copies slot 0 of `tiles` to the result, for a panel of one strip. Its loops are the
+    /// Makes `call` the one that copies slot 0 of `tiles` to the result or through the epilogue, for a panel of one strip. Its loops are the
     /// columns, the rows of a tile, and the tiles.
-    pub(super) fn copy_to_result<E: Executor>(
-        &self,
-        executor: &E,
-        panel: Panel,
-        tiles: Tiles,
-    ) -> E::Call {
+    pub(super) fn copy_to_result(&self, call: &mut impl Call, panel: Panel, tiles: Tiles) {
         let gemm = &self.gemm;
         let rows = gemm.tile.rows.min(self.shape.rows - tiles.first_row);
-        let mut call = executor.call(Duty::Join, [panel.columns, rows, tiles.per_call]);
+        call.begin(Duty::Join, [panel.columns, rows, tiles.per_call]);
         // That is the stride from one column to the next.
         let element_bytes = self.result.columns;
         let strip_bytes = gemm.tile.columns as isize * element_bytes;
         let sums =
             Pointer::new(tiles.sums, [element_bytes, strip_bytes, gemm.tile_bytes() as isize]);
-        call.pass(Argument::Source, sums.advancing(tiles.sums_apart));
-
-        let start = self.result().at(0, panel.first_column, tiles.first_row);
-        let tile_apart = self.tile_apart(self.result.rows);
-        let results = Pointer::new(start, [element_bytes, self.result.rows, tile_apart]);
-        call.pass(Argument::Target, results.advancing(tile_apart * tiles.per_call as isize));
-        call
+        let sums = sums.advancing(tiles.sums_apart);
+        let in_matrix = |matrix: Matrix| {
+            let start = matrix.at(0, panel.first_column, tiles.first_row);
+            let tile_apart = self.tile_apart(matrix.strides.rows);
+            Pointer::new(start, [matrix.strides.columns, matrix.strides.rows, tile_apart])
+                .advancing(tile_apart * tiles.per_call as isize)
+        };
+        let Some(epilogue) = &gemm.epilogue else {
+            call.pass(Argument::Source, sums);
+            call.pass(Argument::Target, in_matrix(self.result()));
+            return;
+        };
+        for (number, operand) in epilogue.operands() {
+            let pointer = if operand.usage == Usage::Sums {
+                sums
+            } else {
+                in_matrix(self.epilogue_operand(number))
+            };
+            call.pass(Argument::Epilogue { operand: number, row: 0 }, pointer);
+        }
     }
 }

@@ -46,7 +46,8 @@ pub fn backend_error(error: CodegenError) -> Error {
 #[derive(Default)]
 pub struct Leaves {
     bodies: Cache<Body>,
-    microkernels: Cache<Microkernel>,
+    /// With the body of the epilogue, if they have one.
+    microkernels: Cache<(Microkernel, Option<Body>)>,
     pub made: usize,
 }
 
@@ -66,8 +67,8 @@ impl Leaves {
         };
         match source {
             LeafSource::Body(body) => self.bodies.get_or_compile(body, compile),
-            LeafSource::Microkernel(microkernel) => {
-                self.microkernels.get_or_compile(&microkernel, compile)
+            LeafSource::Microkernel(microkernel, epilogue) => {
+                self.microkernels.get_or_compile(&(microkernel, epilogue.cloned()), compile)
             }
         }
     }
