@@ -217,11 +217,13 @@ impl Problem {
 
     fn packing_of_strips(&self) -> Packing {
         let has_few_rows = self.shape.rows <= FEW_ROWS;
+        // Weights in place take many register tiles in a call, and windows in place one.
+        let can_stay = self.weight_strides.columns == 1 && !self.product.reads_windows_in_place();
         match self.product.factors {
             _ if self.product.packed_strip.is_some() => Packing::Ahead,
             Factors::Blocks(_) if self.shape.rows <= FEW_ROWS_FOR_BLOCKS => Packing::Packed,
             Factors::Blocks(_) => Packing::Decoded,
-            _ if has_few_rows && self.weight_strides.columns == 1 => Packing::InPlace,
+            _ if has_few_rows && can_stay => Packing::InPlace,
             _ if has_few_rows || self.weights == self.weights.carrier() => Packing::Packed,
             _ => Packing::Decoded,
         }
