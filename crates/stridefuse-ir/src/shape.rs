@@ -21,7 +21,7 @@ pub(crate) fn spelt(target: &[Dim]) -> String {
 }
 
 /// The sizes that one call gives to named dimensions.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Bindings(BTreeMap<Arc<str>, usize>);
 
 impl Bindings {

@@ -24,6 +24,8 @@ mod tuning;
 
 mod affine;
 
+mod holes;
+
 pub mod ports;
 
 mod request;

@@ -1,7 +1,7 @@
 //! A large graph whose calls keep changing a size is planned in parts, and gives what it gives whole.
 
 use fastrand::Rng;
-use stridefuse::{Backend, ErrorKind, Options, Program, Result, Tensor};
+use stridefuse::{Backend, ErrorKind, Options, Program, Result, Stage, Tensor};
 use stridefuse_tests::differential::Case;
 use stridefuse_tests::{Values, assert_same_bits, compile, compile_for, views, zeros};
 
@@ -60,6 +60,40 @@ fn a_new_length_plans_the_attention_of_one_layer() {
             );
         }
     }
+}
+
+/// Each layer reads the mask, and all sizes follow the batch and the tokens.
+fn encoder() -> String {
+    let layer = "w# = input bf16[32, 32]; v# = input f32[32, 32]; q# = matmul(x#, w#); t# = permute(x#, axes=[0, 2, 1]); \
+         s# = matmul(q#, t#); b# = add(s#, bias); p# = softmax(b#); m# = matmul(p#, x#); a# = add(x#, m#); \
+         n# = rms_norm(a#, 1); h# = matmul(n#, v#); g# = gelu(h#); o# = matmul(g#, v#); r# = add(n#, o#); x@ = rms_norm(r#, 1)";
+    let layers =
+        (0..12).map(|at| layer.replace('#', &at.to_string()).replace('@', &(at + 1).to_string()));
+    let start = "ids = input i32[batch, tokens]; table = input f32[50, 32]; more = input f32[40, 32]; rows = gather(table, ids); \
+         places = slice(more, axis=0, stop=tokens); x0 = add(rows, places); \
+         mask = input f32[batch, 1, tokens]; top = amax(mask, axis=2); bias = sub(mask, top)";
+    format!("{start}; {}; output x12", Vec::from_iter(layers).join("; ")).replace("; ", "\n")
+}
+
+#[test]
+fn a_new_shape_of_an_encoder_plans_one_layer() {
+    let program = compile(&encoder(), Options::new());
+    for (number, (batch, tokens)) in
+        [(2, 5), (3, 9), (3, 17), (1, 1), (4, 30), (0, 7), (2, 30)].into_iter().enumerate()
+    {
+        let dims = [("batch", batch), ("tokens", tokens)];
+        let before = program.stats().nodes;
+        let whole = compile_for(&encoder(), Backend::Auto);
+        let [(a, found), (b, expected)] = [&program, &whole].map(|each| call(each, &dims, None));
+        a.and(b).unwrap();
+        assert_same_bits(&found, &expected);
+        let planned = program.stats().nodes - before;
+        assert!(number == 0 || planned * 4 < whole.stats().nodes, "{planned} nodes for {dims:?}");
+    }
+    let plan = program.explain(&[("batch", 2), ("tokens", 30)]).unwrap();
+    assert!(plan.stage(Stage::Flow).unwrap().contains("# Part 23"), "{plan}");
+    // The layers take turns in the same room.
+    assert!(plan.temporary_bytes() < 12 * 2 * 30 * 32 * 4, "{plan}");
 }
 
 #[test]

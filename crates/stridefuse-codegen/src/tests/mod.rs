@@ -20,8 +20,8 @@ const AVX2: Emitter = Emitter::X86(Isa::AVX2);
 const AVX2_VNNI: Emitter = Emitter::X86(Isa::Avx2 { vnni: true });
 const PLAIN: Extensions = Extensions { bf16: false, bf16_dots: false, vnni: false, deep_l1: false };
 const AVX512: Emitter = Emitter::X86(Isa::Avx512(PLAIN));
-const AVX512_BF16: Emitter =
-    Emitter::X86(Isa::Avx512(Extensions { bf16: true, bf16_dots: true, ..PLAIN }));
+const AVX512_BF16: Emitter = Emitter::X86(Isa::Avx512(Extensions { bf16: true, ..PLAIN }));
+const AVX512_DOTS: Emitter = Emitter::X86(Isa::Avx512(Extensions { bf16_dots: true, ..PLAIN }));
 const AVX512_VNNI: Emitter = Emitter::X86(Isa::Avx512(Extensions { vnni: true, ..PLAIN }));
 
 type Run = fn(&Code, *const usize, *const [isize; 3], *const [usize; 3]);
@@ -99,7 +99,7 @@ fn avx2_matches_the_evaluator() {
 
 #[test]
 fn avx512_matches_the_evaluator() {
-    for emitter in [AVX512, AVX512_BF16, AVX512_VNNI] {
+    for emitter in [AVX512, AVX512_DOTS, AVX512_BF16, AVX512_VNNI] {
         check_random_leaves(emitter, 2000, compiler(emitter), AS_HOST);
     }
 }

@@ -1,16 +1,13 @@
 //! Makes a graph of each part, once every node has its [place](super::placement).
 
-use super::placement::{Placement, place, suiting};
+use super::passing::Passed;
+use super::placement::{Placement, suiting};
 use super::{Part, Parts, Source};
 use crate::ports::{self, Direction, Port};
-use crate::tuning::{
-    LINE_BYTES, MOST_COPIES_IN_PARTS, MOST_PASSED_BYTES, NODES_FOR_EACH_REPLANNED,
-};
+use crate::tuning::{MOST_COPIES_IN_PARTS, NODES_FOR_EACH_REPLANNED};
 use rustc_hash::FxHashMap;
-use std::sync::Arc;
 use stridefuse_ir::graph::Place;
-use stridefuse_ir::layout::row_major;
-use stridefuse_ir::{DType, Extents, Graph, NodeId, Op};
+use stridefuse_ir::{DType, Dim, Extents, Graph, NodeId, Op, Shape};
 
 /// What goes into one part, as nodes and stores of the whole graph.
 #[derive(Clone, Default)]
@@ -35,7 +32,7 @@ pub struct Cutter<'a> {
     contents: Vec<Contents>,
     /// Where each input is, and each value that passes between parts.
     sources: FxHashMap<NodeId, Source>,
-    passed_bytes: usize,
+    passed: Vec<Passed>,
     /// For each node, the last complete part that has it.
     last_part: Vec<Option<usize>>,
 }
@@ -45,9 +42,8 @@ impl<'a> Cutter<'a> {
         graph: &'a Graph,
         ports: &[Port],
         shapes: &'a [Extents],
-        changing: &[Arc<str>],
+        placements: Vec<Placement>,
     ) -> Self {
-        let placements = place(graph, shapes, changing);
         let inputs =
             ports.iter().enumerate().filter(|(_, port)| port.direction != Direction::Write);
         Self {
@@ -55,10 +51,16 @@ impl<'a> Cutter<'a> {
             shapes,
             contents: share_out(graph, ports, &placements),
             sources: inputs.map(|(number, port)| (port.node, Source::Port(number))).collect(),
-            passed_bytes: 0,
+            passed: Vec::new(),
             last_part: vec![None; placements.len()],
             placements,
         }
+    }
+
+    /// There are no parts if they would save little planning.
+    pub fn cut(mut self) -> Option<Parts> {
+        self.complete_parts()?;
+        self.into_parts()
     }
 
     /// Whether an earlier part computes the node, so that `part` has it as an input.
@@ -68,14 +70,14 @@ impl<'a> Cutter<'a> {
     }
 
     /// Gives each part the operands of its nodes, and has earlier parts pass on what later ones need.
-    /// Gives up if that takes too much memory, or repeats too many nodes.
-    pub fn complete_parts(&mut self) -> Option<()> {
+    /// Gives up if that repeats too many nodes.
+    fn complete_parts(&mut self) -> Option<()> {
         let mut copies = 0;
         for part in 0..self.contents.len() {
             let nodes = self.with_operands(part);
             for &id in &nodes {
-                if self.is_given(id, part) && !self.sources.contains_key(&id) {
-                    self.pass_on(id)?;
+                if self.is_given(id, part) {
+                    self.pass_on(id, part);
                 }
             }
             copies += nodes.len();
@@ -120,23 +122,41 @@ impl<'a> Cutter<'a> {
         all
     }
 
-    /// Makes the node an output of its part. Its memory is laid out once, so its size must not change.
-    fn pass_on(&mut self, node: NodeId) -> Option<()> {
-        let placement = self.placements[node.index()];
-        let layout = row_major(&self.shapes[node.index()]);
-        let bytes = layout.len().saturating_mul(self.graph[node].dtype.carrier().size());
-        if placement.varies || self.passed_bytes.saturating_add(bytes) > MOST_PASSED_BYTES {
-            return None;
+    /// The node's shape as an input of the part that has these `nodes`. Each size that may change gets a name, which like
+    /// parts have alike.
+    fn shape_as_given(&self, node: NodeId, nodes: &[NodeId]) -> Shape {
+        let varies = self.placements[node.index()].varies;
+        let place = || nodes.iter().position(|&other| other == node).unwrap_or(0);
+        let size =
+            |(axis, (dim, &size)): (usize, (&Dim, &usize))| match varies && dim.fixed().is_none() {
+                true => Dim::named(&format!("passed {} axis {axis}", place())),
+                false => Dim::Fixed(size),
+            };
+        self.graph[node]
+            .shape
+            .iter()
+            .zip(&self.shapes[node.index()])
+            .enumerate()
+            .map(size)
+            .collect()
+    }
+
+    /// Makes the node an output of its part, which `reader` reads.
+    fn pass_on(&mut self, node: NodeId, reader: usize) {
+        let Placement { part: writer, varies, .. } = self.placements[node.index()];
+        if let Some(&Source::Passed(number)) = self.sources.get(&node) {
+            self.passed[number].parts = writer..=reader;
+            return;
         }
-        let source = Source::Passed { offset: self.passed_bytes, layout };
+        let source = Source::Passed(self.passed.len());
         self.sources.insert(node, source.clone());
-        self.contents[placement.part].outputs.push(Output { node, source });
-        self.passed_bytes += bytes.next_multiple_of(LINE_BYTES as usize);
-        Some(())
+        self.contents[writer].outputs.push(Output { node, source });
+        let element_bytes = self.graph[node].dtype.carrier().size();
+        self.passed.push(Passed { node, varies, element_bytes, parts: writer..=reader });
     }
 
     /// Gives up if a part would read an input after a store to it, or if a new size would still plan much.
-    pub fn into_parts(self) -> Option<Parts> {
+    fn into_parts(self) -> Option<Parts> {
         let mut parts = Vec::new();
         let mut kinds = FxHashMap::default();
         let mut replanned_nodes = 0;
@@ -157,13 +177,13 @@ impl<'a> Cutter<'a> {
             parts.push(part);
         }
         let pays = replanned_nodes * NODES_FOR_EACH_REPLANNED <= self.placements.len();
-        pays.then_some(Parts { parts, kinds: kinds.len(), passed_bytes: self.passed_bytes })
+        pays.then_some(Parts { parts, kinds: kinds.len(), passed: self.passed })
     }
 
     /// The part with this number, but for its kind.
     fn part(&self, number: usize) -> Part {
         let Contents { nodes, outputs, stores } = &self.contents[number];
-        let given = |id: NodeId| self.is_given(id, number).then(|| &self.shapes[id.index()]);
+        let given = |id: NodeId| self.is_given(id, number).then(|| self.shape_as_given(id, nodes));
         let stores = stores.iter().map(|&store| self.graph.stores()[store]);
         let graph =
             self.graph.excerpt(nodes, given, outputs.iter().map(|output| output.node), stores);
@@ -176,7 +196,7 @@ impl<'a> Cutter<'a> {
                 Direction::Write => &outputs.next().expect("each output has a port").source,
                 Direction::Read | Direction::Update => &self.sources[&nodes[port.node.index()]],
             };
-            if matches!(source, Source::Passed { .. }) {
+            if matches!(source, Source::Passed(_)) {
                 port.dtype = port.dtype.carrier();
             }
             sources.push(source.clone());

@@ -30,7 +30,7 @@ pub struct Placement {
 }
 
 /// Whether the op computes an element from a few others, so that fusion would repeat it too.
-fn is_light(op: &Op) -> bool {
+pub fn is_light(op: &Op) -> bool {
     !matches!(
         op,
         Op::Reduce(..)
@@ -44,7 +44,7 @@ fn is_light(op: &Op) -> bool {
     )
 }
 
-fn is_for_touched_nodes(part: usize) -> bool {
+pub fn is_for_touched_nodes(part: usize) -> bool {
     part % 2 == 1
 }
 
@@ -53,9 +53,14 @@ pub fn suiting(part: usize, is_touched: bool) -> usize {
     if is_for_touched_nodes(part) == is_touched { part } else { part + 1 }
 }
 
-/// That of each node, when the sizes with these names are `changing`.
-pub fn place(graph: &Graph, shapes: &[Extents], changing: &[Arc<str>]) -> Vec<Placement> {
-    let mut placements = place_early(graph, shapes, changing);
+/// That of each node, when the sizes with these names are `changing`. Parts repeat the ops that are `light`.
+pub fn place(
+    graph: &Graph,
+    shapes: &[Extents],
+    changing: &[Arc<str>],
+    light: fn(&Op) -> bool,
+) -> Vec<Placement> {
+    let mut placements = place_early(graph, shapes, changing, light);
     // Each node then waits for its first user. One that is grown goes into the very part of that user.
     let mut first_use: Vec<Option<usize>> = vec![None; placements.len()];
     for (id, node) in graph.nodes().rev() {
@@ -74,7 +79,12 @@ pub fn place(graph: &Graph, shapes: &[Extents], changing: &[Arc<str>]) -> Vec<Pl
 }
 
 /// With each node in the first part that it could be in.
-fn place_early(graph: &Graph, shapes: &[Extents], changing: &[Arc<str>]) -> Vec<Placement> {
+fn place_early(
+    graph: &Graph,
+    shapes: &[Extents],
+    changing: &[Arc<str>],
+    light: fn(&Op) -> bool,
+) -> Vec<Placement> {
     let changes = |dim: &Dim| dim.names().any(|name| changing.contains(name));
     let mut placements = Vec::<Placement>::new();
     for (id, node) in graph.nodes() {
@@ -97,7 +107,7 @@ fn place_early(graph: &Graph, shapes: &[Extents], changing: &[Arc<str>]) -> Vec<
         let is_count = is_literal && matches!(node.op, Op::Reduce(..));
         let len = shapes[id.index()].iter().product::<usize>().max(1);
         let made_from = data().map(|operand| operand.cost).fold(0, usize::saturating_add);
-        let cost = if is_light(&node.op) || is_count { len.min(made_from) } else { len };
+        let cost = if light(&node.op) || is_count { len.min(made_from) } else { len };
 
         let earliest = operands().filter(|operand| operand.waits).map(|operand| operand.part).max();
         placements.push(Placement {

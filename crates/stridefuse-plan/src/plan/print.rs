@@ -3,7 +3,7 @@
 use super::summary::goes_lane_by_lane;
 use super::{Home, Limit, Listing, Nest, Reason, Sweep, Task, Work, op_counts};
 use crate::body::{Body, Join};
-use crate::product::{Form, Gemm, Packing};
+use crate::product::{Factors, Form, Gemm, Packing};
 use std::collections::BTreeSet;
 use std::fmt::{self, Display, Write};
 use stridefuse_ir::List;
@@ -200,6 +200,9 @@ fn write_gemm(out: &mut dyn Write, gemm: &Gemm) -> fmt::Result {
         ", in {form} of {} by {}, with the weights {packing}",
         gemm.tile.rows, gemm.tile.columns
     )?;
+    if gemm.product.factors == Factors::Pairs {
+        write!(out, ", in pairs of bfloat16s")?;
+    }
     if gemm.is_unrolled {
         write!(out, ", the inner axis unrolled")?;
     }

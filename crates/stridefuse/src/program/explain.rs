@@ -156,7 +156,7 @@ impl Explanation {
         match &self.plans {
             Plans::Whole(_) => within_a_plan,
             Plans::InParts(executable) => {
-                within_a_plan + executable.parts().map_or(0, |parts| parts.passed_bytes)
+                within_a_plan + executable.passing().map_or(0, |passing| passing.bytes)
             }
         }
     }
@@ -253,9 +253,17 @@ impl Explanation {
     ) -> Result<String> {
         let Section { graph, ports, part, plan } = *section;
         let all = tensors(&self.program, &self.layouts);
-        let tensors = part.map_or_else(|| Tensors::from_slice(&all), |part| tensors_of(part, &all));
+        let passing = match &self.plans {
+            Plans::Whole(_) => None,
+            Plans::InParts(executable) => executable.passing(),
+        };
+        let tensors = part.zip(passing).map_or_else(
+            || Tensors::from_slice(&all),
+            |(part, passing)| tensors_of(part, passing, &all),
+        );
         let layouts = &Vec::from_iter(tensors.iter().map(|&(_, layout)| layout));
-        let bindings = &self.sizes.bindings;
+        let of_the_part = part.and_then(|part| part.bindings(&self.sizes.bindings, layouts));
+        let bindings = of_the_part.as_ref().unwrap_or(&self.sizes.bindings);
         let shapes = &graph.resolve(bindings)?;
         show(Request { graph, shapes, bindings, ports, layouts, machine: plan.machine })
     }

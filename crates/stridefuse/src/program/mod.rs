@@ -28,8 +28,12 @@ use crate::runtime::{Call, Executable, Threads, in_default_mode};
 use crate::{Graph, Layout, Result, Tensor, View, ViewMut};
 use interface::{Interface, Sizes};
 use jit::Jit;
+use rustc_hash::FxBuildHasher;
+use smallvec::SmallVec;
 use std::fmt;
+use std::hash::BuildHasher;
 use std::sync::Arc;
+use stridefuse_ir::Extents;
 
 /// A graph that is ready to run, at any length and on any strides.
 ///
@@ -210,11 +214,36 @@ impl Program {
     /// # Errors
     /// As for [`Self::run`].
     pub fn eval_updating(&self, inputs: &[View], updated: &mut [ViewMut]) -> Result<Vec<Tensor>> {
+        let Shared { interface, jit, .. } = &*self.0;
+        let given = inputs.iter().map(View::shape).chain(updated.iter().map(ViewMut::shape));
+        // Following the shapes through a large graph takes as long as a small call. Any call checks its tensors, and one
+        // that fails has written nothing. So a wrong guess only means that it is made again.
+        let key =
+            FxBuildHasher.hash_one((&*interface.fixed, SmallVec::<[_; 16]>::from_iter(given)));
+        if let Some(Ok(outputs)) =
+            jit.output_shapes(key).map(|shapes| self.eval_into(&shapes, inputs, updated))
+        {
+            return Ok(outputs);
+        }
         let before: Vec<View> = updated.iter().map(ViewMut::view).collect();
-        let shapes = self.resolve_inputs(inputs, &before)?.shapes;
+        let all = self.resolve_inputs(inputs, &before)?.shapes;
+        let outputs = &interface.ports[interface.inputs..][..interface.outputs];
+        let shapes: Arc<[Extents]> =
+            outputs.iter().map(|port| all[port.node.index()].clone()).collect();
+        jit.keep_output_shapes(key, shapes.clone());
+        self.eval_into(&shapes, inputs, updated)
+    }
+
+    /// Runs a call whose outputs are new, and have these `shapes`.
+    fn eval_into(
+        &self,
+        shapes: &[Extents],
+        inputs: &[View],
+        updated: &mut [ViewMut],
+    ) -> Result<Vec<Tensor>> {
+        let before: Vec<View> = updated.iter().map(ViewMut::view).collect();
         let interface = &self.0.interface;
-        let allocate = |port: &stridefuse_plan::ports::Port| {
-            let shape = &shapes[port.node.index()];
+        let allocate = |(port, shape): (&stridefuse_plan::ports::Port, &Extents)| {
             let models = inputs
                 .iter()
                 .chain(&before)
@@ -230,6 +259,7 @@ impl Program {
         };
         let mut outputs = interface.ports[interface.inputs..][..interface.outputs]
             .iter()
+            .zip(shapes)
             .map(allocate)
             .collect::<Result<Vec<_>>>()?;
         let targets = outputs

@@ -11,7 +11,7 @@ use crate::{Result, View, ViewMut};
 use std::mem::{MaybeUninit, discriminant};
 use std::sync::Arc;
 use stridefuse_ir::Graph;
-use stridefuse_plan::parts::{Part, Parts, Source};
+use stridefuse_plan::parts::{Part, Parts, Passing, Source};
 use stridefuse_plan::plan::{Home, Plan, Pointer, Sweep, Task};
 
 /// The most pointers that a direct call keeps on the stack.
@@ -28,7 +28,7 @@ pub struct Executable {
     signature: Signature,
     inputs: usize,
     /// What the segments are of, unless there is one for the whole graph.
-    parts: Option<Arc<Parts>>,
+    parts: Option<InParts>,
     segments: Vec<Segment>,
     /// For each sweep of each segment.
     sweep_sizes: Vec<SweepSize>,
@@ -39,6 +39,11 @@ pub struct Executable {
     most_threads: usize,
     /// If the whole plan is one call of one leaf on the ports, its pointers.
     direct: Option<Vec<DirectPointer>>,
+}
+
+struct InParts {
+    parts: Arc<Parts>,
+    passing: Passing,
 }
 
 /// One plan, with the numbers of its first port and sweep among those of all.
@@ -116,26 +121,30 @@ impl Executable {
         tensors: &Tensors,
         inputs: usize,
         parts: &Arc<Parts>,
+        passing: Passing,
         plans: Vec<Arc<Compiled>>,
     ) -> Option<Self> {
         assert_eq!(parts.parts.len(), plans.len());
         for (part, compiled) in parts.parts.iter().zip(&plans) {
-            assert!(compiled.signature.fits(&tensors_of(part, tensors)));
+            assert!(compiled.signature.fits(&tensors_of(part, &passing, tensors)));
         }
         let early_tasks = early_tasks(parts, &plans)?;
-        Some(Self { early_tasks, ..Self::of(tensors, inputs, Some(parts.clone()), plans) })
+        Some(Self {
+            early_tasks,
+            ..Self::of(tensors, inputs, Some(InParts { parts: parts.clone(), passing }), plans)
+        })
     }
 
     fn of(
         tensors: &Tensors,
         inputs: usize,
-        parts: Option<Arc<Parts>>,
+        parts: Option<InParts>,
         plans: Vec<Arc<Compiled>>,
     ) -> Self {
         let most =
             |of: fn(&Compiled) -> usize| plans.iter().map(|each| of(each)).max().unwrap_or(0);
         let room = Room {
-            passed: parts.as_ref().map_or(0, |parts| parts.passed_bytes),
+            passed: parts.as_ref().map_or(0, |parts| parts.passing.bytes),
             temporaries: most(|compiled| compiled.plan.temporary_bytes),
             pointers: most(|compiled| compiled.most_pointers),
             scratch: most(|compiled| compiled.plan.scratch_bytes),
@@ -151,7 +160,8 @@ impl Executable {
                 segment_of_sweep.push(number);
             }
             segments.push(Segment { compiled, first_port, first_sweep });
-            first_port += parts.as_ref().map_or(0, |parts| parts.parts[number].ports.len());
+            first_port +=
+                parts.as_ref().map_or(0, |in_parts| in_parts.parts.parts[number].ports.len());
         }
         Self {
             signature: Signature::of(tensors.iter().copied()),
@@ -180,7 +190,12 @@ impl Executable {
 
     /// What it has a plan for each of, unless it has one for the whole graph.
     pub fn parts(&self) -> Option<&Parts> {
-        self.parts.as_deref()
+        self.parts.as_ref().map(|in_parts| &*in_parts.parts)
+    }
+
+    /// Where values pass between those parts.
+    pub fn passing(&self) -> Option<&Passing> {
+        self.parts.as_ref().map(|in_parts| &in_parts.passing)
     }
 
     /// Each plan in its turn, with its part unless it is of the whole graph.
@@ -234,13 +249,13 @@ impl Executable {
     /// Lists the address of each port of each segment. Values pass between parts from `passed` on.
     fn list_ports(&self, call: Call, passed: usize, addresses: &mut Vec<usize>) {
         addresses.clear();
-        let Some(parts) = &self.parts else {
+        let Some(InParts { parts, passing }) = &self.parts else {
             return addresses.extend((0..call.len()).map(|port| call.address(port)));
         };
         let sources = parts.parts.iter().flat_map(|part| &part.sources);
         addresses.extend(sources.map(|source| match *source {
             Source::Port(port) => call.address(port),
-            Source::Passed { offset, .. } => passed + offset,
+            Source::Passed(number) => passed + passing.places[number].offset,
         }));
     }
 

@@ -5,7 +5,7 @@ use crate::{DType, Layout, View, ViewMut};
 use rustc_hash::FxHasher;
 use smallvec::SmallVec;
 use std::hash::Hasher;
-use stridefuse_plan::parts::{Part, Source};
+use stridefuse_plan::parts::{Part, Passing, Source};
 use stridefuse_plan::ports::Port;
 
 /// The tensors of one call, in the order of the ports.
@@ -57,9 +57,13 @@ pub fn hash_of<'c>(tensors: impl Iterator<Item = (DType, &'c Layout)>) -> u64 {
 pub type Tensors<'c> = SmallVec<[(DType, &'c Layout); 16]>;
 
 /// The tensors that `part` has, when the whole graph has `all`.
-pub fn tensors_of<'c>(part: &'c Part, all: &[(DType, &'c Layout)]) -> Tensors<'c> {
+pub fn tensors_of<'c>(
+    part: &'c Part,
+    passing: &'c Passing,
+    all: &[(DType, &'c Layout)],
+) -> Tensors<'c> {
     let tensor = |(source, port): (&'c Source, &Port)| match source {
-        Source::Passed { layout, .. } => (port.dtype, layout),
+        Source::Passed(number) => (port.dtype, &passing.places[*number].layout),
         Source::Port(port) => all[*port],
     };
     part.sources.iter().zip(&part.ports).map(tensor).collect()

@@ -15,7 +15,7 @@ use replan::History;
 use smallvec::SmallVec;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use stridefuse_codegen::{Emitter, Target};
-use stridefuse_ir::{Bindings, Graph};
+use stridefuse_ir::{Bindings, Extents, Graph};
 use stridefuse_lanes::Machine;
 use stridefuse_plan::plan::Plan;
 use stridefuse_plan::ports::Port;
@@ -50,6 +50,8 @@ pub(super) struct Jit {
 
 struct Warm {
     plans: Lru<Cached>,
+    /// By the hash of the inputs' shapes.
+    output_shapes: Lru<Arc<[Extents]>>,
     made: usize,
     nodes: usize,
     history: Option<History>,
@@ -101,7 +103,8 @@ impl Jit {
     /// One that keeps fewer plans, in as much less memory.
     pub fn keeping(most_plans: usize, emitter: Emitter) -> Self {
         let plans = Lru::new(CACHED_PLAN_BYTES / CACHED_PLANS * most_plans);
-        let warm = Warm { plans, made: 0, nodes: 0, history: None };
+        let warm =
+            Warm { plans, output_shapes: Lru::new(most_plans), made: 0, nodes: 0, history: None };
         Self {
             emitter,
             most_plans,
@@ -126,6 +129,15 @@ impl Jit {
             [&self.leaves, &self.waiting_leaves].map(|leaves| lock(leaves).made).iter().sum();
         let warm = lock(&self.warm);
         Stats { plans: warm.made, leaves, nodes: warm.nodes }
+    }
+
+    /// Those that an earlier call has kept under this `key`.
+    pub fn output_shapes(&self, key: u64) -> Option<Arc<[Extents]>> {
+        lock(&self.warm).output_shapes.find(key, |_| true).cloned()
+    }
+
+    pub fn keep_output_shapes(&self, key: u64, shapes: Arc<[Extents]>) {
+        lock(&self.warm).output_shapes.insert(key, 1, shapes);
     }
 
     #[inline]
