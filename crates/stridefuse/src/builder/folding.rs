@@ -7,7 +7,7 @@
 //! ```
 //!
 //! No result changes a bit. What is folded takes no more memory than the constants that it is made from, but for the
-//! padding of a last strip.
+//! padding of a last strip and the wider scales of blocks.
 
 use super::packing::Packing;
 use super::{Graph, Value};

@@ -42,7 +42,7 @@ impl Program {
     /// Computes all that depends only on `constants`, and packs the weights of products and of convolutions.
     /// `constants` has an item for each input, which is `None` for those that change.
     ///
-    /// An input counts only if its shape has no names. Only `f32` and `f64` weights are packed.
+    /// An input counts only if its shape has no names. Weights of 16 bits, and quantized blocks that are inputs, are not packed.
     ///
     /// # Errors
     /// If a constant does not fit its [`Port`](crate::Port), or as for [`Self::run`].

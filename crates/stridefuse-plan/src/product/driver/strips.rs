@@ -14,6 +14,8 @@
 //! A *K block* is a range of steps of the inner axis, and a *strip* is the columns of one register tile. A *slot* holds
 //! the sums of a tile between two calls, as [`chains`](crate::product::chains) shows.
 //!
+//! The last call of a tile stores its rows, or takes them through the [epilogue](crate::product::Epilogue).
+//!
 //! Most panels have one strip. Weights that are read in place are not packed, and one panel has all strips of the block.
 
 use super::packing::Panel;
