@@ -118,7 +118,10 @@ impl Pair {
             };
             let shortfall = wanted.extent - found.extent;
             if found == wanted {
-            } else if divides(wanted, found) {
+                at += 1;
+                continue;
+            }
+            if divides(wanted, found) {
                 self.epilogue.split_level(at - 1, wanted.extent);
             } else if at == COLUMNS
                 && wanted.tile.is_none()
