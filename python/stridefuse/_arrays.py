@@ -149,6 +149,8 @@ class Kind:
         assert self._torch
         if min(array.strides, default=0) < 0 or not array.flags.writeable:
             array = array.copy()
+        if array.dtype.kind == "c":
+            return self._torch.from_numpy(array)
         dtype = getattr(self._torch, _dtypes.LONG_NAMES[_dtypes.from_numpy(array.dtype)])
         return self._torch.from_numpy(array.view(f"i{array.itemsize}")).view(dtype)
 

@@ -17,7 +17,10 @@ LONG_NAMES = {
     "f8e4m3": "float8_e4m3fn",
     "f8e5m2": "float8_e5m2",
 }
-_SHORT_NAMES = {long: short for short, long in LONG_NAMES.items()}
+COMPLEX_NAMES = {"c64": "complex64", "c128": "complex128"}
+PART_DTYPES = {"c64": "f32", "c128": "f64"}
+"""Only a trace has complex values. The compiler gets their parts."""
+_SHORT_NAMES = {long: short for short, long in (LONG_NAMES | COMPLEX_NAMES).items()}
 NOT_IN_NUMPY = {"bf16": 2, "f8e4m3": 1, "f8e5m2": 1}
 """With their sizes. The package ml_dtypes adds them."""
 HALVES = ("f16", "bf16")
@@ -30,7 +33,7 @@ def is_float(dtype: str) -> bool:
 @cache
 def to_numpy(dtype: str) -> Any:
     """Without ml_dtypes, one of its dtypes is a record that has only the name and the size."""
-    name = LONG_NAMES[dtype]
+    name = COMPLEX_NAMES.get(dtype) or LONG_NAMES[dtype]
     if dtype not in NOT_IN_NUMPY:
         return np.dtype(name)
     try:

@@ -49,6 +49,15 @@ def assert_same(found, expected, slack=1):
         return
     found, expected = np.asarray(found), np.asarray(expected)
     assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
+    if expected.dtype.kind == "c":
+        # A part may lose its digits to the other's size.
+        is_finite = np.isfinite(expected)
+        tolerance = TOLERANCES[expected.itemsize // 2] * slack
+        np.testing.assert_allclose(
+            found[is_finite], expected[is_finite], rtol=tolerance, atol=tolerance * (slack > 1)
+        )
+        found, expected = found[~is_finite], expected[~is_finite]
+        return assert_same((found.real, found.imag), (expected.real, expected.imag), slack)
     if expected.dtype.kind != "f":
         return np.testing.assert_array_equal(found, expected)
     tolerance = TOLERANCES[expected.itemsize] * slack

@@ -140,7 +140,7 @@ def test_a_field_of_packed_records():
     assert double(records["value"]).tolist() == [0, 2, 4, 6, 8]
 
 
-@pytest.mark.parametrize("dtype", ["complex64", "longdouble", "object", "U3", "datetime64[s]"])
+@pytest.mark.parametrize("dtype", ["clongdouble", "longdouble", "object", "U3", "datetime64[s]"])
 def test_other_dtypes_are_named(program, dtype):
     with pytest.raises(TypeError, match="`x`: expected floats, integers or bools"):
         program(x=np.zeros((3, 1), dtype), scale=1)

@@ -176,7 +176,7 @@ REFUSED = [
     (lambda x: x[x > 0], "indexing with a mask.*use `np.where`"),
     (fills_through_a_mask, "through a mask; use `np.where`"),
     (lambda x: x * np.hanning(4), "`numpy.hanning`$"),
-    (lambda x: x * 1j, "complex"),
+    (lambda x: np.sqrt(x * 1j), "complex"),
     (lambda x: x * MASKED, "MaskedArray"),
     (raises_on_overflow, "`np.errstate` that raises"),
 ]

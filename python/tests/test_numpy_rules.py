@@ -9,7 +9,11 @@ from against_numpy import DTYPES, FLOATS, array, check, pick, shape
 import stridefuse as sf
 from stridefuse._numpy.ufuncs import _FORMULAS
 
-UFUNCS = [getattr(np, name) for name in _FORMULAS if hasattr(np, name) and name != "matmul"]
+UFUNCS = [
+    getattr(np, name)
+    for name in _FORMULAS
+    if hasattr(np, name) and name not in ("matmul", "vecdot")
+]
 
 
 @pytest.fixture
@@ -57,10 +61,16 @@ REDUCTIONS = [
     "count_nonzero",
     "nansum",
     "nanmean",
+    "nanprod",
+    "nanvar",
+    "nanstd",
+    "nanmax",
+    "nanmin",
 ]
+SCANS = ["cumsum", "cumprod", "nancumsum", "nancumprod"]
 
 
-@pytest.mark.parametrize("name", [*REDUCTIONS, "argmax", "argmin", "cumsum"])
+@pytest.mark.parametrize("name", [*REDUCTIONS, "argmax", "argmin", *SCANS])
 def test_reductions(rng, name):
     if type(getattr(np, name)(np.ones(2))) is int:
         pytest.skip("this NumPy gives a Python int, which only it can make")
@@ -68,8 +78,8 @@ def test_reductions(rng, name):
         x = array(rng, shape(rng, 1, rng.integers(10) > 0), dtype, special=rng.random() < 0.3)
         axes = tuple(rng.permutation(x.ndim)[: rng.integers(x.ndim + 1)].tolist())
         options = {"axis": pick(rng, [None, -1, 0, x.ndim, axes if name in REDUCTIONS else 0])}
-        options |= {} if name == "cumsum" else {"keepdims": pick(rng, [True, False])}
-        if (name, dtype) in (("prod", "float16"), ("nanmean", "bool")):
+        options |= {} if name in SCANS else {"keepdims": pick(rng, [True, False])}
+        if ("prod" in name and dtype == "float16") or (name, dtype) == ("nanmean", "bool"):
             # NumPy's partial products overflow there.
             continue
         check(lambda x, options=options: getattr(np, name)(x, **options), x, slack=20)

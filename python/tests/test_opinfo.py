@@ -28,7 +28,7 @@ FUSED = """
     minimum mm mul mv native_layer_norm ne neg new_full new_ones new_zeros ones ones_like pow prod rad2deg
     reciprocal remainder repeat roll round rsqrt rsub select_scatter sgn sigmoid sign sin sinh
     slice_scatter softmax sqrt stack std sub sum tan tanh tril triu trunc var var_mean where zeros zeros_like
-    bool byte float half int long
+    bool byte float half int long cumprod index_copy
 """
 LAYERS = """
     batch_norm elu embedding gelu group_norm hardsigmoid hardswish hardtanh layer_norm leaky_relu linear

@@ -51,7 +51,7 @@ def test_regions_are_as_large_as_they_can_be():
         assert_close(compiled(function)(x), function(x), check_stride=True)
     assert (report.regions, set(report.fused)) == (1, {"mul", "add", "_softmax", "sin"})
     assert "1 sort: stridefuse has no such op" in str(report)
-    assert "1 _to_copy: it has a tensor of torch.complex64" in str(report)
+    assert "1 _to_copy: stridefuse has no such op for complex numbers" in str(report)
 
 
 class Block(nn.Module):

@@ -245,3 +245,39 @@ def test_gelu_gives_eagers_zeros_and_no_subnormals(approximate, dtype):
     found = torch.compile(function, backend="stridefuse")(x)
     assert torch.equal(found, function(x))
     assert found.signbit().all()
+
+
+def rotated(x, turns):
+    pairs = torch.view_as_complex(x.float().reshape(*x.shape[:-1], -1, 2))
+    turns = turns[: x.shape[1]].view(1, x.shape[1], 1, -1)
+    return torch.view_as_real(pairs * turns).flatten(3).type_as(x)
+
+
+def complex_arithmetic(x, turns):
+    z = torch.complex(x[0, :, 0, :4], x[1, :1, 1, 4:])
+    w = torch.polar(x[0, :, 1, :4].abs(), x[1, :, 0, :4]) * 2j - z
+    return -w.t() + 1, (w * turns[: len(w)]).abs(), torch.cat([z, turns]).real * 2
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("function", [rotated, complex_arithmetic])
+def test_complex_arithmetic_is_one_region(function, dynamic):
+    torch.compiler.reset()
+    compiled = torch.compile(function, backend="stridefuse", dynamic=dynamic)
+    x = torch.randn(2, 5, 3, 8)
+    turns = torch.polar(torch.ones(9, 4), torch.randn(9, 4))
+    with reporting() as report:
+        torch.testing.assert_close(compiled(x, turns), function(x, turns))
+    assert (report.regions, dict(report.left)) == (1, {})
+    torch.testing.assert_close(compiled(x, turns.conj()), function(x, turns.conj()))
+
+
+def test_the_gradient_of_a_complex_rotation():
+    torch.compiler.reset()
+    x = torch.randn(2, 5, 3, 8, requires_grad=True)
+    turns = torch.randn(9, 4, dtype=torch.complex64, requires_grad=True)
+    found, expected = (
+        torch.autograd.grad(function(x, turns).sin().sum(), (x, turns))
+        for function in (torch.compile(rotated, backend="stridefuse"), rotated)
+    )
+    torch.testing.assert_close(found, expected)

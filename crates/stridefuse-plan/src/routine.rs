@@ -1,5 +1,7 @@
 //! Work that is the same for every graph, and so is written once in Rust.
 
+use stridefuse_ir::op::ScanOp;
+
 /// The place of what a routine reads, among the pointers of its nest.
 pub const SOURCE: usize = 0;
 /// The place of what it writes.
@@ -12,8 +14,8 @@ pub enum Routine {
     Copy,
     /// A transposing copy. The target is contiguous along loop 0, and the source along loop 1.
     Transpose,
-    /// Running sums along loop 0.
-    Scan,
+    /// A scan along loop 0, of floats or of signed integers.
+    Scan(ScanOp),
     /// The indices of the `count` least integers along loop 0, in their order. They go to the start of a
     /// run of `width` `i64`s, the rest of which is room to work in.
     #[expect(missing_docs, reason = "the variant explains its fields")]
@@ -26,7 +28,10 @@ impl Routine {
         match self {
             Self::Copy => "a plain copy",
             Self::Transpose => "a transposing copy",
-            Self::Scan => "running sums along the last",
+            Self::Scan(ScanOp::Sum) => "running sums along the last",
+            Self::Scan(ScanOp::Product) => "running products along the last",
+            Self::Scan(ScanOp::Max) => "running maxima along the last",
+            Self::Scan(ScanOp::Min) => "running minima along the last",
             Self::Order { .. } => "an ordering of the last",
         }
     }
@@ -43,7 +48,7 @@ impl Routine {
     pub(crate) fn arithmetic(self) -> u32 {
         match self {
             Self::Copy | Self::Transpose => 0,
-            Self::Scan => 30,
+            Self::Scan(_) => 30,
             Self::Order { count, .. } => 10 + 20 * count.ilog2(),
         }
     }

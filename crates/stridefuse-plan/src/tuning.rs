@@ -98,10 +98,16 @@ pub const MOST_RECOMPUTED: i64 = 8;
 pub const WORTH_A_TABLE: i64 = 40;
 /// Fewer values than this, one for each row, do not fill the vectors of a table.
 pub const FEW_ROWS: i64 = 32;
+/// A scalar of this cost gets a pass of its own, if a loop of [`SEVERAL_TILES`] elements needs it.
+pub const COSTLY_SCALAR: u32 = 100;
+/// Each tile computes anew what does not change along its loops.
+pub const SEVERAL_TILES: i64 = 1 << 15;
 /// A row is long enough to hide a wait if it has this many elements for each unit of its cost.
 pub const ELEMENTS_PER_STALL: i64 = 24;
 /// The cost of a division. What is cheaper makes no row wait.
 pub const STALLS_FROM: i64 = 5;
+/// A row of more bytes is cut at its seams to be reduced. A shorter one may as well go through a temporary.
+pub const SEAMS_MATTER_FROM: u64 = 256 << 10;
 /// A temporary beyond this size is worth recomputing or slow indexing to avoid.
 pub const HUGE_BYTES: i64 = 8 << 20;
 /// Below this cost, computing a value again is faster than fetching it from main memory.

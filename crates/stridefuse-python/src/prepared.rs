@@ -56,6 +56,8 @@ impl Expected {
 
 /// Between calls the views point to memory that may be gone, and nothing uses them.
 pub struct Prepared {
+    /// It has the plan for these views, as a long loop makes more plans than a program keeps.
+    program: stridefuse::Program,
     inputs: Vec<View<'static>>,
     targets: Vec<ViewMut<'static>>,
     expected_inputs: Vec<Expected>,
@@ -65,6 +67,7 @@ pub struct Prepared {
 impl Prepared {
     /// For calls like this one. There is none for DLPack, nor for bools whose bytes need a check.
     pub fn new(
+        py: Python,
         program: &Program,
         inputs: &[&Bound<PyAny>],
         targets: &[&Bound<PyAny>],
@@ -75,6 +78,7 @@ impl Prepared {
             return None;
         }
         let mut prepared = Self {
+            program: program.native.clone(),
             inputs: Vec::new(),
             targets: Vec::new(),
             expected_inputs: Vec::new(),
@@ -117,6 +121,8 @@ impl Prepared {
             ));
             prepared.targets.push(view);
         }
+        let pin = || program.native.pinned(&prepared.inputs, &prepared.targets);
+        prepared.program = detached(py, pin).ok()?;
         Some(prepared)
     }
 
@@ -124,7 +130,6 @@ impl Prepared {
     pub fn run(
         &mut self,
         py: Python,
-        program: &Program,
         inputs: &[&Bound<PyAny>],
         targets: &[&Bound<PyAny>],
     ) -> Option<Result<()>> {
@@ -154,6 +159,6 @@ impl Prepared {
             // SAFETY: as for the targets. Any bytes are a value of its dtype, which is not `bool`.
             unsafe { view.move_to(origin) };
         }
-        Some(detached(py, || program.native.run(&self.inputs, &mut self.targets)))
+        Some(detached(py, || self.program.run(&self.inputs, &mut self.targets)))
     }
 }

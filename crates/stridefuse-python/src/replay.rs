@@ -187,12 +187,10 @@ impl<'py> State<'_, 'py> {
         let program = &run.program;
         if let Ok(mut prepared) = run.prepared.try_lock() {
             if prepared.is_none() {
-                *prepared = Prepared::new(program, &inputs, &targets);
+                *prepared = Prepared::new(self.py, program, &inputs, &targets);
             }
             let views = prepared.as_mut();
-            if let Some(outcome) =
-                views.and_then(|views| views.run(self.py, program, &inputs, &targets))
-            {
+            if let Some(outcome) = views.and_then(|views| views.run(self.py, &inputs, &targets)) {
                 return outcome.map_err(exception);
             }
         }

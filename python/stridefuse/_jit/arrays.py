@@ -9,16 +9,17 @@ import numpy as np
 
 from .. import _dtypes
 from .._errors import Error
-from .._numpy import arguments, indexing, ufuncs
-from .._numpy.creation import SCALAR_TYPES
+from .._numpy import arguments, elementwise, reductions, ufuncs
+from .._numpy.creation import LONG_TABLES, SCALAR_TYPES
 from .._numpy.operands import as_value, stand_in
-from .._numpy.registry import RULES, Rule, Unsupported, never
+from .._numpy.registry import RULES, Rule, Unsupported, always, never, some_axes, with_methods
 from .._tracing import ops
-from .._tracing.numbers import Symbol, derive, fixed, now
+from .._tracing.numbers import Symbol, fixed, now
 from .._tracing.trace import Trace, Value
 from . import floating_errors, naming
-from .miniatures import Model, axes_from_slowest, is_in_c_order, model_of
-from .recorder import ViewStep, is_same_window
+from .miniatures import Model, is_in_c_order, model_of
+from .rebuild import Rebuilder
+from .recorder import ViewStep
 from .stops import Doubt
 from .strict import EXACT_TABLES
 from .things import (
@@ -60,7 +61,7 @@ def or_numpy(handler: Handler) -> Handler:
     return attempt
 
 
-def _arrays_in(things: Any) -> list[Any]:
+def arrays_in(things: Any) -> list[Any]:
     """All else in them has to be plain."""
     arrays = []
     for leaf in leaves(things):
@@ -79,7 +80,7 @@ def _arrays_in(things: Any) -> list[Any]:
     return arrays
 
 
-def _read(
+def read_operands(
     tracer: Tracer, operands: Any, arrays: Sequence[Any], target: Any = None
 ) -> tuple[Trace, Any]:
     """Readies the region for an op. Returns its trace, and the operands with values for their arrays."""
@@ -110,7 +111,7 @@ def _result(tracer: Tracer, value: Value, model: Model, is_scalar: bool) -> Any:
     return Scalar(array) if is_scalar else array
 
 
-def _target(out: Any) -> Any:
+def as_target(out: Any) -> Any:
     """The array in an argument `out`."""
     (out,) = out if type(out) is tuple else (out,)
     if out is not None and (why := why_unusable(real(out))):
@@ -125,29 +126,35 @@ def call_rule(
     tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, Any], rule: Rule
 ) -> Any:
     options = dict(kwargs)
-    out = _target(options.pop("out", None))
-    arrays = _arrays_in([args, options])
+    out = as_target(options.pop("out", None))
+    arrays = arrays_in([args, options])
     arguments.check(rule, naming.of_function(function), args, options)
     if rule.is_view is not never:
         if not args or len(arrays) != 1 or arrays[0] is not args[0]:
             raise Unsupported(f"{naming.of_function(function)} of anything but one array")
         if rule.is_view(args[0], *fixed(args[1:]), **fixed(options)):
-            return _view(tracer, function, args, kwargs, rule)
+            return make_view(tracer, function, args, kwargs, rule)
+    if not rule.takes_complex and any(map(is_complex, leaves([args, kwargs]))):
+        raise Unsupported(f"{naming.of_function(function)} of complex numbers")
     if out is not None:
         options = _accumulating_in(out, function, args, options)
     if not tracer.job.is_strict and (why := rule.why_numpy(*args, **options)):
         raise Unsupported(why)
+    if rule.sorted_operand:
+        _require_sorted(tracer, rule.sorted_operand(*args, **options))
 
     # A function that takes no `out` fails here.
     asked = options | {"out": None} if "out" in kwargs else options
     model = model_of(rule.model or function, args, asked, is_shortened=bool(arrays))
     if model.operand is not None and out is None:
         return model.operand
+    if not rule.takes_complex and model.dtype is not None and model.dtype.kind == "c":
+        raise Unsupported(f"{naming.of_function(function)} in {model.dtype}")
     if model.is_scalar and out is None and not has_data([args, options]):
         return tracer.pure(function, args, options)
     if rule.checks_indices and tracer.is_within_try():
         raise Unsupported("an index that may be out of range, within `try` or `with`")
-    trace, (values, value_options) = _read(tracer, (args, options), arrays, out)
+    trace, (values, value_options) = read_operands(tracer, (args, options), arrays, out)
     value = arguments.apply(rule, trace, values, value_options)
     if out is None:
         return _result(tracer, value, model, model.is_scalar)
@@ -157,8 +164,38 @@ def call_rule(
     return out
 
 
+def is_complex(thing: Any) -> bool:
+    if type(thing) in ARRAYS:
+        return bool(thing.dtype.kind == "c")
+    return issubclass(type_of(thing), complex | np.complexfloating)
+
+
+def _is_sorted(table: Any) -> bool:
+    """With no NaN."""
+    return bool((table[1:] >= table[:-1]).all() and (table[:1] == table[:1]).all())
+
+
+def _require_sorted(tracer: Tracer, table: Any) -> None:
+    """A guard looks through a table from outside. Only `strict` takes a computed one on trust."""
+    window = tracer.recorder.window(table) if type(table) in ARRAYS else None
+    if window and tracer.outside.is_as_given(window.buffer):
+        is_sorted = _is_sorted(table)
+        steps = tracer.tape.steps
+        steps.check_is(steps.call(_is_sorted, [Rebuilder(tracer).operand(table)]), is_sorted)
+    elif window and window.buffer.table is not None and not window.steps:
+        is_sorted = _is_sorted(window.buffer.table)
+    elif not has_data(table):
+        is_sorted = _is_sorted(np.array(fixed(table)))
+    else:
+        is_sorted = tracer.job.is_strict
+    if not is_sorted:
+        raise Unsupported("a search of a table that is not known to be sorted")
+
+
 _ACCUMULATING = frozenset(
-    getattr(owner, name) for owner in (np, np.ndarray) for name in ("sum", "prod", "cumsum", "mean")
+    way
+    for name in ("sum", "prod", "cumsum", "cumprod", "mean", "cumulative_sum", "cumulative_prod")
+    for way in with_methods(name)
 )
 
 
@@ -170,7 +207,7 @@ def _accumulating_in(out: Any, function: Any, args: list[Any], options: dict[str
     return options | {"dtype": out.dtype} if np.can_cast(args[0].dtype, out.dtype) else options
 
 
-def _view(
+def make_view(
     tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, Any], rule: Rule
 ) -> Any:
     """NumPy makes it, which reads no element."""
@@ -180,6 +217,7 @@ def _view(
     if any(type(view) not in ARRAYS for view in views):
         raise Unsupported(f"{naming.of_function(function)} of an array with no axis")
     rest, options = mapped(tracer.varying(), (args[1:], kwargs))
+    tracer.note_view(fixed(args[1:]))
     for part, view in enumerate(views):
         if view is not base:
             step = ViewStep(function, rule, rest, options, part if views is result else None)
@@ -192,6 +230,39 @@ def _function(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, 
 
 
 handles(*RULES)(or_numpy(_function))
+
+
+@handles(np.real, np.imag)
+@or_numpy
+def _part(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """That of a complex array is a view."""
+    rule = RULES[function]
+    if len(args) == 1 and type(args[0]) in ARRAYS and is_complex(args[0]):
+        rule = rule._replace(is_view=always)
+    return call_rule(tracer, function, args, kwargs, rule)
+
+
+@handles(np.ndarray.__array_namespace__)
+def _namespace(_tracer: Tracer, _function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    return np if len(args) == 1 and not kwargs else DECLINED
+
+
+@handles(np.gradient)
+@or_numpy
+def _gradient(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """It gives an array for each axis."""
+    array, *spacings = args
+    if type(array) not in ARRAYS or not array.ndim:
+        return DECLINED
+    axes = some_axes(kwargs.get("axis"), array.ndim)
+    if len(spacings) <= 1:
+        spacings = (spacings or [1.0]) * len(axes)
+    slopes = tuple(
+        call_rule(tracer, function, [array, spacing], kwargs | {"axis": axis}, elementwise.GRADIENT)
+        for spacing, axis in zip(spacings, axes, strict=True)
+    )
+    return slopes[0] if len(slopes) == 1 else slopes
+
 
 # Ufuncs.
 
@@ -213,7 +284,7 @@ class _UfuncOptions(NamedTuple):
             raise Unsupported(f"`{ufunc.__name__}` with `where=` and no `out=`")
         if options.casting not in ("same_kind", "unsafe"):
             raise Unsupported(f"`{ufunc.__name__}` with `casting={options.casting!r}`")
-        return options._replace(out=_target(options.out))
+        return options._replace(out=as_target(options.out))
 
 
 _USUAL = _UfuncOptions()
@@ -238,16 +309,16 @@ def call_ufunc(tracer: Tracer, ufunc: Any, args: list[Any], kwargs: dict[str, An
     out = options.out
     operands = args[: ufunc.nin]
     is_masked = options.where is not True
-    arrays = _arrays_in([*operands, options.where, out] if is_masked else operands)
+    arrays = arrays_in([*operands, options.where, out] if is_masked else operands)
     model = _model_of_ufunc(ufunc, operands, options.dtype, arrays)
-    trace, (*values, mask) = _read(tracer, [*operands, options.where], arrays, out)
+    trace, (*values, mask) = read_operands(tracer, [*operands, options.where], arrays, out)
     value = ufuncs.call(trace, ufunc, values, options.dtype, options.casting)
     if out is None:
         return _result(tracer, value, model, is_scalar=value.rank == 0)
 
     if not np.can_cast(model.dtype or stand_in(value), out.dtype, options.casting):
         raise TypeError(f"cannot cast {value.dtype} to {out.dtype}")
-    if ufunc is np.matmul and out.shape != trace.check(value):
+    if ufunc.signature and out.shape != trace.check(value):
         raise ValueError("a product does not broadcast to `out`")
     value = ops.cast(value, _dtypes.from_numpy(out.dtype))
     if is_masked:
@@ -273,11 +344,13 @@ _REDUCTIONS = {
     (np.add, "reduce"): np.sum,
     (np.add, "accumulate"): np.cumsum,
     (np.multiply, "reduce"): np.prod,
+    (np.multiply, "accumulate"): np.cumprod,
     (np.maximum, "reduce"): np.max,
     (np.minimum, "reduce"): np.min,
     (np.logical_and, "reduce"): np.all,
     (np.logical_or, "reduce"): np.any,
 }
+_RUNNING_EXTREMES = {np.maximum: "cummax", np.minimum: "cummin"}
 
 
 def _outer(trace: Trace, a: Any, b: Any, *, ufunc: Any) -> Value:
@@ -293,6 +366,9 @@ def _method_of_ufunc(tracer: Tracer, method: Any, args: list[Any], kwargs: dict[
     bound = getattr(ufunc, method.__name__)
     if method is np.ufunc.outer and ufuncs.has_formula(ufunc):
         return call_rule(tracer, bound, rest, kwargs, Rule(partial(_outer, ufunc=ufunc)))
+    if method is np.ufunc.accumulate and ufunc in _RUNNING_EXTREMES:
+        rule = Rule(partial(reductions.running_extreme, _RUNNING_EXTREMES[ufunc]))
+        return call_rule(tracer, bound, rest, kwargs, rule)
     function = _REDUCTIONS.get((ufunc, method.__name__))
     if function is None or not has_data(rest):
         return DECLINED
@@ -362,7 +438,7 @@ def call_operator(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[s
 
 def _power(tracer: Tracer, args: list[Any], options: dict[str, Any]) -> Any:
     """`array ** number`, which has shortcuts that `np.power` has not. Some give other dtypes."""
-    _arrays_in(args)
+    arrays_in(args)
     base, exponent = args
     if type(now(exponent)) is int and exponent == 2:
         return call_ufunc(tracer, np.square, [base], options)
@@ -375,125 +451,6 @@ def _power(tracer: Tracer, args: list[Any], options: dict[str, Any]) -> Any:
     return call_ufunc(tracer, np.power, args, options)
 
 
-# Indexing.
-
-
-def _entries(key: Any) -> tuple[Any, ...]:
-    return key if type(key) is tuple else (key,)
-
-
-def _is_integer(entry: Any) -> bool:
-    return type(now(entry)) is int or isinstance(now(entry), np.integer)
-
-
-def _is_basic(entry: Any) -> bool:
-    if type(entry) is slice and not is_plain(entry):
-        raise Unsupported("a slice with a computed end, as the shape would depend on values")
-    return entry is None or entry is ... or type(entry) is slice or _is_integer(entry)
-
-
-def _is_mask(entry: Any) -> bool:
-    if type(entry) in ARRAYS:
-        return bool(entry.dtype.kind == "b")
-    return any(type_of(leaf) in (bool, np.bool_) for leaf in leaves(entry))
-
-
-def _is_element(array: Any, key: Any) -> bool:
-    return len(_entries(key)) == array.ndim and all(map(_is_integer, _entries(key)))
-
-
-@or_numpy
-def get_item(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-    array, key = args
-    others = [entry for entry in _entries(key) if not _is_basic(entry)]
-    if any(map(_is_mask, others)):
-        raise indexing.by_a_mask()
-    if others:
-        is_element = len(_entries(key)) == array.ndim and all(
-            type(entry) is Scalar or _is_integer(entry) for entry in _entries(key)
-        )
-        if not is_element and all(type(entry) is Scalar for entry in others):
-            tracer.stop("a view at an index that is computed")
-        return call_rule(tracer, function, args, kwargs, indexing.GATHER)
-    if not _is_element(array, key):
-        return call_rule(tracer, function, args, kwargs, indexing.VIEW)
-    return call_rule(tracer, function, args, kwargs, indexing.ELEMENT)
-
-
-def _as_element(number: Any, dtype: Any) -> Any:
-    """As an assignment converts it, which is not as a cast does."""
-    holder = np.empty(1, dtype)
-    holder[0] = number
-    return holder[0]
-
-
-def _converted(thing: Any, dtype: Any) -> Any:
-    """The right side of an assignment, such that a cast does the rest."""
-    if dtype.kind not in "iu":
-        return thing
-    if type(thing) in NUMBER_TYPES:
-        return derive(_as_element, thing, dtype)
-    if any(type(leaf) is Scalar and not np.can_cast(leaf.array, dtype) for leaf in leaves(thing)):
-        what = f"the assignment of a scalar to {dtype}, which may be out of its range"
-        raise Unsupported(what, "use `astype` first")
-    return thing
-
-
-def assign(tracer: Tracer, view: Any, thing: Any) -> None:
-    """`view[...] = thing`."""
-    arrays = _arrays_in(thing)
-    _target(view)
-    if type(thing) in ARRAYS and thing.dtype == view.dtype and view.flags.writeable:
-        # `x[1:] += 1` ends with this.
-        has_one_buffer = tracer.recorder.window(thing).buffer is tracer.recorder.window(view).buffer
-        if has_one_buffer and is_same_window(thing, view):
-            return
-    trace, operand = _read(tracer, _converted(thing, view.dtype), arrays, view)
-    value = as_value(trace, operand, _dtypes.from_numpy(view.dtype))
-    if value.rank > view.ndim and type(thing) not in ARRAYS:
-        raise ValueError("setting an array element with a sequence")
-    tracer.recorder.write(view, ops.squeeze(value, *range(value.rank - view.ndim)))
-
-
-@or_numpy
-def set_item(tracer: Tracer, _function: Any, args: list[Any], _kwargs: dict[str, Any]) -> None:
-    array, key, thing = args
-    _target(array)
-    is_number = type(thing) is Scalar or type(thing) in NUMBER_TYPES
-    if type(key) in ARRAYS and _is_mask(key) and is_number:
-        if key.shape != array.shape[: key.ndim]:
-            raise IndexError(f"a mask of shape {key.shape} does not fit the shape {array.shape}")
-        arrays = _arrays_in(args)
-        trace, (old, mask, number) = _read(
-            tracer, [array, key, _converted(thing, array.dtype)], arrays, array
-        )
-        tracer.recorder.write(array, indexing.masked(old, mask, as_value(trace, number, old.dtype)))
-        return
-
-    others = [entry for entry in _entries(key) if not _is_basic(entry)]
-    if any(map(_is_mask, others)):
-        raise Unsupported("this assignment through a mask", "use `np.where`")
-    if others and all(type(entry) is Scalar for entry in others):
-        tracer.stop("a write at an index that is computed")
-    if others:
-        raise Unsupported("assignment through an array of indices")
-    if _is_element(array, key) and not is_number and np.ndim(real(thing)):
-        raise ValueError("setting an array element with a sequence")
-    # With `...`, even one element is a view.
-    entries = _entries(key)
-    key = entries if any(entry is ... for entry in entries) else (*entries, ...)
-    assign(tracer, _view(tracer, operator.getitem, [array, key], {}, indexing.VIEW), thing)
-
-
-@handles(np.ndarray.fill)
-@or_numpy
-def _fill(tracer: Tracer, _function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-    array, number = args
-    if kwargs or type(number) not in NUMBER_TYPES | {Scalar}:
-        return DECLINED
-    return assign(tracer, array, number)
-
-
 # What needs no element.
 
 
@@ -504,7 +461,7 @@ def _describe(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, 
     def stand_in_for(thing: Any) -> Any:
         return thing.array.dtype.type(0) if type(thing) is Scalar else now(thing)
 
-    _arrays_in([args, kwargs])
+    arrays_in([args, kwargs])
     if any(type(arg) in (list, tuple) and has_data(arg) for arg in args):
         return DECLINED
     if function is np.size:
@@ -522,8 +479,13 @@ def _table(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, Any
     """An array that follows from a few numbers."""
     if not is_plain([args, kwargs]) or (tracer.job.is_strict and function not in EXACT_TABLES):
         return DECLINED
-    array = function(*fixed(args), **fixed(kwargs))
+    # Its length is not known before it is made.
+    array = function(*mapped(now, args), **mapped(now, kwargs))
+    if function in LONG_TABLES and array.size > _LONGEST_TABLE:
+        return or_numpy(partial(call_rule, rule=LONG_TABLES[function]))(
+            tracer, function, args, kwargs
+        )
+    fixed([args, kwargs])
     if type(array) is not np.ndarray or array.size > _LONGEST_TABLE or why_unusable(array):
         tracer.stop(naming.of_function(function))
-    trace = tracer.recorder.prepare([], None, tracer.place)
-    return tracer.recorder.new_array(trace.constant(array), array.dtype, axes_from_slowest(array))
+    return tracer.recorder.new_table(array, tracer.place)

@@ -37,7 +37,7 @@ from .things import (
 from .tracer import HANDLERS_BY_TYPE, Tracer, handles
 
 _LAYOUT = frozenset(["dtype", "ndim", "itemsize", "strides", "nbytes", "__class__"])
-_VIEWS = {"T": np.transpose, "mT": np.matrix_transpose, "real": np.real}
+_VIEWS = {"T": np.transpose, "mT": np.matrix_transpose, "real": np.real, "imag": np.imag}
 _PASSIVE_DESCRIPTORS = (
     FunctionType,
     staticmethod,
@@ -109,6 +109,8 @@ def _of_scalar(tracer: Tracer, scalar: Any, name: str) -> Any:
     """Of a `Scalar` or a `Symbol`."""
     tracer.used_on_arrays.add(name)
     kind = type_of(scalar)
+    if name in ("real", "imag") and type(scalar) is Scalar:
+        return tracer.call(_VIEWS[name], [scalar])
     method = getattr(kind, name, None)
     if type(method) is MethodDescriptorType:
         return MethodType(method, scalar)

@@ -15,7 +15,7 @@ import numpy as np
 from .._numpy import ufuncs
 from .._numpy.registry import Unsupported
 from .._tracing.numbers import Symbol, fixed
-from . import arrays
+from . import arrays, items
 from .attributes import USUAL_METACLASSES, special_method
 from .iteration import is_short
 from .things import (
@@ -154,7 +154,7 @@ def _get_item(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, 
         return DECLINED
     container, key = args
     if type(container) in ARRAYS:
-        return arrays.get_item(tracer, function, args, kwargs)
+        return items.get_item(tracer, function, args, kwargs)
     if not is_plain(key):
         return DECLINED
     if is_sequence(container) or type(container) in (dict, str, bytes, range):
@@ -179,7 +179,7 @@ def _set_item(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, 
         return DECLINED
     container, key, value = args
     if type(container) in ARRAYS:
-        return arrays.set_item(tracer, function, args, kwargs)
+        return items.set_item(tracer, function, args, kwargs)
     if type_of(container) not in (list, dict) or not is_plain(key):
         return DECLINED
     if type(key) is slice and not is_sequence(value):

@@ -14,6 +14,7 @@ from .stops import Refusal
 
 _VARIES: Any = object()
 _MOST_VALUES = 16
+_UNROLLING_CREDIT = 1_200_000
 _MOST_NUMBERS = 1 << 16
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 _PACKAGE_FOLDERS = ("site-packages", "dist-packages")
@@ -34,6 +35,8 @@ class Job:
     has_out: bool
     """Whether the function has a parameter `out` of its own."""
     traces: int = 0
+    unrolling_credit: float = _UNROLLING_CREDIT
+    """What traces of long loops may still cost. Each new shape of the arguments needs its own."""
     live_threads: set[int] = field(default_factory=set)
     """Those on which a live call of it is under way."""
     _values_seen: dict[object, set[str]] = field(default_factory=dict)

@@ -90,6 +90,9 @@ def model_of(
 
     small_args = [shrink_argument(arg) for arg in args]
     small_kwargs = {key: shrink_argument(kwargs[key]) for key in kwargs if key not in _LEFT_OUT}
+    if type(small_kwargs.get("where")) in ARRAYS:
+        # A mean of no elements would warn.
+        small_kwargs["where"] = np.ones_like(small_kwargs["where"])
     with np.errstate(all="ignore"):
         result = function(*small_args, **small_kwargs)
 

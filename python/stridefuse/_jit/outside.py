@@ -39,7 +39,7 @@ from .._numpy.creation import SCALAR_TYPES
 from .._tracing.numbers import Symbol, Tape
 from .classes import Classes
 from .job import Job
-from .recorder import Buffer, Recorder
+from .recorder import AS_COMPLEX, Buffer, Recorder, memory_of
 from .things import Outside, is_named_tuple, real, why_unusable
 
 _MOST_ITEMS = 256
@@ -117,7 +117,10 @@ class Surroundings:
             self._steps.check_is(slot, thing)
             return thing
         is_number = kind is int or kind is float or kind in SCALAR_TYPES
-        if is_number and (outside.is_argument or self._job.varies(outside.name, thing)):
+        is_complex = kind in (complex, np.complex64, np.complex128)
+        if is_complex or (
+            is_number and (outside.is_argument or self._job.varies(outside.name, thing))
+        ):
             self._steps.check_type(slot, kind)
             return Symbol(thing, self._tape, slot)
         if kind in (str, range) and self._job.varies(outside.name, thing):
@@ -153,7 +156,12 @@ class Surroundings:
         self._steps.check_array(outside.source, array)
         if why_unusable(array):
             return outside
-        self.buffers.append(self._recorder.add_filled(array, outside.name, outside.source))
+        root = memory_of(array)
+        source = outside.source if root is array else self._steps.call(memory_of, [outside.source])
+        self.buffers.append(self._recorder.add_filled(root, outside.name, source))
+        if root is not array:
+            self._reads[id(root)] = root
+            self._recorder.add_view(array, root, AS_COMPLEX)
         return array
 
     def _adopt_parts(self, outside: Outside, depth: int) -> Any:
@@ -289,6 +297,14 @@ class Surroundings:
                 CellType(OutsideCell(*pair)) for pair in zip(cells, sources, strict=True)
             ]
         return self._reads[key]  # type: ignore[no-any-return]
+
+    def is_as_given(self, buffer: Buffer) -> bool:
+        """Whether it holds what it held at the start of the stretch, when the guards are checked."""
+        return buffer in self.buffers and not any(
+            (other.was_written or other.value or other.writes)
+            and _native.may_overlap(other.root(), buffer.root())
+            for other in self.buffers
+        )
 
     def check_apart(self) -> None:
         """The trace has taken care of the arrays that overlap now. No others may come to."""

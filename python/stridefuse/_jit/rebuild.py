@@ -11,7 +11,7 @@ from .._tracing.numbers import Symbol, fixed
 from .outside import OutsideCell, Unread
 from .recorder import ViewStep
 from .stops import Stop
-from .things import ARRAYS, Instance, Scalar, Transient, is_plain, is_sequence
+from .things import ARRAYS, Instance, Scalar, Selection, Transient, is_plain, is_sequence
 from .tracer import Tracer
 
 _UNDER_WAY: Any = object()
@@ -78,6 +78,8 @@ class Rebuilder:
             return self._steps.item(self.operand(thing.array), ())
         if kind in ARRAYS:
             return self._array(thing)
+        if kind is Selection:
+            self._tracer.give_up(thing)
         if isinstance(thing, Transient):
             raise Stop(thing.born_at, self._tracer.place, "an iterator or a block that lasts")
         if id(thing) in self._tracer.births:

@@ -21,13 +21,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _native
+from .. import _dtypes, _native
 from .._numpy import indexing
 from .._numpy.registry import Rule, Unsupported
-from .._tracing import ops
+from .._tracing import complex_numbers, ops
 from .._tracing.numbers import Symbol, now, operand_of
 from .._tracing.trace import Store, Trace, Value
-from .miniatures import dense_strides
+from .miniatures import axes_from_slowest, dense_strides
 
 _MOST_NODES = 2000
 _MOST_PATCHES = 6
@@ -61,9 +61,27 @@ class ViewStep(NamedTuple):
         return view if self.part is None else view[self.part]  # type: ignore[no-any-return]
 
 
+def memory_of(array: Any) -> Any:
+    """The array as kernels see it. A complex one is floats, with a last axis of 2."""
+    if array.dtype.kind != "c":
+        return array
+    return np.asarray(array)[..., None].view(array.real.dtype)
+
+
+def _as_complex(pairs: Any) -> Any:
+    return pairs.view(np.result_type(pairs.dtype, 1j))[..., 0]
+
+
+AS_COMPLEX = ViewStep(
+    _as_complex, Rule(lambda _trace, pairs: complex_numbers.from_pairs(pairs)), (), {}, None
+)
+"""The first step to every complex array, as a root is never one."""
+
+
 class Write(NamedTuple):
     view: Any
-    store: Store
+    stores: list[Store]
+    """Two if it is complex."""
     value: Value
 
 
@@ -84,6 +102,8 @@ class Buffer:
     writes: list[Write] = field(default_factory=list)
     """What parts of it should hold. There is no `value` then."""
     patches: int = 0
+    table: Any = None
+    """Its elements, if they are known without a call."""
     was_written: bool = False
     """Whether any region has stored to it."""
 
@@ -98,7 +118,7 @@ class Window(NamedTuple):
 
 
 def is_same_window(a: Any, b: Any) -> bool:
-    layouts = [(_native.address(array), array.shape, array.strides) for array in (a, b)]
+    layouts = [(_native.address(x), x.shape, x.strides) for x in map(memory_of, (a, b))]
     return layouts[0] == layouts[1]
 
 
@@ -177,6 +197,9 @@ class Recorder:
     def is_unfilled(self, array: Any) -> bool:
         return not self.window(array).buffer.is_filled
 
+    def has_partial_writes(self) -> bool:
+        return any(buffer.writes for buffer in self._written)
+
     def prepare(self, operands: Iterable[Any], target: Any, place: str) -> Trace:
         """Flushes, unless the region can read these arrays and write that one. Returns the trace."""
         is_full = len(self.trace) > _MOST_NODES
@@ -240,12 +263,25 @@ class Recorder:
 
     def new_array(self, value: Value, dtype: Any, order: Sequence[int] | None) -> Any:
         """One that should hold `value`, with its axes in this order from the slowest."""
+        if value.parts:
+            pairs = complex_numbers.to_pairs(value)
+            order = None if order is None else [*order, value.rank]
+            root = self.new_array(pairs, _dtypes.to_numpy(pairs.dtype), order)
+            self.add_view(array := _as_complex(root), root, AS_COMPLEX)
+            return array
         array = _placeholder(self.trace.check(value), dtype, order)
         name = os.path.basename(self.trace.place)
         buffer = self._add_buffer(array, name, is_filled=False).buffer
         buffer.value = value
         self._new.append(buffer)
         self._count(array)
+        return array
+
+    def new_table(self, table: Any, place: str) -> Any:
+        """An array that starts as a copy of this one."""
+        value = self.prepare([], None, place).constant(table)
+        array = self.new_array(value, table.dtype, axes_from_slowest(table))
+        self.window(array).buffer.table = table
         return array
 
     def write(self, array: Any, value: Value) -> None:
@@ -261,15 +297,17 @@ class Recorder:
         value = ops.broadcast(value, target.shape)
         self.trace.check(value)
 
+        buffer.table = None
         if is_same_window(array, root):
-            buffer.value = value
+            buffer.value = complex_numbers.to_pairs(value) if value.parts else value
             buffer.writes.clear()
         elif buffer.value is not None:
             buffer.value = _patched(buffer.value, window.steps, value)
             buffer.patches += 1
         else:
-            store = Store(target, ops.cast(value, target.dtype), self.trace.place)
-            buffer.writes.append(Write(array, store, value))
+            pairs = zip(target.parts or [target], value.parts or [value], strict=True)
+            stores = [Store(to, ops.cast(new, to.dtype), self.trace.place) for to, new in pairs]
+            buffer.writes.append(Write(array, stores, value))
         if buffer.is_filled and buffer not in self._written:
             self._written.append(buffer)
         self._count(array)
@@ -296,7 +334,8 @@ class Recorder:
 
     def _compile(self, outputs: list[Buffer]) -> _native.Program:
         trace = self.trace
-        stores = [write.store for buffer in self._written for write in buffer.writes]
+        writes = [write for buffer in self._written for write in buffer.writes]
+        stores = [store for write in writes for store in write.stores]
         for buffer in self._written:
             if buffer.value and buffer.input:
                 value = ops.cast(buffer.value, buffer.input.dtype)

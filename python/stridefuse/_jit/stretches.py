@@ -77,7 +77,7 @@ class Stretch(NamedTuple):
     replay: _native.Replay
     ending: Ending
     cost: int
-    """Of tracing it."""
+    """Of tracing it, less what has been charged to the job."""
 
 
 Start = Callable[[Tracer], Any]
@@ -151,7 +151,11 @@ def finish_programs(tracer: Tracer) -> None:
     tracer.check_generators()
     tracer.recorder.flush(is_last=not tracer.frames)
     tracer.outside.check_apart()
+    for rounds in tracer.rounds.values():
+        rounds.guard()
     tracer.tape.steps.is_acting = True
+    for rounds in tracer.rounds.values():
+        rounds.move()
 
 
 def trace(job: Job, given: int, start: Start, *, keeps_plans: bool = False) -> Stretch:
@@ -162,9 +166,9 @@ def trace(job: Job, given: int, start: Start, *, keeps_plans: bool = False) -> S
         tracer = Tracer(job, given, stop.step if stop else None, keeps_plans=keeps_plans)
         try:
             replay, ending = _trace_once(tracer, start, stop)
-            return Stretch(replay, ending, cost + tracer.cost)
+            return Stretch(replay, ending, cost + tracer.unpaid_cost)
         except Stop as earlier:
-            cost += tracer.cost
+            cost += tracer.unpaid_cost
             if stop and stop.step <= earlier.step:
                 raise AssertionError(f"a second trace has failed: {earlier.why}") from None
             stop = _moved(stop, earlier)

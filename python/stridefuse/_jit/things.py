@@ -29,6 +29,7 @@ NUMPY_DTYPES = frozenset(
     for short, long in _dtypes.LONG_NAMES.items()
     if short not in _dtypes.NOT_IN_NUMPY
 )
+_USABLE_DTYPES = NUMPY_DTYPES | frozenset(map(np.dtype, _dtypes.COMPLEX_NAMES.values()))
 _SEQUENCES = (tuple, list, set, frozenset)
 _WAYS_TO_ITEMS = ("__iter__", "__getitem__", "__len__")
 _LONGEST_PLAIN = 4096
@@ -49,6 +50,16 @@ class Transient:
 
     def __init__(self, born_at: int) -> None:
         self.born_at = born_at
+
+
+class Selection(Transient):
+    """The elements of `values` where `mask` holds. `selections` has its ops."""
+
+    def __init__(self, values: Any, mask: Any, born_at: int, place: str) -> None:
+        super().__init__(born_at)
+        self.values = values
+        self.mask = mask
+        self.place = place
 
 
 class Instance:
@@ -105,7 +116,7 @@ def why_unusable(array: Any) -> Unsupported | None:
     if type(array) not in ARRAYS:
         advice = "`np.asarray` outside the function gives its plain elements"
         return Unsupported(f"an operand of the type {type(array).__name__}", advice)
-    if array.dtype not in NUMPY_DTYPES and not _dtypes.is_added(array.dtype):
+    if array.dtype not in _USABLE_DTYPES and not _dtypes.is_added(array.dtype):
         return Unsupported(f"an array of {array.dtype}")
     if not array.flags.aligned:
         return Unsupported("a misaligned array", "pass a copy of it")

@@ -4,7 +4,9 @@ Nothing is computed and nothing outside is changed, so it can stop at any point.
 handler knows it, or it is Python code to interpret, or else it is *foreign* and may do anything.
 """
 
+import math
 import operator
+import sys
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -18,12 +20,14 @@ from .._bytecode.frame import Frame, contents
 from .._bytecode.host import NULL
 from .._bytecode.instructions import Pause
 from .._numpy.creation import SCALAR_TYPES
+from .._numpy.indexing import by_a_mask
 from .._numpy.registry import Unsupported
 from .._tracing.numbers import Symbol, derive, fixed, now
 from . import naming, strict
 from .job import Job
 from .outside import OutsideCell, Surroundings, Unread
 from .recorder import Recorder
+from .rounds import RANGE_ITERATOR, Rounds
 from .silence import SilencingTape
 from .stops import Doubt, Halt, Refusal, Stop
 from .things import (
@@ -31,7 +35,9 @@ from .things import (
     COLLECTIONS,
     DECLINED,
     NUMBER_TYPES,
+    Outside,
     Scalar,
+    Selection,
     Transient,
     has_data,
     is_data,
@@ -53,7 +59,13 @@ _HANDLED: list[Any] = []
 _KEEP_THE_FIRST: set[Handler] = set()
 
 _MOST_COST = 40_000
-"""Of one stretch, in interpreted instructions. A longer loop goes round by round."""
+"""Of one stretch, in interpreted instructions. A longer loop goes on in several."""
+_MOST_UNROLLED_COST = 400_000
+_CALLS_TO_PAY = 250
+"""A loop that moves through its arrays has no round twice. It is traced to that cost, if so many calls repay it."""
+_ENOUGH_COST = 20_000
+_ENOUGH_GAIN = 500
+"""With either, a stretch has taken enough rounds of a loop that began before it."""
 _DEEPEST_CALL = 64
 _NODES_IN_A_LOOP = 200
 """A loop is cut into regions of about this size, which then repeat and share their programs."""
@@ -80,11 +92,25 @@ def handles(*functions: Any, opens_first: bool = True) -> Callable[[_Handler], _
     return register
 
 
+@dataclass
+class _Progress:
+    """Of a loop of a known length."""
+
+    length: int
+    cost_before: int
+    begun: int = 0
+
+    def cost_to_come(self, cost: int) -> float:
+        """If the other rounds are like those so far."""
+        return (cost - self.cost_before) / max(self.begun, 1) * (self.length - self.begun)
+
+
 class OwnIterator(Transient):
     """One that runs only code that the tracer sees."""
 
     def __init__(self, items: Iterator[Any], born_at: int, before_item: Callable[[], None]) -> None:
         super().__init__(born_at)
+        self.progress: _Progress | None = None
         self._before_item = before_item
         self._items = items
 
@@ -126,6 +152,10 @@ class Tracer:
         self.started_within_try = False
         self.births: dict[int, tuple[Any, int]] = {}
         """By `id`: each view of a dict, which no replay can make, with the step that made it."""
+        self.rounds: dict[Outside, Rounds] = {}
+        self.moves_through_arrays = False
+        """Whether a view has been at an index that was another before."""
+        self._unrolled_cost = 0
         self._unfinished: list[Generator] = []
         self._halt_at = halt_at
         self._nesting = 0
@@ -141,6 +171,26 @@ class Tracer:
     def cost(self) -> int:
         """Of this trace so far, in interpreted instructions. One takes about a microsecond."""
         return self.instructions + self.recorder.cost
+
+    @property
+    def unpaid_cost(self) -> int:
+        return self.cost - self._unrolled_cost
+
+    def _is_too_long(self) -> bool:
+        """Beyond the usual limit, the cost is charged to the job's credit."""
+        excess = self.unpaid_cost - _MOST_COST
+        if excess <= 0:
+            return False
+        if not self.moves_through_arrays or self.cost > self.recorder.gain * _CALLS_TO_PAY:
+            return True
+        things = (thing for frame in self.frames for thing in frame.stack)
+        loops = [x.progress for x in things if type(x) is OwnIterator and x.progress]
+        to_come = max((loop.cost_to_come(self.cost) for loop in loops), default=math.inf)
+        if self.cost + to_come > _MOST_UNROLLED_COST or to_come > self.job.unrolling_credit:
+            return True
+        self._unrolled_cost += excess
+        self.job.unrolling_credit -= excess
+        return False
 
     @property
     def place(self) -> str:
@@ -239,6 +289,8 @@ class Tracer:
             return self.dispatch(descriptor, [function.__self__, *args], kwargs)
 
         handler = HANDLERS.get(id(function)) or HANDLERS_BY_TYPE.get(type_of(function))
+        if _looks_into_a_selection(function, args, kwargs):
+            return HANDLERS_BY_TYPE[Selection](self, function, args, kwargs)
         if id(function) in HANDLERS or type(function) in (np.ufunc, MethodDescriptorType):
             kept = int(handler in _KEEP_THE_FIRST)
             args = [*args[:kept], *map(self.outside.opened, args[kept:])]
@@ -257,7 +309,7 @@ class Tracer:
     def interpret(self, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         if not self.can_interpret(function):
             return DECLINED
-        if self.cost > _MOST_COST and not self.job.is_strict:
+        if not self.job.is_strict and self._is_too_long():
             self.stop("more calls than are worth tracing")
         code = decoded(self.outside.attribute(function, "__code__"))
         if what := code.why_native():
@@ -313,6 +365,13 @@ class Tracer:
     def refuse(self, why: Unsupported) -> NoReturn:
         raise Refusal(self.place, why.what, why.advice)
 
+    def give_up(self, selection: Selection) -> NoReturn:
+        """Its elements are needed side by side, so NumPy has to do the indexing that made it."""
+        why = by_a_mask()
+        if self.job.is_strict:
+            raise Refusal(selection.place, why.what, why.advice)
+        raise Stop(selection.born_at, selection.place, why.what, is_numpys=True)
+
     def foreign(
         self, function: Any, args: list[Any], kwargs: dict[str, Any], why: Unsupported | None = None
     ) -> NoReturn:
@@ -338,9 +397,10 @@ class Tracer:
             self.stop(f"a change to a {type_of(container).__name__}")
 
     def before_loop(self) -> None:
-        if self.cost > _MOST_COST and not (self._nesting and self.job.is_strict):
+        if not (self._nesting and self.job.is_strict) and self._is_too_long():
             self.stop(_LONG_LOOP)
-        if len(self.recorder.trace) > _NODES_IN_A_LOOP:
+        # The next round is likely to read across such a write, and would be cut in mid-expression there.
+        if len(self.recorder.trace) > _NODES_IN_A_LOOP or self.recorder.has_partial_writes():
             self.recorder.flush()
 
     def _before_fixing(self, value: Any) -> None:
@@ -375,7 +435,7 @@ class Tracer:
     def truth(self, thing: Any) -> bool:
         if type(thing) is bool:
             return thing
-        if is_data(thing):
+        if is_data(thing) or type(thing) is Selection:
             self.foreign(bool, [thing], {}, Unsupported(*_BRANCH))
         if type(thing) in COLLECTIONS or is_plain(thing):
             return bool(thing)
@@ -410,7 +470,7 @@ class Tracer:
     def _before_item(self) -> None:
         """A function such as `list` or `sum` loops with no jump."""
         self.instructions += 1
-        if self.cost > _MOST_COST and not self.job.is_strict:
+        if not self.job.is_strict and self._is_too_long():
             self.stop(_LONG_LOOP)
 
     def iterate(self, iterable: Any) -> Any:
@@ -419,15 +479,36 @@ class Tracer:
             self.foreign(iter, [iterable], {})
         if type(iterable) is OwnIterator:
             return iterable
-        if type(iterable) not in ARRAYS:
-            return self.own_iterator(iter(iterable))
-        rows = range(len(iterable))
-        return self.own_iterator(self.call(operator.getitem, [iterable, row]) for row in rows)
+        if type(iterable) in ARRAYS:
+            rows = range(len(iterable))
+            iterator = self.own_iterator(
+                self.call(operator.getitem, [iterable, row]) for row in rows
+            )
+        else:
+            iterator = self.own_iterator(iter(iterable))
+        # A range may be too long for `len`.
+        if type(iterable) is not range or not iterable[sys.maxsize :]:
+            iterator.progress = _Progress(len(iterable), self.cost)
+        return iterator
 
     def advance(self, iterator: Any) -> Any:
+        if type(iterator) is Outside and type_of(iterator) is RANGE_ITERATOR:
+            return self._next_round(iterator)
         if type(iterator) is not OwnIterator:
             self.stop(f"a loop over a {type_of(iterator).__name__}")
-        return next(iterator, NULL)
+        item = next(iterator, NULL)
+        if iterator.progress:
+            iterator.progress.begun += 1
+        return item
+
+    def _next_round(self, iterator: Outside) -> Any:
+        has_enough = self.cost > _ENOUGH_COST or self.recorder.gain > _ENOUGH_GAIN
+        # A round that others cannot repeat had better not be tied to those beside it.
+        if has_enough or self.moves_through_arrays or self._nesting or self.is_within_try():
+            self.stop(_LONG_LOOP)
+        if iterator not in self.rounds:
+            self.rounds[iterator] = Rounds(self.tape, iterator)
+        return self.rounds[iterator].take()
 
     def listed(self, iterable: Any) -> list[Any]:
         return list(self.iterate(iterable))
@@ -455,6 +536,9 @@ class Tracer:
         instruction = self.frames[-1].instruction if self.frames else None
         return instruction and (instruction.place, instruction.offset)
 
+    def note_view(self, key: Any) -> None:
+        self.moves_through_arrays |= self.job.varies((self._site(), "view"), repr(key))
+
     def varying(self) -> Callable[[Any], Any]:
         """A function for the operands of this instruction, in their order.
 
@@ -469,6 +553,12 @@ class Tracer:
             return Symbol(thing) if self.job.varies((site, ordinal), thing) else thing
 
         return vary
+
+
+def _looks_into_a_selection(function: Any, args: list[Any], kwargs: dict[str, Any]) -> bool:
+    """A function in Python only binds it to a parameter."""
+    has_selection = Selection in map(type, args) or Selection in map(type, kwargs.values())
+    return has_selection and type(real(function)) is not FunctionType
 
 
 def _may_change(thing: Any) -> bool:

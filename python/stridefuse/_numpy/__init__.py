@@ -1,5 +1,5 @@
 """NumPy's functions as ops. Importing this fills `registry.RULES`."""
 
-from . import creation, elementwise, indexing, reductions, shapes
+from . import creation, elementwise, indexing, products, reductions, shapes, tables
 
-__all__ = ["creation", "elementwise", "indexing", "reductions", "shapes"]
+__all__ = ["creation", "elementwise", "indexing", "products", "reductions", "shapes", "tables"]

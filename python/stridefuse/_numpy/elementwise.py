@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from .. import _dtypes
-from .._tracing import ops
-from .._tracing.numbers import derive, fixed, integer, now
+from .._tracing import complex_numbers, ops
+from .._tracing.numbers import NUMBERS, derive, fixed, integer, now
 from .._tracing.ops import apply
 from .._tracing.trace import Trace, Value
 from . import ufuncs
 from .operands import as_value, is_weak, promote, stand_in
-from .registry import Unsupported, one_axis, traces, with_methods
+from .registry import Rule, Unsupported, one_axis, traces, with_methods
 
 _LEAST_FLOAT16 = 2.0**-24
 """A number of this size is a zero in no dtype."""
@@ -25,7 +25,7 @@ def _chosen(condition: Any, *choices: Any) -> Any:
     return np.where(condition, *choices)
 
 
-@traces(np.where, model=_chosen)
+@traces(np.where, model=_chosen, takes_complex=True)
 def where(trace: Trace, condition: Any, *choices: Any) -> Value:
     return apply("select", ops.cast(as_value(trace, condition), "bool"), *promote(trace, choices))
 
@@ -113,7 +113,7 @@ def isclose(
     )
 
 
-@traces(np.diff)
+@traces(np.diff, takes_complex=True)
 def diff(trace: Trace, a: Value, n: int = 1, axis: int = -1) -> Value:
     axis, ufunc = one_axis(axis, a.rank), np.not_equal if a.dtype == "bool" else np.subtract
     for _ in range(fixed(n)):
@@ -121,6 +121,53 @@ def diff(trace: Trace, a: Value, n: int = 1, axis: int = -1) -> Value:
             trace, ufunc, [ops.narrow(a, axis, part) for part in (slice(1, None), slice(-1))]
         )
     return a
+
+
+@traces(np.ndarray.conj, np.ndarray.conjugate, takes_complex=True)
+def conjugate(_: Trace, a: Value) -> Value:
+    return complex_numbers.conjugate(a) if a.parts else a
+
+
+@traces(np.real, takes_complex=True)
+def real_part(_: Trace, val: Value) -> Value:
+    return val.parts.real if val.parts else val
+
+
+@traces(np.imag, takes_complex=True)
+def imaginary_part(_: Trace, val: Value) -> Value:
+    if not val.parts:
+        raise Unsupported("the imaginary part of a real array")
+    return val.parts.imaginary
+
+
+@traces(np.angle, takes_complex=True)
+def angle(trace: Trace, z: Value) -> Value:
+    real, imaginary = z.parts or (z, 0)
+    return ufuncs.call(trace, np.arctan2, [imaginary, real])
+
+
+def _gradient(trace: Trace, f: Value, spacing: Any, *, axis: int, edge_order: int = 1) -> Value:
+    """Along one axis: central differences, and one-sided ones at its ends."""
+    is_value = type(spacing) is Value
+    is_scalar = spacing.rank == 0 if is_value else isinstance(spacing, NUMBERS)
+    if not is_scalar or fixed(edge_order) != 1:
+        raise Unsupported("`numpy.gradient` with coordinates, or with ends of the second order")
+    axis = one_axis(axis, f.rank)
+    if f.dtype[0] in "iu":
+        f = ops.cast(f, "f64")
+
+    def slope(later: slice, earlier: slice, distance: Any) -> Value:
+        rise = ufuncs.call(trace, np.subtract, [ops.narrow(f, axis, x) for x in (later, earlier)])
+        return ops.cast(ufuncs.call(trace, np.divide, [rise, distance]), f.dtype)
+
+    double = ufuncs.call(trace, np.multiply, [2.0, spacing]) if is_value else 2.0 * spacing
+    first = slope(slice(1, 2), slice(1), spacing)
+    middle = slope(slice(2, None), slice(-2), double)
+    last = slope(slice(-1, None), slice(-2, -1), spacing)
+    return ops.concat([first, middle, last], axis)
+
+
+GRADIENT = Rule(_gradient)
 
 
 def _triangle(comparison: str, _: Trace, m: Value, k: Any = 0) -> Value:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._tracing import ops
-from .._tracing.numbers import integer
+from .._tracing.numbers import integer, product
 from .._tracing.trace import Trace, Value
 from .operands import as_value
 from .registry import Rule, Unsupported, always
@@ -84,15 +84,32 @@ def _indexed(x: Any, key: Any) -> Any:
 
 VIEW = Rule(read, is_view=always)
 """For slices, integers, `None` and `...` that leave an array."""
-ELEMENT = Rule(read, model=_indexed)
+ELEMENT = Rule(read, model=_indexed, takes_complex=True)
 """For an integer on each axis."""
-GATHER = Rule(read, model=_indexed, checks_indices=True)
+GATHER = Rule(read, model=_indexed, checks_indices=True, takes_complex=True)
 """For a key with arrays."""
 
 
 def masked(x: Value, mask: Value, number: Value) -> Value:
     """What `x[mask] = number` leaves of `x`."""
     return ops.apply("select", ops.unsqueeze(mask, *range(mask.rank, x.rank)), number, x)
+
+
+def scattered(x: Value, key: Any, new: Value, op: str) -> Value:
+    """What a `scatter` or a `scatter_add` leaves of `x`, for a key with an array for each of its first axes."""
+    indices = [_entry(x, entry) for entry in (key if type(key) is tuple else (key,))]
+    if len(indices) > x.rank or any(type(entry) is not Value for entry in indices):
+        raise Unsupported("assignment through this mix of arrays and other indices")
+    sizes = x.shape[: len(indices)]
+    row = x.shape[len(indices) :]
+    wrapped = [ops.from_start(*pair) for pair in zip(indices, sizes, strict=True)]
+    flat = ops.flat_index(wrapped, sizes) if len(wrapped) > 1 else wrapped[0]
+
+    count = product(flat.shape)
+    new = ops.reshape(ops.broadcast(new, [*flat.shape, *row]), [count, *row])
+    positions = ops.reshape(flat, [count] + [1] * len(row))
+    rows = ops.reshape(x, [product(sizes), *row])
+    return ops.reshape(x.trace.op(op, [rows, positions, new], axis=0), x.shape)
 
 
 def write(x: Value, key: Any, new: Value) -> Value:

@@ -15,6 +15,8 @@ from .._tracing.numbers import NUMBERS, Symbol, fixed, now
 from .._tracing.trace import Trace, Value
 from .registry import Unsupported
 
+_WEAK_TYPES = (int, float, complex)
+
 
 def as_operand(trace: Trace, thing: Any, dtype: str | None = None) -> Any:
     """A list becomes a value as `np.array` makes it."""
@@ -46,8 +48,15 @@ def as_value(trace: Trace, thing: Any, dtype: str | None = None) -> Value:
     return ops.cast(trace.number(operand, its_dtype), dtype or its_dtype)
 
 
+def shape_of(thing: Any) -> tuple[int, ...]:
+    """Of an array, a scalar, or nested sequences of them."""
+    if isinstance(thing, list | tuple | range):
+        return (len(thing), *shape_of(thing[0])) if thing else (0,)
+    return thing.shape if isinstance(thing, np.ndarray) else ()
+
+
 def is_weak(operand: Any) -> bool:
-    return type(now(operand)) in (int, float)
+    return type(now(operand)) in _WEAK_TYPES
 
 
 def kind_of(operand: Any) -> Any:
@@ -61,9 +70,9 @@ def stand_in(operand: Any) -> Any:
 
 @cache
 def stand_in_for(kind: Any) -> Any:
-    """A NumPy dtype, or `int` or `float`. f16 stands in for bf16, which NumPy does not have."""
+    """A NumPy dtype, or the type of a weak number. f16 stands in for bf16, which NumPy does not have."""
     if not isinstance(kind, str):
-        return kind if kind in (int, float) else np.dtype(kind)
+        return kind if kind in _WEAK_TYPES else np.dtype(kind)
     if kind in ("f8e4m3", "f8e5m2"):
         raise Unsupported(f"arithmetic on {kind}", "use `astype` first")
     return _dtypes.to_numpy("f16" if kind == "bf16" else kind)

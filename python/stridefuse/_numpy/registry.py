@@ -41,6 +41,10 @@ class Rule(NamedTuple):
     """
     checks_indices: bool = False
     """Whether it fails on some values of its operands."""
+    takes_complex: bool = False
+    """Whether it is right for complex numbers. Views are."""
+    sorted_operand: Callable[..., Any] | None = None
+    """For the real arguments: the one that has to be sorted. NumPy's result is its own if it is not."""
     why_numpy: Callable[..., str | None] = lambda *_args, **_kwargs: None
     """Why NumPy had better do this call, unless the user wants all of it fused."""
 

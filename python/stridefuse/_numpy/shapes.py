@@ -45,7 +45,7 @@ def _reshaped(a: Any, shape: Any, order: Any = "C") -> Any:
     return np.empty_like(a, order=order, shape=small(shape))
 
 
-@traces(np.reshape, is_view=_needs_no_copy, model=_reshaped)
+@traces(np.reshape, is_view=_needs_no_copy, model=_reshaped, takes_complex=True)
 def reshape(_: Trace, a: Value, shape: Any, order: str = "C") -> Value:
     if order == "F":
         return transpose(_, ops.reshape(transpose(_, a), sizes(shape)[::-1]))
@@ -58,6 +58,7 @@ traces(
     np.ndarray.reshape,
     is_view=lambda a, *shape, order="C": _needs_no_copy(a, _gathered(shape), order),
     model=lambda a, *shape, order="C": _reshaped(a, _gathered(shape), order),
+    takes_complex=True,
 )(lambda trace, a, *shape, order="C": reshape(trace, a, _gathered(shape), order))
 
 
@@ -65,8 +66,8 @@ def _is_contiguous(a: Any, order: str = "C") -> bool:
     return order in ("C", "F") and bool(a.flags[order])
 
 
-@traces(np.ravel, np.ndarray.ravel, is_view=_is_contiguous)
-@traces(np.ndarray.flatten)
+@traces(np.ravel, np.ndarray.ravel, is_view=_is_contiguous, takes_complex=True)
+@traces(np.ndarray.flatten, takes_complex=True)
 def ravel(trace: Trace, a: Value, order: str = "C") -> Value:
     return reshape(trace, a, -1, order)
 
@@ -89,7 +90,9 @@ def swapaxes(_: Trace, a: Value, axis1: int, axis2: int) -> Value:
     return ops.swap(a, one_axis(axis1, a.rank), one_axis(axis2, a.rank))
 
 
-traces(np.matrix_transpose, is_view=always)(lambda trace, x: swapaxes(trace, x, -2, -1))
+traces(np.matrix_transpose, np.linalg.matrix_transpose, is_view=always)(
+    lambda trace, x: swapaxes(trace, x, -2, -1)
+)
 
 
 @traces(np.moveaxis, is_view=always)
@@ -156,7 +159,7 @@ def _parts(trace: Trace, arrays: Any, least_rank: int = 0) -> list[Value]:
     return [ops.unsqueeze(part, *range(least_rank - part.rank)) for part in parts]
 
 
-@traces(np.concatenate)
+@traces(np.concatenate, takes_complex=True)
 def concatenate(trace: Trace, arrays: Any, axis: Any = 0) -> Value:
     parts = _parts(trace, arrays)
     if axis is None:
@@ -164,25 +167,25 @@ def concatenate(trace: Trace, arrays: Any, axis: Any = 0) -> Value:
     return ops.concat(parts, one_axis(axis, parts[0].rank))
 
 
-@traces(np.stack)
+@traces(np.stack, takes_complex=True)
 def stack(trace: Trace, arrays: Any, axis: int = 0) -> Value:
     parts = _parts(trace, arrays)
     axis = one_axis(axis, parts[0].rank + 1)
     return ops.concat([ops.unsqueeze(part, axis) for part in parts], axis)
 
 
-@traces(np.hstack)
+@traces(np.hstack, takes_complex=True)
 def hstack(trace: Trace, tup: Any) -> Value:
     parts = _parts(trace, tup, 1)
     return ops.concat(parts, int(parts[0].rank > 1))
 
 
-@traces(np.vstack)
+@traces(np.vstack, takes_complex=True)
 def vstack(trace: Trace, tup: Any) -> Value:
     return ops.concat(_parts(trace, tup, 2), 0)
 
 
-@traces(np.column_stack)
+@traces(np.column_stack, takes_complex=True)
 def column_stack(trace: Trace, tup: Any) -> Value:
     return ops.concat([ops.unsqueeze(x, 1) if x.rank == 1 else x for x in _parts(trace, tup, 1)], 1)
 
@@ -235,7 +238,7 @@ def pad(
     return array
 
 
-@traces(np.roll)
+@traces(np.roll, takes_complex=True)
 def roll(_: Trace, a: Value, shift: Any, axis: Any = None) -> Value:
     if axis is None:
         return ops.reshape(ops.roll(ops.reshape(a, [-1]), 0, sum(sizes(shift))), a.shape)
@@ -249,7 +252,7 @@ def _tiled(A: Any, reps: Any) -> Any:
     return np.tile(A, [min(count, 2) for count in sizes(reps)])
 
 
-@traces(np.tile, model=_tiled)
+@traces(np.tile, model=_tiled, takes_complex=True)
 def tile(trace: Trace, A: Any, reps: Any) -> Value:
     x = as_value(trace, A)
     counts = sizes(reps)
@@ -260,7 +263,7 @@ def _repeated(a: Any, repeats: Any, axis: Any = None) -> Any:
     return np.repeat(a, 1, axis)
 
 
-@traces(np.repeat, np.ndarray.repeat, model=_repeated)
+@traces(np.repeat, np.ndarray.repeat, model=_repeated, takes_complex=True)
 def repeat(_: Trace, a: Value, repeats: Any, axis: Any = None) -> Value:
     if not isinstance(repeats, int | np.integer):
         raise Unsupported("`numpy.repeat` with a count for each element")

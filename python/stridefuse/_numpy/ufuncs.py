@@ -1,4 +1,4 @@
-"""NumPy's ufuncs, and `erf` and `expit` of SciPy."""
+"""NumPy's ufuncs, and some of SciPy's."""
 
 import math
 import sys
@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from .. import _dtypes
-from .._tracing import formulas, ops
+from .._tracing import complex_numbers, formulas, ops
 from .._tracing.numbers import derive, fixed, now
 from .._tracing.ops import apply
 from .._tracing.trace import Trace, Value
+from . import special
 from .operands import as_operand, as_value, kind_of, restored, stand_in_for
 from .registry import Unsupported
 
@@ -36,7 +37,6 @@ _RENAMED = {
     "invert": "not",
     "left_shift": "shl",
     "right_shift": "shr",
-    "expit": "sigmoid",
     **{f"arc{name}": f"a{name}" for name in ["sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2"]},
 }
 
@@ -79,8 +79,16 @@ def _matmul(a: Value, b: Value) -> Value:
     return ops.reduce("sum", terms, [terms.rank - 1], False)
 
 
+def _vecdot(a: Value, b: Value) -> Value:
+    if min(a.rank, b.rank) == 0:
+        raise ValueError("vecdot: an operand has no axis")
+    dots = _matmul(ops.unsqueeze(a, a.rank - 1), ops.unsqueeze(b, b.rank))
+    return ops.squeeze(dots, dots.rank - 2, dots.rank - 1)
+
+
 _FORMULAS: dict[str, Callable[..., Value]] = {
     **formulas.SHARED,
+    **special.FORMULAS,
     **{name: partial(apply, op) for name, op in _RENAMED.items()},
     **{name: partial(_compare, op) for name, op in _COMPARISONS.items()},
     "multiply": formulas.or_on_bools("mul", "and"),
@@ -96,6 +104,7 @@ _FORMULAS: dict[str, Callable[..., Value]] = {
     "sign": _sign,
     "heaviside": _heaviside,
     "matmul": _matmul,
+    "vecdot": _vecdot,
 }
 
 
@@ -112,6 +121,8 @@ def call(
 ) -> Value:
     name = ufunc.__name__
     operands = [as_operand(trace, thing) for thing in inputs]
+    if any(map(_is_complex, operands)) or (dtype is not None and np.dtype(dtype).kind == "c"):
+        return _call_on_complex(trace, ufunc, operands, dtype)
     is_power = name in ("power", "float_power")
     if is_power and type(operands[1]) is not Value and derive(_makes_products, operands[1]):
         operands[1] = fixed(operands[1])
@@ -130,6 +141,20 @@ def call(
         # Of 0.0 and -0.0 NumPy gives the first. For wider floats its choice depends on the CPU.
         value = apply("select", apply("eq", *values), values[0], value)
     return ops.cast(value, result)
+
+
+def _is_complex(operand: Any) -> bool:
+    if type(operand) is Value:
+        return operand.parts is not None
+    return isinstance(operand, complex | np.complexfloating)
+
+
+def _call_on_complex(trace: Trace, ufunc: Any, operands: list[Any], dtype: Any) -> Value:
+    formula = complex_numbers.FORMULAS.get(ufunc.__name__)
+    if formula is None or dtype is not None:
+        raise Unsupported(f"this `{ufunc.__name__}` of complex numbers")
+    *loop, _result = _loop(ufunc, tuple(map(kind_of, operands)), None, "same_kind")
+    return formula(*(as_value(trace, *pair) for pair in zip(operands, loop, strict=True)))
 
 
 @cache

@@ -23,7 +23,7 @@ from .. import _native
 
 Size: TypeAlias = Any
 """An `int`, or a `Symbol` that stands for one."""
-NUMBERS = (int, float, np.number, np.bool_)
+NUMBERS = (int, float, complex, np.number, np.bool_)
 
 
 class Symbol:
@@ -73,6 +73,10 @@ class Tape:
             # The check tells the zeros and NaN apart in Python's floats alone.
             self.steps.check_type(slot, type(value))
             self.steps.check_equals(self.steps.call(float, [slot]), float(value))
+        elif isinstance(value, complex | np.complexfloating):
+            self.steps.check_type(slot, type(value))
+            self.require(self.steps.attribute(slot, "real"), value.real)
+            self.require(self.steps.attribute(slot, "imag"), value.imag)
         else:
             self.steps.check_equals(slot, value)
 

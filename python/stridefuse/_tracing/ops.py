@@ -22,6 +22,9 @@ def apply(op: str, *operands: Any, **attributes: Any) -> Value:
 def cast(x: Value, dtype: str) -> Value:
     if x.dtype == dtype:
         return x
+    if part_dtype := _dtypes.PART_DTYPES.get(dtype):
+        real, imaginary = x.parts or (x, broadcast(x.trace.number(0, part_dtype), x.shape))
+        return Value.of_parts(cast(real, part_dtype), cast(imaginary, part_dtype))
     if _dtypes.is_float(x.dtype) and dtype[0] in "iu":
         return _truncate(x, dtype)
     return x.trace.op("cast", [x], to=dtype)
@@ -263,20 +266,26 @@ def take_along(x: Value, indices: Value, axis: int) -> Value:
     return x.trace.op("take_along", [x, indices], axis=axis)
 
 
+def flat_index(indices: Sequence[Value], sizes: Sequence[Size]) -> Value:
+    """Row-major positions, from an index for each axis."""
+    flat = None
+    for size, positions in zip(sizes, indices, strict=True):
+        # Looking an index up among zeros checks it against its own axis.
+        zeros = broadcast(positions.trace.number(0, "i64"), [size])
+        checked = apply("add", gather(zeros, positions, 0), cast(positions, "i64"))
+        flat = checked if flat is None else apply("add", apply("mul", flat, size), checked)
+    assert flat, "there is an axis"
+    return flat
+
+
 def index(x: Value, indices: dict[int, Value], in_front: bool) -> Value:
     """NumPy's indexing with an array for each of some axes. Their axes go where the first was, or `in_front`."""
     axes, first = list(indices), min(indices)
     wrapped = [from_start(indices[axis], x.shape[axis]) for axis in axes]
     flat = wrapped[0]
     if len(axes) > 1:
-        # Looking an index up in 0, 1, 2 and so on checks it against its own axis.
         sizes = [x.shape[axis] for axis in axes]
-        flat, *rest = (
-            gather(iota(x.trace, size), positions, 0)
-            for size, positions in zip(sizes, wrapped, strict=True)
-        )
-        for size, positions in zip(sizes[1:], rest, strict=True):
-            flat = apply("add", apply("mul", flat, size), positions)
+        flat = flat_index(wrapped, sizes)
         x = move(x, axes, first)
         x = reshape(x, [*x.shape[:first], product(sizes), *x.shape[first + len(axes) :]])
     result = gather(x, flat, first)

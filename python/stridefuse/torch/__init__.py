@@ -20,6 +20,7 @@ from ._decompositions import decompositions
 from ._freezing import constant_inputs
 from ._partition import partition
 from ._report import Report, reporting
+from ._writes import Writes
 
 __all__ = ["Report", "backend", "reporting"]
 
@@ -53,16 +54,23 @@ def backend(
     compiler = partial(_compile, fuses_products=chosen["products"] != "none")
     compiled: Callable[..., Any] = aot_autograd(
         fw_compiler=compiler,
-        inference_compiler=partial(compiler, freezes=chosen["freezing"]),
+        inference_compiler=partial(compiler, is_inference=True, freezes=chosen["freezing"]),
         partition_fn=min_cut_rematerialization_partition,
         decompositions=decompositions(),
+        keep_inference_input_mutations=True,
     )(module, example_inputs)
     return compiled
 
 
 def _compile(
-    module: Any, _example_inputs: Sequence[Any], *, fuses_products: bool, freezes: bool = False
+    module: Any,
+    _example_inputs: Sequence[Any],
+    *,
+    fuses_products: bool,
+    is_inference: bool = False,
+    freezes: bool = False,
 ) -> Any:
     round_as_eager(module.graph)
     constants = constant_inputs(module.graph) if freezes else set()
-    return make_boxed_func(partition(module, fuses_products, constants).forward)
+    writes = Writes(module.graph, is_inference=is_inference)
+    return make_boxed_func(writes.after(partition(module, fuses_products, constants).forward))

@@ -10,7 +10,8 @@ from .. import _dtypes
 from .._tracing import ops
 from .._tracing.trace import Value
 
-TORCH_DTYPES = {short: getattr(torch, long) for short, long in _dtypes.LONG_NAMES.items()}
+_NAMES = _dtypes.LONG_NAMES | _dtypes.COMPLEX_NAMES
+TORCH_DTYPES = {short: getattr(torch, long) for short, long in _NAMES.items()}
 DTYPES = {dtype: short for short, dtype in TORCH_DTYPES.items()}
 _GREATEST_F8E4M3 = 448.0
 

@@ -8,8 +8,9 @@ import torch
 from torch.fx import Node, map_arg
 
 from .._tracing.trace import Trace, Value
-from . import _elementwise, _images, _rows, _shapes  # noqa: F401 - they fill RULES
+from . import _elementwise, _images, _memory, _rows, _shapes  # noqa: F401 - they fill RULES
 from ._casts import DTYPES, convert
+from ._complex import COMPLEX_RULES
 from ._rules import RULES, Context, Left
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
@@ -45,13 +46,19 @@ def listed(thing: Any) -> list[Any]:
     return list(thing) if isinstance(thing, tuple | list) else [thing]
 
 
+def _rules_for(node: Node) -> dict[Any, Any]:
+    things = (thing for near in (node, *node.all_input_nodes) for thing in listed(example(near)))
+    has_complex = any(isinstance(thing, torch.Tensor) and thing.is_complex() for thing in things)
+    return COMPLEX_RULES if has_complex else RULES
+
+
 def lower(trace: Trace, node: Node, operand: Callable[[Node], Any]) -> Any:
     places = re.findall(r'File "(.*)", line (\d+)', node.stack_trace or "")
     users_places = [place for place in places if not place[0].startswith(torch.__path__[0])]
     trace.place = ":".join(users_places[-1]) if users_places else f"`{node.target}`"
     dtypes = [DTYPES.get(getattr(result, "dtype", None), "") for result in listed(example(node))]
     context = Context(trace, node, dtypes[0])
-    result = RULES[node.target](
+    result = _rules_for(node)[node.target](
         context, *map_arg(node.args, operand), **map_arg(node.kwargs, operand)
     )
     if type(result) is list:
@@ -64,7 +71,12 @@ def lower(trace: Trace, node: Node, operand: Callable[[Node], Any]) -> Any:
 def _check_tensor(tensor: Any) -> None:
     if tensor.dtype not in DTYPES:
         raise Left(f"it has a tensor of {tensor.dtype}")
-    if tensor.device.type != "cpu" or tensor.layout != torch.strided or tensor.is_neg():
+    if (
+        tensor.device.type != "cpu"
+        or tensor.layout != torch.strided
+        or tensor.is_neg()
+        or tensor.is_conj()
+    ):
         raise Left("it has a tensor that is not plain strided memory on the CPU")
 
 
@@ -102,8 +114,8 @@ def _has_shape_of(value: Value, tensor: Any) -> bool:
 
 def why_left(node: Node, is_view: bool) -> str | None:
     """Lowers the node alone, and holds the outcome to PyTorch's example of it."""
-    if node.target not in RULES:
-        return "stridefuse has no such op"
+    if node.target not in (rules := _rules_for(node)):
+        return "stridefuse has no such op" + ("" if rules is RULES else " for complex numbers")
     trace = Trace()
 
     def stand_in(operand: Any) -> Any:
@@ -112,7 +124,10 @@ def why_left(node: Node, is_view: bool) -> str | None:
         if not isinstance(operand, torch.Tensor):
             return hint(operand)
         _check_tensor(operand)
-        return trace.argument(None, "x", DTYPES[operand.dtype], list(map(hint, operand.shape)))
+        shape = list(map(hint, operand.shape))
+        if operand.is_complex():
+            return _memory.declare(trace, None, "x", _memory.Form(operand.dtype, False), shape)
+        return trace.argument(None, "x", DTYPES[operand.dtype], shape)
 
     try:
         tensors = [result for result in listed(example(node)) if isinstance(result, torch.Tensor)]

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.utils.dlpack import to_dlpack
 
-from .._tracing import ops
+from .._tracing import complex_numbers, ops
 from .._tracing.numbers import Size
 from .._tracing.trace import Trace, Value
 from ._casts import DTYPES
@@ -26,8 +26,14 @@ class Form(NamedTuple):
 
 
 def stored(tensor: Any) -> Any:
-    """A tensor whose memory holds its values. A negated view's does not, and a ZeroTensor has none."""
-    return tensor.clone() if tensor.is_neg() or tensor._is_zerotensor() else tensor
+    """A tensor whose memory holds its values. A negated or conjugated view's does not, and a ZeroTensor has none."""
+    is_lazy = tensor.is_neg() or tensor.is_conj() or tensor._is_zerotensor()
+    return tensor.clone() if is_lazy else tensor
+
+
+def as_real(tensor: Any) -> Any:
+    """A complex tensor is floats to a program, with a last axis of 2."""
+    return torch.view_as_real(tensor) if tensor.dtype.is_complex else tensor
 
 
 def form_of(tensor: Any) -> Form:
@@ -36,11 +42,15 @@ def form_of(tensor: Any) -> Form:
 
 def lend(tensor: Any, form: Form) -> Any:
     """The array for the input that `declare` has made."""
+    tensor = as_real(tensor)
     return to_dlpack(tensor.unsqueeze(-1).view(torch.uint8) if form.is_misaligned else tensor)
 
 
 def declare(trace: Trace, source: Any, name: str, form: Form, shape: Sequence[Size]) -> Value:
     """Adds an input, and returns the tensor's value."""
+    if form.dtype.is_complex:
+        pairs = declare(trace, source, name, form._replace(dtype=form.dtype.to_real()), [*shape, 2])
+        return complex_numbers.from_pairs(pairs)
     dtype = DTYPES[form.dtype]
     if form.is_misaligned:
         as_bytes = trace.argument(source, name, "u8", [*shape, form.dtype.itemsize])

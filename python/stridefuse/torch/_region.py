@@ -10,6 +10,7 @@ from torch.utils.dlpack import to_dlpack
 
 from .. import _native
 from .._errors import BadIndexError
+from .._tracing.complex_numbers import to_pairs
 from .._tracing.numbers import Symbol, Tape, operand_of
 from .._tracing.trace import Trace, Value
 from . import _memory
@@ -170,7 +171,7 @@ class Region:
             return _memory.lend(_memory.stored(args[place]), weights.forms[place])
 
         inputs = [lend(source) if type(source) is int else source for source in call.sources]
-        call.program.run(inputs, list(map(to_dlpack, outputs)))
+        call.program.run(inputs, [to_dlpack(_memory.as_real(output)) for output in outputs])
         return outputs
 
     def _prepare(
@@ -206,7 +207,8 @@ class Region:
 
         outputs = self._lower(trace, forms, symbols)
         shapes = [trace.shape_of(output) for output in outputs]
-        program = trace.compile(programs(), outputs)
+        as_reals = [to_pairs(output) if output.parts else output for output in outputs]
+        program = trace.compile(programs(), as_reals)
         free_dims = [trace.dims[name] for name in program.free_dims()]
         fields = [
             steps.call(_listed, [operand_of(item) for item in items])

@@ -103,6 +103,16 @@ def _along(op: str, context: Context, x: Value, dim: int, *_widen: Any, dtype: A
 
 
 lowers("cumsum")(partial(_along, "cumsum"))
+
+
+@lowers("cumprod")
+def _cumprod(context: Context, x: Value, dim: int, *, dtype: Any = None) -> Value:
+    """Eager mode multiplies floats in f64."""
+    x = context.value(x)
+    wide = ops.cast(x, "f64") if context.dtype == "f32" else x
+    return ops.along("cumprod", wide, one_axis(dim, x.rank))
+
+
 lowers("_softmax")(partial(_along, "softmax"))
 lowers("_log_softmax")(partial(_along, "log_softmax"))
 

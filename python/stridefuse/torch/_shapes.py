@@ -168,3 +168,24 @@ def index(_: Context, x: Value, indices: list[Value | None]) -> Value:
     if any(positions.dtype in ("bool", "u8") for positions in given.values()):
         raise Left("the shape of its result depends on values")
     return ops.index(x, given, in_front=max(given) - min(given) >= len(given))
+
+
+@lowers("index_copy")
+def index_copy(_: Context, x: Value, dim: int, indices: Value, new: Value) -> Value:
+    axis = one_axis(dim, x.rank)
+    if new.rank != x.rank:
+        raise Left("its source has no axis")
+    return x.trace.op("updated_rows", [x, new, ops.reshape(indices, [-1])], axis=axis)
+
+
+@lowers("index_put")
+def index_put(
+    context: Context, x: Value, indices: list[Value | None], new: Value, accumulate: bool = False
+) -> Value:
+    given = {axis: positions for axis, positions in enumerate(indices) if positions is not None}
+    axis, rows = given.popitem()
+    if given or accumulate or rows.rank != 1 or rows.dtype in ("bool", "u8"):
+        raise Left("it does not replace the rows of one list")
+    shape = [*x.shape[:axis], rows.shape[0], *x.shape[axis + 1 :]]
+    new = ops.broadcast(ops.squeeze(new, *range(new.rank - x.rank)), shape)
+    return index_copy(context, x, axis, ops.from_start(rows, x.shape[axis]), convert(new, x.dtype))

@@ -75,7 +75,8 @@ pub fn order(graph: &mut Writer, x: &Value) -> Option<Value> {
     Some(graph.define(x.dtype, &shape, format!("take_along({x}, {indices}, axis={spelled})")))
 }
 
-pub fn cumsum(graph: &mut Writer, x: &Value) -> Option<Value> {
+pub fn scan(graph: &mut Writer, x: &Value) -> Option<Value> {
     let (_, axis) = graph.axis(x).filter(|_| x.dtype != DType::Bool)?;
-    Some(graph.define(x.dtype, &x.shape, format!("cumsum({x}, axis={axis})")))
+    let op = graph.pick(&["cumsum", "cumsum", "cumprod", "cummax", "cummin"]);
+    Some(graph.define(x.dtype, &x.shape, format!("{op}({x}, axis={axis})")))
 }

@@ -53,6 +53,9 @@ fn statistics_neither_cancel_nor_overflow() {
     gives(&[], "y = logsumexp(x)", &[-INF]);
     gives(&[0.0, -500.0, -INF], "y = log_softmax(x)", &[0.0, -500.0, -INF]);
     gives(&[2.0, -3.0, 0.5], "y = prod(x)", &[-3.0]);
+    gives(&[2.0, -3.0, 0.5, 0.0, 7.0], "y = cumprod(x)", &[2.0, -6.0, -3.0, -0.0, -0.0]);
+    gives(&[-1.0, -0.0, 0.0, -0.0, 2.0], "y = cummax(x)", &[-1.0, -0.0, 0.0, 0.0, 2.0]);
+    gives(&[1.0, 0.0, -0.0, 0.0, -2.0], "y = cummin(x)", &[1.0, 0.0, -0.0, -0.0, -2.0]);
     gives(&[1e8, 1.0, 1.0, -1e8, 1.0], "y = cumsum(x)", &[1e8, 1e8, 1e8, 2.0, 3.0]);
 }
 
@@ -257,4 +260,20 @@ fn a_mask_is_padded_with_false() {
 fn a_table_that_is_read_whole_and_by_index_counts_whole() {
     let plan = compile(include_str!("../../../bench/ops/cross_entropy.sf"), Options::new());
     assert!(plan.explain(&[]).unwrap().bytes_moved() >= 64 * 32768 * 4);
+}
+
+#[test]
+fn a_long_row_with_seams_is_reduced_where_it_lies() {
+    let start = "x = input f32[400000]\nhead = slice(x, axis=0, stop=-7)\n\
+        tail = slice(x, axis=0, start=-7)\nrolled = concat(tail, head)";
+    for (seed, steps) in (0..).zip([
+        "y = argmax(rolled)",
+        "e = exp(rolled); y = sum(e)",
+        "back = concat(head, tail); p = mul(rolled, back); y = amin(p)",
+    ]) {
+        let text = format!("{start}\n{}\noutput y", steps.replace("; ", "\n"));
+        let plan = compile(&text, Options::new()).explain(&[]).unwrap();
+        assert!(plan.temporary_bytes() < 32 << 10, "{plan}");
+        assert_backends_agree(&text, &[], seed);
+    }
 }

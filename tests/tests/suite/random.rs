@@ -103,7 +103,7 @@ fn kinds(layout: &Layout) -> impl Iterator<Item = &'static str> {
 fn the_quick_run_covers_every_op_layout_and_path() {
     let others = "select fma clamp cast reshape permute slice flip broadcast concat rope rope_at \
         sum mean amax amin softmax rms_norm layer_norm gather iota \
-        prod var logsumexp log_softmax argmax argmin cumsum argsort top_k take_along index_add \
+        prod var logsumexp log_softmax argmax argmin cumsum cumprod cummax cummin argsort top_k take_along index_add \
         scatter_add scatter squeeze unsqueeze pad windows bitcast random \
         matmul dequantize quantized_linear reshape_like broadcast_like repeats unslice part \
         conv conv_transpose conv_transpose_like conv_weights max_pool avg_pool resize";

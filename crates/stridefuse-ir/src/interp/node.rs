@@ -58,7 +58,7 @@ pub(super) fn evaluate(
         (Op::QuantizedLinear(format), [x, blocks]) => {
             Exact(products::quantized_linear(x, blocks, *format, shape)?)
         }
-        (Op::Cumsum(axis), [x]) => Exact(order::cumsum(x, axis.index(shape.len()))?),
+        (Op::Scan(op, axis), [x]) => Exact(order::scan(*op, x, axis.index(shape.len()))?),
         (Op::Argsort(axis, descending), [x]) => {
             Exact(order::argsort(x, axis.index(shape.len()), *descending, shape)?)
         }

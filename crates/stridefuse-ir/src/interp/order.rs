@@ -6,7 +6,7 @@ use super::exact;
 use super::rows::rows;
 use crate::Result;
 use crate::memory::collect;
-use crate::op::BinaryOp;
+use crate::op::ScanOp;
 use std::cmp::Ordering;
 
 /// How two elements compare. The zeros are equal, and NaN is the greatest if `nan_is` that.
@@ -47,19 +47,30 @@ pub(super) fn argsort(
     Ok(bits)
 }
 
-/// Floats add up in `f64`: in turn within each group of four, and then to the total before the group.
-pub(super) fn cumsum(x: &Array, axis: usize) -> Result<Vec<u64>> {
+pub(super) fn scan(op: ScanOp, x: &Array, axis: usize) -> Result<Vec<u64>> {
+    if op == ScanOp::Sum && x.dtype.is_float() {
+        return running_float_sums(x, axis);
+    }
+    let mut bits = collect(x.bits.iter().copied())?;
+    for row in rows(&x.shape, axis) {
+        let mut so_far = None;
+        for at in row {
+            if let Some(so_far) = so_far {
+                bits[at] = exact::binary(op.binary(), x.dtype, so_far, bits[at]);
+            }
+            so_far = Some(bits[at]);
+        }
+    }
+    Ok(bits)
+}
+
+/// They add up in `f64`: in turn within each group of four, and then to the total before the group.
+fn running_float_sums(x: &Array, axis: usize) -> Result<Vec<u64>> {
     let mut bits = collect(x.bits.iter().copied())?;
     for row in rows(&x.shape, axis) {
         let mut total = -0.0;
         let mut group = -0.0;
-        let mut whole = 0;
         for (index, at) in row.enumerate() {
-            if !x.dtype.is_float() {
-                whole = exact::binary(BinaryOp::Add, x.dtype, whole, bits[at]);
-                bits[at] = whole;
-                continue;
-            }
             if index % 4 == 0 {
                 total += group;
                 group = -0.0;

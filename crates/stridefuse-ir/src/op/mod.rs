@@ -14,7 +14,7 @@ pub use convolution::{
     Sliding,
 };
 pub use outcome::{Outcome, Tolerance};
-pub use tables::{BinaryOp, ReduceOp, ScatterOp, UnaryOp};
+pub use tables::{BinaryOp, ReduceOp, ScanOp, ScatterOp, UnaryOp};
 pub use views::{End, Like, Pad, Padding, Slice, Windows};
 
 use crate::rope::{Rope, Rotation};
@@ -106,8 +106,8 @@ pub enum Op {
     Scatter(ScatterOp, Axis),
     /// Reduces axes, which stay with size 1.
     Reduce(ReduceOp, Axes),
-    /// Inclusive running sums.
-    Cumsum(Axis),
+    /// Joins each element of an axis with all before it.
+    Scan(ScanOp, Axis),
     /// The indices that sort an axis, descending if so. Equals keep their order.
     Argsort(Axis, bool),
     /// So many of the first indices of the descending [`Self::Argsort`].
@@ -160,7 +160,7 @@ impl Op {
             Self::Gather(_) => "gather",
             Self::TakeAlong(_) => "take_along",
             Self::Scatter(op, _) => op.name(),
-            Self::Cumsum(_) => "cumsum",
+            Self::Scan(op, _) => op.name(),
             Self::Argsort(..) => "argsort",
             Self::TopK(..) => "top_k",
             Self::Matmul => "matmul",
@@ -283,7 +283,7 @@ impl Op {
             Self::Binary(op) => op.domain(),
             Self::Reduce(ReduceOp::Sum | ReduceOp::Prod, _)
             | Self::Scatter(ScatterOp::IndexAdd | ScatterOp::Add, _)
-            | Self::Cumsum(_)
+            | Self::Scan(..)
             | Self::Fma
             | Self::Matmul
             | Self::Convolution(_)

@@ -206,6 +206,32 @@ named_enum! {
 }
 
 named_enum! {
+    /// What joins each element of a row with all before it.
+    pub enum ScanOp {
+        /// Addition. Floats add up in `f64`, and integers wrap.
+        Sum = "cumsum",
+        /// Multiplication, in turn. Integers wrap.
+        Product = "cumprod",
+        /// `max`.
+        Max = "cummax",
+        /// `min`.
+        Min = "cummin",
+    }
+}
+
+impl ScanOp {
+    /// The op that joins two elements.
+    pub fn binary(self) -> BinaryOp {
+        match self {
+            Self::Sum => BinaryOp::Add,
+            Self::Product => BinaryOp::Mul,
+            Self::Max => BinaryOp::Max,
+            Self::Min => BinaryOp::Min,
+        }
+    }
+}
+
+named_enum! {
     /// A way to put `values` into `x` at `indices`, in the order of the indices.
     pub enum ScatterOp {
         /// Adds whole slices. It is the inverse of `gather`.

@@ -5,8 +5,8 @@ use super::cursor::Cursor;
 use super::default;
 use crate::op::{
     BinaryOp, BlockFormat, Composite, Convolution, ConvolutionKind, Function, Interpolation, Like,
-    NormOp, Pad, Padding, PerSpatialAxis, Pooling, PoolingKind, ReduceOp, Resize, ScatterOp, Slice,
-    Sliding, UnaryOp, Windows,
+    NormOp, Pad, Padding, PerSpatialAxis, Pooling, PoolingKind, ReduceOp, Resize, ScanOp,
+    ScatterOp, Slice, Sliding, UnaryOp, Windows,
 };
 use crate::rope::{Angles, Frequencies, Pairing, Rope, Rotation, SectionOrder};
 use crate::{Argument, Axes, Axis, DType, Dim, Error, Literal, Op, Real, Result};
@@ -44,7 +44,6 @@ const OTHERS: &[(&str, Reader)] = &[
     ("bitcast", |given| Ok(Op::Bitcast(given.optional("to", Cursor::dtype)?.unwrap_or(DType::U8)))),
     ("gather", |given| axis_or(given, default::FIRST_AXIS).map(Op::Gather)),
     ("take_along", |given| axis(given).map(Op::TakeAlong)),
-    ("cumsum", |given| axis(given).map(Op::Cumsum)),
     ("argsort", |given| Ok(Op::Argsort(axis(given)?, flag(given, "descending")?))),
     ("top_k", |given| Ok(Op::TopK(axis(given)?, count(given, "k", 40)?))),
     ("var", |given| {
@@ -88,6 +87,8 @@ pub(super) fn read(name: Cursor, given: &mut Arguments) -> Result<Op> {
         Ok(Op::Binary(op))
     } else if let Some(op) = ReduceOp::from_name(word) {
         Ok(Op::Reduce(op, axes(given)?))
+    } else if let Some(op) = ScanOp::from_name(word) {
+        axis(given).map(|axis| Op::Scan(op, axis))
     } else if let Some(op) = ScatterOp::from_name(word) {
         let usual = if op == ScatterOp::IndexAdd { default::FIRST_AXIS } else { default::AXIS };
         Ok(Op::Scatter(op, axis_or(given, usual)?))
@@ -119,6 +120,7 @@ fn unknown(name: Cursor) -> Error {
         .chain(ReduceOp::ALL.iter().map(|op| op.name()))
         .chain(NormOp::ALL.iter().map(|op| op.name()))
         .chain(Function::ALL.iter().map(|op| op.name()))
+        .chain(ScanOp::ALL.iter().map(|op| op.name()))
         .chain(ScatterOp::ALL.iter().map(|op| op.name()))
         .chain(OTHERS.iter().map(|(name, _)| *name));
     crate::suggest(error, &word, known)

@@ -156,7 +156,7 @@ impl Call {
             | Op::IotaLike(axis)
             | Op::TakeAlong(axis)
             | Op::Scatter(_, axis)
-            | Op::Cumsum(axis)
+            | Op::Scan(_, axis)
             | Op::Composite(
                 Composite::Softmax(axis)
                 | Composite::LogSoftmax(axis)

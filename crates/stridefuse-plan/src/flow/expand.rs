@@ -188,7 +188,7 @@ impl Expander<'_> {
             Op::QuantizedLinear(format) => {
                 self.quantized_linear(node, all[0], all[1], *format, shape)
             }
-            Op::Cumsum(axis) => self.cumsum(all[0], axis.index(shape.len())),
+            Op::Scan(op, axis) => self.scan(*op, all[0], axis.index(shape.len())),
             Op::Argsort(axis, descending) => {
                 self.order(all[0], axis.index(shape.len()), *descending, shape)
             }

@@ -1,4 +1,4 @@
-//! The ops that hand whole rows to a [`Routine`]: running sums, and the indices that sort.
+//! The ops that hand whole rows to a [`Routine`]: scans, and the indices that sort.
 
 use super::expand::Expander;
 use super::reductions::accumulator;
@@ -8,12 +8,12 @@ use crate::affine::Around;
 use crate::plan::Reason;
 use crate::routine::Routine;
 use crate::tuning::{LONGEST_UNROLLED_AXIS, SPARE_CANDIDATES};
-use stridefuse_ir::op::{BinaryOp, UnaryOp};
+use stridefuse_ir::op::{BinaryOp, ScanOp, UnaryOp};
 use stridefuse_ir::{DType, Extents, Result};
 use stridefuse_lanes::order::SCAN_GROUP;
 
 impl Expander<'_> {
-    pub(super) fn cumsum(&mut self, x: &Shaped, axis: usize) -> Result<Shaped> {
+    pub(super) fn scan(&mut self, op: ScanOp, x: &Shaped, axis: usize) -> Result<Shaped> {
         let dtype = self.dtype(x);
         let extents @ Around { length, after, .. } = Around::new(x.shape(), axis);
         if length == 1 {
@@ -22,41 +22,60 @@ impl Expander<'_> {
         if length <= LONGEST_UNROLLED_AXIS
             || after == 1 && self.flow.fixed.may_unroll(length as i64)
         {
-            return self.short_cumsum(x, axis);
+            return self.short_scan(op, x, axis);
         }
         let wide = self.cast(x, accumulator(dtype))?;
+        let wide = self.in_signed_order(op, dtype, &wide)?;
         let mut rows = self.reshape(&wide, &extents.shape())?;
         let buffer = self.flow.buffer_of(rows.prim);
         if buffer.is_none_or(|buffer| self.flow.buffers[buffer].dtype != accumulator(dtype)) {
             rows = self.in_memory(&rows);
         }
-        let scan =
-            Kind::Routine(Routine::Scan, Destination::new(extents, [length * after, after, 1])?);
-        let sums = self.push_materialised(scan, accumulator(dtype), x.shape(), [rows.edge()]);
-        self.cast(&sums, dtype)
+        let scan = Kind::Routine(
+            Routine::Scan(op),
+            Destination::new(extents, [length * after, after, 1])?,
+        );
+        let results = self.push_materialised(scan, accumulator(dtype), x.shape(), [rows.edge()]);
+        let results = self.in_signed_order(op, dtype, &results)?;
+        self.cast(&results, dtype)
     }
 
-    /// The sums of [`Routine::Scan`] in its order, as slices, so that the vectors run across the rows.
-    fn short_cumsum(&mut self, x: &Shaped, axis: usize) -> Result<Shaped> {
+    /// The routine compares signed integers. Unsigned ones that fill them keep their order if their top bits
+    /// are flipped, and a second call flips those back.
+    fn in_signed_order(&mut self, op: ScanOp, dtype: DType, x: &Shaped) -> Result<Shaped> {
+        if !matches!((op, dtype), (ScanOp::Max | ScanOp::Min, DType::U32 | DType::U64)) {
+            return Ok(x.clone());
+        }
+        let top_bit = self.filled(self.dtype(x), 1 << (8 * dtype.size() - 1), x.shape())?;
+        self.binary(BinaryOp::Xor, x, &top_bit)
+    }
+
+    /// The results of [`Routine::Scan`] in its order, as slices, so that the vectors run across the rows.
+    fn short_scan(&mut self, op: ScanOp, x: &Shaped, axis: usize) -> Result<Shaped> {
         let dtype = self.dtype(x);
-        let wide = self.cast(x, if dtype.is_float() { DType::F64 } else { accumulator(dtype) })?;
-        let mut sums = Vec::<Shaped>::new();
         let length = x.shape()[axis];
-        for start in (0..length).step_by(SCAN_GROUP) {
-            let total = sums.last().cloned();
+        let (wide, group_length) = match op {
+            ScanOp::Sum if dtype.is_float() => (DType::F64, SCAN_GROUP),
+            ScanOp::Sum => (accumulator(dtype), SCAN_GROUP),
+            _ => (dtype, length),
+        };
+        let wide = self.cast(x, wide)?;
+        let mut results = Vec::<Shaped>::new();
+        for start in (0..length).step_by(group_length) {
+            let total = results.last().cloned();
             let mut group = None;
-            for at in start..length.min(start + SCAN_GROUP) {
-                let so_far = self.added(group, wide.narrow(axis, at, 1))?;
-                sums.push(self.added(total.clone(), so_far.clone())?);
+            for at in start..length.min(start + group_length) {
+                let so_far = self.joined(op, group, wide.narrow(axis, at, 1))?;
+                results.push(self.joined(op, total.clone(), so_far.clone())?);
                 group = Some(so_far);
             }
         }
-        let sums = sums.iter().map(|sum| self.cast(sum, dtype)).collect::<Result<Vec<_>>>()?;
-        Ok(self.concat(&Vec::from_iter(&sums), axis))
+        let results = results.iter().map(|x| self.cast(x, dtype)).collect::<Result<Vec<_>>>()?;
+        Ok(self.concat(&Vec::from_iter(&results), axis))
     }
 
-    fn added(&mut self, earlier: Option<Shaped>, x: Shaped) -> Result<Shaped> {
-        earlier.map_or(Ok(x.clone()), |earlier| self.binary(BinaryOp::Add, &earlier, &x))
+    fn joined(&mut self, op: ScanOp, earlier: Option<Shaped>, x: Shaped) -> Result<Shaped> {
+        earlier.map_or(Ok(x.clone()), |earlier| self.binary(op.binary(), &earlier, &x))
     }
 
     /// As many of the indices that sort `axis` as `shape` has room for.

@@ -11,11 +11,14 @@ use crate::affine::{Around, lcm};
 use crate::body::{Calc, Join};
 use crate::plan::Reason;
 use crate::tuning::{
-    CHEAP_ROUND, FEW_COLUMNS, HUGE_BYTES, LARGEST_GROUP, LONGEST_MAXIMUM, LONGEST_UNROLLED_AXIS,
-    ROUNDS_AT_ONCE, SHORTEST_VECTOR_LOOP, WIDEST_TREE,
+    CHEAP_ROUND, FEW_COLUMNS, FEW_PIECES, HUGE_BYTES, LARGEST_GROUP, LONGEST_MAXIMUM,
+    LONGEST_UNROLLED_AXIS, ROUNDS_AT_ONCE, SEAMS_MATTER_FROM, SHORTEST_VECTOR_LOOP, WIDEST_TREE,
 };
 use stridefuse_ir::{DType, Extents, Result, limits};
 use stridefuse_lanes::order::{BLOCK, FOLD_BYTES, LONGEST_RUN};
+
+/// Of the primitives that a row is computed from.
+const MOST_LOOKED_AT: usize = 64;
 
 /// How the middle axis of `[before, length, columns]` is joined.
 enum Method {
@@ -98,8 +101,17 @@ impl Expander<'_> {
             }
             _ => length / meeting * meeting,
         };
-        let has_seams = matches!(self.flow.prims[x.prim].kind, Kind::Concat { .. });
-        let ends = [0, regular, length / BLOCK * BLOCK, length];
+        let is_one_row = x.layout.is_contiguous() && length as i64 == self.flow.prims[x.prim].len;
+        let is_long = length.saturating_mul(self.dtype(x).size()) as u64 > SEAMS_MATTER_FROM;
+        let seams = if is_one_row && is_long { self.seams_below(x.prim) } else { Vec::new() };
+        let has_seams =
+            !seams.is_empty() || matches!(self.flow.prims[x.prim].kind, Kind::Concat { .. });
+        // A block that has a seam is a piece of its own, and the only one to go through memory for it.
+        let around =
+            |&seam: &usize| [seam / BLOCK * BLOCK, seam.next_multiple_of(BLOCK).min(length)];
+        let mut ends = vec![0, regular, length / BLOCK * BLOCK, length];
+        ends.extend(seams.iter().flat_map(around));
+        ends.sort_unstable();
         let mut pieces = Vec::new();
         for range in ends.windows(2).filter(|range| range[0] < range[1]) {
             let mut piece = x.narrow(1, range[0], range[1] - range[0]);
@@ -115,14 +127,36 @@ impl Expander<'_> {
         Ok(self.concat(&Vec::from_iter(&pieces), 1))
     }
 
+    /// Where `id` changes from one part of a `concat` to the next, as `exp(roll(x, 7))` does at 7. There are none
+    /// if there would be many.
+    fn seams_below(&self, id: PrimId) -> Vec<usize> {
+        let len = self.flow.prims[id].len;
+        let mut found = Vec::new();
+        let mut waiting = vec![id];
+        for _ in 0..MOST_LOOKED_AT {
+            let Some(prim) = waiting.pop().map(|id| &self.flow.prims[id]) else { break };
+            match &prim.kind {
+                _ if prim.len != len || prim.buffer.is_some() => {}
+                Kind::Concat { seams } if seams.last() == Some(&len) => {
+                    found.extend(seams[1..seams.len() - 1].iter().map(|&seam| seam as usize));
+                }
+                _ => {
+                    let in_step = prim.operands.iter().filter(|edge| edge.map.is_identity(len));
+                    waiting.extend(in_step.map(|edge| edge.prim));
+                }
+            }
+        }
+        found.sort_unstable();
+        found.dedup();
+        if found.len() <= FEW_PIECES { found } else { Vec::new() }
+    }
+
     /// The fewest elements that are whole blocks, and whole rows of all that `id` is computed from.
     fn meeting(&self, id: PrimId) -> usize {
-        /// How many primitives are looked at.
-        const MOST: usize = 64;
         let mut meeting = BLOCK as i64;
         let mut waiting = vec![id];
         let len = self.flow.prims[id].len;
-        for _ in 0..MOST {
+        for _ in 0..MOST_LOOKED_AT {
             let Some(prim) = waiting.pop().map(|id| &self.flow.prims[id]) else { break };
             if prim.len == len && prim.buffer.is_none() {
                 meeting =

@@ -7,8 +7,8 @@ use crate::affine::{Affine, Obstacle, Space};
 use crate::flow::{Edge, Flow, Kind, Prim, PrimId, Root};
 use crate::plan::{BufferId, Reason};
 use crate::tuning::{
-    ELEMENTS_PER_STALL, FEW_ROWS, LARGEST_BODY, LARGEST_GROUP, MOST_RECOMPUTED, MOST_VALUES,
-    STALLS_FROM, TRIVIAL, WORTH_A_TABLE, WORTH_SHARING,
+    COSTLY_SCALAR, ELEMENTS_PER_STALL, FEW_ROWS, LARGEST_BODY, LARGEST_GROUP, MOST_RECOMPUTED,
+    MOST_VALUES, SEVERAL_TILES, STALLS_FROM, TRIVIAL, WORTH_A_TABLE, WORTH_SHARING,
 };
 use smallvec::SmallVec;
 use std::collections::BinaryHeap;
@@ -148,6 +148,9 @@ fn reason_to_materialise<'a>(
 
 /// Whether a broadcast `repeats` the value at `index` often enough to pay for a pass of its own.
 fn is_worth_a_table(flow: &Flow, prim: &Prim, index: &Affine, repeats: i64, space: &Space) -> bool {
+    if prim.len == 1 && prim.cost >= COSTLY_SCALAR && space.len() >= SEVERAL_TILES {
+        return true;
+    }
     let cost = i64::from(prim.cost);
     let Some((0, &row)) = index.strides.iter().zip(&space.extents).next_back() else {
         return cost >= i64::from(WORTH_SHARING)

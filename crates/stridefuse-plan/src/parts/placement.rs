@@ -35,7 +35,7 @@ pub fn is_light(op: &Op) -> bool {
         op,
         Op::Reduce(..)
             | Op::Internal(Internal::Greatest(_))
-            | Op::Cumsum(_)
+            | Op::Scan(..)
             | Op::Argsort(..)
             | Op::TopK(..)
             | Op::Matmul

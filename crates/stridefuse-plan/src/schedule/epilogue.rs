@@ -75,7 +75,7 @@ fn suits(body: &Body, draft: &TiledDraft, product: &Loops, setting: &Setting) ->
         && walks.len() <= MOST_EPILOGUE_OPERANDS
         && walks
             .iter()
-            .all(|walk| !walk.is_indexed && !(walk.is_store && is_read_by_the_product(walk.buffer)))
+            .all(|walk| !(walk.is_indexed || walk.is_store && is_read_by_the_product(walk.buffer)))
 }
 
 struct Pair {

@@ -18,7 +18,7 @@ pub fn into_nest(
                 loops.move_level(across, 1);
             }
         }
-        Routine::Scan | Routine::Order { .. } => {
+        Routine::Scan(_) | Routine::Order { .. } => {
             let row = loops.levels.iter().position(|level| level.is_fold);
             loops.move_level(row.expect("a row has two elements or more"), 0);
         }

@@ -1,7 +1,7 @@
 //! Reductions, with their axes kept or dropped.
 
 use super::Value;
-use stridefuse_ir::op::{Composite, ReduceOp};
+use stridefuse_ir::op::{Composite, ReduceOp, ScanOp};
 use stridefuse_ir::{self as ir, Axis, Op, Real};
 
 mod sealed {
@@ -102,7 +102,25 @@ impl<'g> Value<'g> {
     /// Inclusive running sums along `axis`. An element does not depend on how many follow it.
     #[track_caller]
     pub fn cumsum(self, axis: isize) -> Self {
-        self.apply(Op::Cumsum(Axis(axis)), &[])
+        self.apply(Op::Scan(ScanOp::Sum, Axis(axis)), &[])
+    }
+
+    /// Inclusive running products along `axis`, multiplied in turn.
+    #[track_caller]
+    pub fn cumprod(self, axis: isize) -> Self {
+        self.apply(Op::Scan(ScanOp::Product, Axis(axis)), &[])
+    }
+
+    /// The greatest element so far along `axis`. From a NaN on it is NaN.
+    #[track_caller]
+    pub fn cummax(self, axis: isize) -> Self {
+        self.apply(Op::Scan(ScanOp::Max, Axis(axis)), &[])
+    }
+
+    /// The least element so far along `axis`. From a NaN on it is NaN.
+    #[track_caller]
+    pub fn cummin(self, axis: isize) -> Self {
+        self.apply(Op::Scan(ScanOp::Min, Axis(axis)), &[])
     }
 
     /// [`Self::over`] for the axes of a node, which stay.

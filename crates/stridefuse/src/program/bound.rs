@@ -1,6 +1,7 @@
 //! Calls with the least overhead.
 
-use crate::runtime::{Call, Executable, Workspace, in_default_mode};
+use super::Shared;
+use crate::runtime::{Call, Workspace, in_default_mode};
 use crate::{Backend, Program, Result, View, ViewMut};
 use std::fmt;
 use std::sync::Arc;
@@ -26,8 +27,6 @@ use std::sync::Arc;
 /// ```
 pub struct Bound {
     program: Program,
-    /// The interpreter has none.
-    executable: Option<Arc<Executable>>,
     workspace: Workspace,
 }
 
@@ -37,19 +36,28 @@ impl Program {
     /// # Errors
     /// If a tensor does not fit its [`Port`](crate::Port), or no code can be made.
     pub fn bind(&self, inputs: &[View], targets: &[ViewMut]) -> Result<Bound> {
+        Ok(Bound { program: self.pinned(inputs, targets)?, workspace: Workspace::default() })
+    }
+
+    /// The same program, which holds on to the plan for such tensors however many others are made. Unlike a
+    /// [`Bound`] it has no working memory of its own, so it suits a front end that keeps thousands.
+    ///
+    /// # Errors
+    /// As for [`Self::bind`].
+    pub fn pinned(&self, inputs: &[View], targets: &[ViewMut]) -> Result<Self> {
         let call = Call { inputs, targets };
         let shared = &*self.0;
         if shared.backend == Backend::Interpreter {
             shared.interface.resolve_call(call)?;
-            return Ok(Bound {
-                program: self.clone(),
-                executable: None,
-                workspace: Workspace::default(),
-            });
+            return Ok(self.clone());
         }
-        let executable = in_default_mode(|| shared.jit.executable(&shared.interface, call))?;
-        let workspace = Workspace::default();
-        Ok(Bound { program: self.clone(), executable: Some(executable), workspace })
+        Ok(Self(Arc::new(Shared {
+            pinned: Some(in_default_mode(|| shared.jit.executable(&shared.interface, call))?),
+            interface: shared.interface.clone(),
+            threads: shared.threads.clone(),
+            jit: shared.jit.clone(),
+            ..*shared
+        })))
     }
 }
 
@@ -61,7 +69,7 @@ impl Bound {
     #[inline]
     pub fn run(&mut self, inputs: &[View], targets: &mut [ViewMut]) -> Result<()> {
         let shared = &*self.program.0;
-        let result = self.executable.as_ref().and_then(|executable| {
+        let result = shared.pinned.as_ref().and_then(|executable| {
             in_default_mode(|| {
                 executable.run(
                     &shared.interface.graph,

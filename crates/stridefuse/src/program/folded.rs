@@ -105,6 +105,7 @@ impl Program {
             interface,
             threads: self.0.threads.clone(),
             jit: Arc::new(jit),
+            pinned: None,
             ..*self.0
         }))
     }
@@ -118,6 +119,7 @@ impl Program {
             interface,
             threads: self.0.threads.clone(),
             jit,
+            pinned: None,
             keep_layout,
             ..*self.0
         })))

@@ -69,6 +69,8 @@ struct Shared {
     threads: Threads,
     keep_layout: bool,
     jit: Arc<Jit>,
+    /// What [`Program::pinned`] has planned.
+    pinned: Option<Arc<Executable>>,
 }
 
 impl Graph {
@@ -96,6 +98,7 @@ impl Program {
             interface: Interface::new(graph, &options.dims)?,
             backend,
             requested: options.backend,
+            pinned: None,
             threads: Threads {
                 most: if options.threads == 0 { usize::MAX } else { options.threads },
                 pool: options.pool.clone(),
@@ -129,6 +132,7 @@ impl Program {
             interface: self.0.interface.fixing(dims.iter().copied())?,
             threads: self.0.threads.clone(),
             jit: self.0.jit.clone(),
+            pinned: None,
             ..*self.0
         })))
     }
@@ -193,7 +197,11 @@ impl Program {
             if *backend == Backend::Interpreter {
                 return self.interpret(inputs, targets).map(|()| None);
             }
-            let executable = jit.executable(interface, Call { inputs, targets })?;
+            let call = Call { inputs, targets };
+            let executable = match &self.0.pinned {
+                Some(pinned) if pinned.matches(call) => pinned.clone(),
+                _ => jit.executable(interface, call)?,
+            };
             let result = jit.borrower.with_workspace(executable.needs_workspace(), |workspace| {
                 executable.run(&interface.graph, inputs, targets, threads, workspace, observe)
             });

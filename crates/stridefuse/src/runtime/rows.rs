@@ -1,4 +1,4 @@
-//! The routines that run along rows: copies, running sums, and the indices that sort.
+//! The routines that run along rows: copies, scans, and the indices that sort.
 //!
 //! They are called as generated code is. Loop 0 is the row, access 0 the source and access 1 the target.
 
@@ -6,6 +6,7 @@ use super::arguments::{Counts, Steps, Strides, strides_of};
 use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
 use std::slice;
 use stridefuse_ir::DType;
+use stridefuse_ir::op::ScanOp;
 use stridefuse_lanes::order::SCAN_GROUP;
 use stridefuse_plan::routine::{SOURCE, TARGET};
 
@@ -79,47 +80,64 @@ pub unsafe fn copy(rows: &Rows, dtype: DType) {
     }
 }
 
-/// An element of a running sum.
-trait Summand: Copy {
+/// An element of a scan. `max` and `min` are those of the ops.
+trait Scanned: Copy {
     type Sum: Copy;
     /// What leaves any sum as it is.
     const NOTHING: Self::Sum;
     fn add(a: Self::Sum, b: Self::Sum) -> Self::Sum;
     fn widen(self) -> Self::Sum;
     fn narrow(sum: Self::Sum) -> Self;
+    fn mul(a: Self, b: Self) -> Self;
+    fn max(a: Self, b: Self) -> Self;
+    fn min(a: Self, b: Self) -> Self;
 }
 
-macro_rules! summands {
-    ($($type:ty: $sum:ty, $nothing:expr, $add:path;)*) => {$(
-        impl Summand for $type {
-            type Sum = $sum;
-            const NOTHING: $sum = $nothing;
-            fn add(a: $sum, b: $sum) -> $sum { $add(a, b) }
-            fn widen(self) -> $sum { self.into() }
-            fn narrow(sum: $sum) -> Self { sum as Self }
-        }
-    )*};
+macro_rules! scanned {
+    (floats: $($float:ty),*; integers: $($integer:ty),*) => {
+        $(impl Scanned for $float {
+            type Sum = f64;
+            const NOTHING: f64 = -0.0;
+            fn add(a: f64, b: f64) -> f64 { a + b }
+            fn widen(self) -> f64 { self.into() }
+            fn narrow(sum: f64) -> Self { sum as Self }
+            fn mul(a: Self, b: Self) -> Self { a * b }
+            fn max(a: Self, b: Self) -> Self { -<Self as Scanned>::min(-a, -b) }
+            /// Each comparison gives its second operand for a NaN or for two zeros. So the union of
+            /// their bits is a NaN or -0 where either is.
+            fn min(a: Self, b: Self) -> Self {
+                let one_way = if a < b { a } else { b };
+                let other_way = if b < a { b } else { a };
+                Self::from_bits(one_way.to_bits() | other_way.to_bits())
+            }
+        })*
+        $(impl Scanned for $integer {
+            type Sum = Self;
+            const NOTHING: Self = 0;
+            fn add(a: Self, b: Self) -> Self { a.wrapping_add(b) }
+            fn widen(self) -> Self { self }
+            fn narrow(sum: Self) -> Self { sum }
+            fn mul(a: Self, b: Self) -> Self { a.wrapping_mul(b) }
+            fn max(a: Self, b: Self) -> Self { Ord::max(a, b) }
+            fn min(a: Self, b: Self) -> Self { Ord::min(a, b) }
+        })*
+    };
 }
 
-summands! {
-    f32: f64, -0.0, std::ops::Add::add;
-    f64: f64, -0.0, std::ops::Add::add;
-    i32: i32, 0, i32::wrapping_add;
-    i64: i64, 0, i64::wrapping_add;
-}
+scanned!(floats: f32, f64; integers: i32, i64);
 
-/// Running sums of elements of `dtype`, which has 4 or 8 bytes.
+/// A scan of elements of `dtype`, which has 4 or 8 bytes.
 ///
 /// # Safety
 /// Every element that `rows` lead to is a valid one, and nobody else touches those of the target.
-pub unsafe fn scan(rows: &Rows, dtype: DType) {
+pub unsafe fn scan(rows: &Rows, op: ScanOp, dtype: DType) {
     // SAFETY: the caller's promise, and each type has the size of `dtype`.
     unsafe {
         match dtype {
-            DType::F32 => scan_as::<f32>(rows),
-            DType::F64 => scan_as::<f64>(rows),
-            _ if dtype.size() == 4 => scan_as::<i32>(rows),
-            _ => scan_as::<i64>(rows),
+            DType::F32 => scan_as::<f32>(rows, op),
+            DType::F64 => scan_as::<f64>(rows, op),
+            _ if dtype.size() == 4 => scan_as::<i32>(rows, op),
+            _ => scan_as::<i64>(rows, op),
         }
     }
 }
@@ -128,7 +146,7 @@ pub unsafe fn scan(rows: &Rows, dtype: DType) {
 ///
 /// # Safety
 /// As for [`scan`].
-unsafe fn scan_as<T: Summand>(rows: &Rows) {
+unsafe fn scan_as<T: Scanned>(rows: &Rows, op: ScanOp) {
     const COLUMNS: usize = 16;
     let size = size_of::<T>() as isize;
     let is_dense = rows.source.element_stride == size && rows.target.element_stride == size;
@@ -137,33 +155,71 @@ unsafe fn scan_as<T: Summand>(rows: &Rows) {
     for plane in 0..rows.planes {
         for row in (0..together).step_by(COLUMNS) {
             // SAFETY: the caller's promise, and each of the columns is a row of loop 1.
-            unsafe { scan_columns::<T, COLUMNS>(rows, rows.row(row, plane)) };
+            unsafe { scan_columns::<T, COLUMNS>(rows, rows.row(row, plane), op) };
         }
         for row in together..rows.rows {
             let Row { from, to } = rows.row(row, plane);
             let length = rows.length;
             // SAFETY: the caller's promise. A target shares no element with the source.
             unsafe {
-                if is_dense {
+                if is_dense && op == ScanOp::Sum {
                     let from = slice::from_raw_parts(with_exposed_provenance::<T>(from), length);
-                    scan_row(
+                    sum_row(
                         from,
                         slice::from_raw_parts_mut(with_exposed_provenance_mut(to), length),
                     )
                 } else {
-                    scan_columns::<T, 1>(rows, Row { from, to })
+                    scan_columns::<T, 1>(rows, Row { from, to }, op)
                 }
             };
         }
     }
 }
 
-/// The sums of `N` rows side by side.
+/// The scans of `N` rows side by side.
 ///
 /// # Safety
 /// As for [`scan`], and `N` rows start side by side at these addresses.
 #[inline]
-unsafe fn scan_columns<T: Summand, const N: usize>(rows: &Rows, Row { mut from, mut to }: Row) {
+unsafe fn scan_columns<T: Scanned, const N: usize>(rows: &Rows, first: Row, op: ScanOp) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match op {
+            ScanOp::Sum => sum_columns::<T, N>(rows, first),
+            ScanOp::Product => join_in_turn::<T, N>(rows, first, T::mul),
+            ScanOp::Max => join_in_turn::<T, N>(rows, first, T::max),
+            ScanOp::Min => join_in_turn::<T, N>(rows, first, T::min),
+        }
+    }
+}
+
+/// # Safety
+/// As for [`scan_columns`].
+#[inline]
+unsafe fn join_in_turn<T: Copy, const N: usize>(
+    rows: &Rows,
+    Row { mut from, mut to }: Row,
+    join: impl Fn(T, T) -> T,
+) {
+    let mut so_far: Option<[T; N]> = None;
+    for _ in 0..rows.length {
+        // SAFETY: the caller's promise, as there are `length` steps.
+        let elements = unsafe { with_exposed_provenance::<[T; N]>(from).read() };
+        let joined = so_far.map_or(elements, |so_far| {
+            std::array::from_fn(|column| join(so_far[column], elements[column]))
+        });
+        // SAFETY: the same.
+        unsafe { with_exposed_provenance_mut::<[T; N]>(to).write(joined) };
+        so_far = Some(joined);
+        from = from.wrapping_add_signed(rows.source.element_stride);
+        to = to.wrapping_add_signed(rows.target.element_stride);
+    }
+}
+
+/// # Safety
+/// As for [`scan_columns`].
+#[inline]
+unsafe fn sum_columns<T: Scanned, const N: usize>(rows: &Rows, Row { mut from, mut to }: Row) {
     let mut totals = [T::NOTHING; N];
     let length = rows.length;
     let mut add_group = |count: usize| {
@@ -186,7 +242,7 @@ unsafe fn scan_columns<T: Summand, const N: usize>(rows: &Rows, Row { mut from, 
 }
 
 /// The sums of one contiguous row, whose groups convert and move as vectors.
-fn scan_row<T: Summand>(from: &[T], to: &mut [T]) {
+fn sum_row<T: Scanned>(from: &[T], to: &mut [T]) {
     let mut total = T::NOTHING;
     let mut add_group = |from: &[T], to: &mut [T]| {
         let mut group = T::NOTHING;

@@ -10,6 +10,7 @@ use std::ptr::with_exposed_provenance_mut;
 use std::sync::Arc;
 use stridefuse_codegen::{Code, Entry};
 use stridefuse_ir::DType;
+use stridefuse_ir::op::ScanOp;
 use stridefuse_lanes::Machine;
 use stridefuse_plan::plan::{Home, Nest, Pointer, Sweep, Work};
 use stridefuse_plan::product::Shape;
@@ -51,7 +52,7 @@ pub struct ThreadArea {
 enum Callee {
     Code(Entry),
     Copy(DType),
-    Scan(DType),
+    Scan(ScanOp, DType),
     Order {
         dtype: DType,
         count: usize,
@@ -84,7 +85,7 @@ impl Callee {
                 Self::Product(ref product) => product.run(pointers, counts, scratch),
                 Self::Epilogue => {}
                 Self::Copy(dtype) => rows::copy(&rows(), dtype),
-                Self::Scan(dtype) => rows::scan(&rows(), dtype),
+                Self::Scan(op, dtype) => rows::scan(&rows(), op, dtype),
                 Self::Order { dtype, count, width } => rows::order(&rows(), dtype, count, width),
             }
         }
@@ -127,7 +128,7 @@ impl Launch {
                 Callee::Code(transpose::entry(dtype.size(), machine.vector_bytes))
             }
             Work::Routine(Routine::Copy) => Callee::Copy(dtype),
-            Work::Routine(Routine::Scan) => Callee::Scan(dtype),
+            Work::Routine(Routine::Scan(op)) => Callee::Scan(op, dtype),
             Work::Routine(Routine::Order { count, width }) => Callee::Order { dtype, count, width },
             Work::Product { ref gemm, work_start, .. } => {
                 Callee::Product(Box::new(CompiledProduct::new(

@@ -46,7 +46,7 @@ pub fn shape(op: &Op, operands: &[Type], bindings: Option<&Bindings>) -> Result<
             order.iter().map(|&axis| x[axis].clone()).collect()
         }
         Op::Flip(axis)
-        | Op::Cumsum(axis)
+        | Op::Scan(_, axis)
         | Op::Argsort(axis, _)
         | Op::Composite(Composite::Softmax(axis) | Composite::LogSoftmax(axis)) => {
             axis.check(x.len()).map(|_| x.into())?

@@ -133,7 +133,9 @@ fn check_routine(nest: &Nest, routine: Routine) -> Verdict {
             let crosses = is_dense(source, 1) && is_dense(target, 0);
             rule(keeps_the_dtype && crosses, "a transpose goes from rows to columns of one dtype")
         }
-        Routine::Scan => rule(keeps_the_dtype && is_wide, "running sums have 4 or 8 bytes"),
+        Routine::Scan(_) => {
+            rule(keeps_the_dtype && is_wide, "the elements of a scan have 4 or 8 bytes")
+        }
         Routine::Order { .. } => {
             rule(is_wide && is_dense(source, 0), "keys are consecutive, and have 4 or 8 bytes")?;
             rule(

@@ -7,6 +7,7 @@ mod elementwise;
 mod indexing;
 mod layers;
 mod products;
+mod scans;
 mod slopes;
 mod views;
 
@@ -191,7 +192,7 @@ impl<'g> Backward<'g> {
             Op::Gather(axis) => return Ok(Some(self.gather(*axis))),
             Op::TakeAlong(axis) => return Ok(Some(self.take_along(*axis))),
             Op::Scatter(op, axis) => return Ok(Some(self.scatter(*op, *axis, position))),
-            Op::Cumsum(axis) => Some(self.dy.flip(axis.0).cumsum(axis.0).flip(axis.0)),
+            Op::Scan(op, axis) => Some(self.scan(*op, *axis)),
             Op::Reshape(_)
             | Op::Squeeze(_)
             | Op::Unsqueeze(_)
