@@ -16,9 +16,8 @@ from .._numpy.registry import RULES, Rule, Unsupported, always, never, some_axes
 from .._tracing import ops
 from .._tracing.numbers import Symbol, fixed, now
 from .._tracing.trace import Trace, Value
-from . import floating_errors, naming
+from . import floating_errors, naming, searches
 from .miniatures import Model, is_in_c_order, model_of
-from .rebuild import Rebuilder
 from .recorder import ViewStep
 from .stops import Doubt
 from .strict import EXACT_TABLES
@@ -140,8 +139,8 @@ def call_rule(
         options = _accumulating_in(out, function, args, options)
     if not tracer.job.is_strict and (why := rule.why_numpy(*args, **options)):
         raise Unsupported(why)
-    if rule.sorted_operand:
-        _require_sorted(tracer, rule.sorted_operand(*args, **options))
+    if rule.search:
+        searches.check(tracer, rule.search(*args, **options))
 
     # A function that takes no `out` fails here.
     asked = options | {"out": None} if "out" in kwargs else options
@@ -168,28 +167,6 @@ def is_complex(thing: Any) -> bool:
     if type(thing) in ARRAYS:
         return bool(thing.dtype.kind == "c")
     return issubclass(type_of(thing), complex | np.complexfloating)
-
-
-def _is_sorted(table: Any) -> bool:
-    """With no NaN."""
-    return bool((table[1:] >= table[:-1]).all() and (table[:1] == table[:1]).all())
-
-
-def _require_sorted(tracer: Tracer, table: Any) -> None:
-    """A guard looks through a table from outside. Only `strict` takes a computed one on trust."""
-    window = tracer.recorder.window(table) if type(table) in ARRAYS else None
-    if window and tracer.outside.is_as_given(window.buffer):
-        is_sorted = _is_sorted(table)
-        steps = tracer.tape.steps
-        steps.check_is(steps.call(_is_sorted, [Rebuilder(tracer).operand(table)]), is_sorted)
-    elif window and window.buffer.table is not None and not window.steps:
-        is_sorted = _is_sorted(window.buffer.table)
-    elif not has_data(table):
-        is_sorted = _is_sorted(np.array(fixed(table)))
-    else:
-        is_sorted = tracer.job.is_strict
-    if not is_sorted:
-        raise Unsupported("a search of a table that is not known to be sorted")
 
 
 _ACCUMULATING = frozenset(

@@ -141,6 +141,9 @@ def set_item(tracer: Tracer, _function: Any, args: list[Any], _kwargs: dict[str,
 
 _MOST_UNTOUCHED = 4
 """A scatter may copy its array. So NumPy does one that writes less than a share of 1 in so many."""
+_MOST_SINGLE_WRITES = 10_000
+_SHORTEST_ROW = 4
+"""A scatter checks all indices before it writes. Without rows to gain on, that pass is worth a step for real."""
 
 
 def _scatter(tracer: Tracer, array: Any, key: Any, thing: Any, op: str) -> None:
@@ -150,8 +153,10 @@ def _scatter(tracer: Tracer, array: Any, key: Any, thing: Any, op: str) -> None:
         raise Unsupported("this assignment through an array of indices")
     count = math.prod(np.broadcast_shapes(*map(shape_of, _entries(key))))
     rows = math.prod(array.shape[: len(_entries(key))])
-    if not count or (count * _MOST_UNTOUCHED < rows and not tracer.job.is_strict):
-        raise Unsupported("assignment through a few indices, which is faster there")
+    is_few = count * _MOST_UNTOUCHED < rows
+    is_by_elements = count > _MOST_SINGLE_WRITES and array.size < rows * _SHORTEST_ROW
+    if not count or ((is_few or is_by_elements) and not tracer.job.is_strict):
+        raise Unsupported("assignment through these indices, which is faster there")
     trace, (old, indices, new) = read_operands(tracer, operands, arrays, array)
     new = as_value(trace, new, old.dtype)
     tracer.recorder.write(array, indexing.scattered(old, indices, new, op))

@@ -60,7 +60,7 @@ _KEEP_THE_FIRST: set[Handler] = set()
 
 _MOST_COST = 40_000
 """Of one stretch, in interpreted instructions. A longer loop goes on in several."""
-_MOST_UNROLLED_COST = 400_000
+_MOST_UNROLLED_COST = 600_000
 _CALLS_TO_PAY = 250
 """A loop that moves through its arrays has no round twice. It is traced to that cost, if so many calls repay it."""
 _ENOUGH_COST = 20_000

@@ -27,6 +27,11 @@ def never(*_args: Any, **_kwargs: Any) -> bool:
     return False
 
 
+class Search(NamedTuple):
+    table: Any
+    keys: Any
+
+
 class Rule(NamedTuple):
     """How to fuse a function."""
 
@@ -43,8 +48,8 @@ class Rule(NamedTuple):
     """Whether it fails on some values of its operands."""
     takes_complex: bool = False
     """Whether it is right for complex numbers. Views are."""
-    sorted_operand: Callable[..., Any] | None = None
-    """For the real arguments: the one that has to be sorted. NumPy's result is its own if it is not."""
+    search: Callable[..., Search] | None = None
+    """For the real arguments of a function that searches a sorted table."""
     why_numpy: Callable[..., str | None] = lambda *_args, **_kwargs: None
     """Why NumPy had better do this call, unless the user wants all of it fused."""
 

@@ -11,7 +11,7 @@ from .._tracing.numbers import fixed
 from .._tracing.ops import apply
 from .._tracing.trace import Trace, Value
 from .operands import as_value, promote, shape_of
-from .registry import Unsupported, traces
+from .registry import Search, Unsupported, traces
 
 _LONGEST_SEARCHED = 4096
 """A longer table leaves the first cache, and NumPy's search from its last hit may be much faster."""
@@ -49,7 +49,7 @@ def _why_numpy_searches(table: Any, keys: Any) -> str | None:
 @traces(
     np.searchsorted,
     np.ndarray.searchsorted,
-    sorted_operand=lambda a, *_args, **_options: a,
+    search=lambda a, v, side=None: Search(a, v),
     why_numpy=lambda a, v, side=None: _why_numpy_searches(a, v),
 )
 def searchsorted(trace: Trace, a: Value, v: Value, side: str = "left") -> Value:
@@ -63,7 +63,7 @@ def searchsorted(trace: Trace, a: Value, v: Value, side: str = "left") -> Value:
 
 @traces(
     np.interp,
-    sorted_operand=lambda x, xp, *_args, **_options: xp,
+    search=lambda x, xp, *_args, **_options: Search(xp, x),
     why_numpy=lambda x, xp, *_args, **_options: _why_numpy_searches(xp, x),
 )
 def interp(
