@@ -6,9 +6,7 @@
 
 `T` gives the weights as [N, K], as a linear layer holds them. A ratio is the peer's time over ours.
 Against OpenBLAS both sides get the weights with each call. Against ONNX Runtime both get them in a
-model, and pack them once.
-OpenBLAS, through NumPy, gets the weights with each call, as stridefuse does. For ONNX Runtime they
-are a constant of the model, which it can pack once. It needs Linux.
+model, and pack them once. It needs Linux.
 """
 
 import argparse

@@ -224,6 +224,15 @@ FUNCTIONS = {
         (12, 40),
         (300,),
     ),
+    "array API's arguments": (
+        lambda a, b: (
+            np.asarray(a, device=b.device) + np.zeros_like(b, device=None),
+            np.full(2, np.isdtype(a.dtype, "real floating"), device="cpu"),
+            [row * 2 for row in np.unstack(a, axis=1)],
+        ),
+        (3, 4),
+        (4,),
+    ),
     "array API": (
         lambda a, b: (
             a.__array_namespace__().cumulative_sum(a, axis=1),
@@ -268,6 +277,27 @@ def test_special_functions(rng, name):
         operands = [array(rng, (500,), dtype, special=True) for _ in range(function.nin)]
         operands[0][:100] = rng.random(100)
         assert check(lambda *x: function(*x), *operands, slack=20)
+
+
+@pytest.mark.parametrize("name", ["softmax", "log_softmax", "logsumexp"])
+def test_special_functions_of_rows(rng, name):
+    function = getattr(special, name)
+    for _ in range(60):
+        x = array(rng, shape(rng, 1), pick(rng, ["float32", "float64"]), rng.random() < 0.5)
+        axis = pick(rng, [None, 0, -1])
+        assert check(lambda x, axis=axis: function(x, axis=axis), x, slack=20)
+
+
+def test_a_length_needs_no_graph_of_its_own():
+    def ramp(x):
+        y = np.ndarray(len(x))
+        y[:] = x * np.arange(len(x)) / len(x)
+        return y + np.linspace(0, 1, len(x))
+
+    jitted = sf.jit(ramp, strict=True)
+    for length in (5, 6, 700):
+        assert_same(jitted(np.ones(length)), ramp(np.ones(length)))
+    assert jitted.traces == 1
 
 
 def test_the_tail_of_the_normal_distribution_keeps_its_digits():
@@ -318,6 +348,16 @@ def test_writes_to_complex_arrays(rng):
     for _ in range(10):
         part = shape(rng, 1, 2)
         check_with_writes(writes, complex_array(rng, part), complex_array(rng, part))
+
+
+def test_a_complex_result_goes_to_out_or_stays_in_pytorch(rng):
+    torch = pytest.importorskip("torch")
+    turned = sf.jit(lambda x: x * 1j + 1)
+    x = rng.random(5)
+    out = np.empty(5, complex)
+    assert turned(x, out=out) is out
+    assert_same(out, x * 1j + 1)
+    assert_same(turned(torch.from_numpy(x)).numpy(), out)
 
 
 def test_a_complex_argument_is_an_input():

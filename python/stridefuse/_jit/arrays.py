@@ -1,6 +1,7 @@
 """Handlers for what NumPy does with arrays. Each records ops, or says why NumPy has to do the step."""
 
 import operator
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -9,8 +10,8 @@ import numpy as np
 
 from .. import _dtypes
 from .._errors import Error
-from .._numpy import arguments, elementwise, reductions, ufuncs
-from .._numpy.creation import LONG_TABLES, SCALAR_TYPES
+from .._numpy import arguments, elementwise, reductions, special, ufuncs
+from .._numpy.creation import LONG_TABLES, SCALAR_TYPES, TAKE_A_DEVICE
 from .._numpy.operands import as_value, stand_in
 from .._numpy.registry import RULES, Rule, Unsupported, always, never, some_axes, with_methods
 from .._tracing import ops
@@ -126,6 +127,9 @@ def call_rule(
 ) -> Any:
     options = dict(kwargs)
     out = as_target(options.pop("out", None))
+    device = options.get("device")
+    if function in TAKE_A_DEVICE and (device is None or (type(device) is str and device == "cpu")):
+        options.pop("device", None)
     arrays = arrays_in([args, options])
     arguments.check(rule, naming.of_function(function), args, options)
     if rule.is_view is not never:
@@ -190,7 +194,7 @@ def make_view(
     """NumPy makes it, which reads no element."""
     base = args[0]
     result = function(base, *fixed(args[1:]), **fixed(kwargs))
-    views = result if type(result) is list else [result]
+    views = result if type(result) in (list, tuple) else [result]
     if any(type(view) not in ARRAYS for view in views):
         raise Unsupported(f"{naming.of_function(function)} of an array with no axis")
     rest, options = mapped(tracer.varying(), (args[1:], kwargs))
@@ -207,6 +211,16 @@ def _function(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, 
 
 
 handles(*RULES)(or_numpy(_function))
+
+
+def add_scipys_functions() -> None:
+    """Before a trace. Code can call them only if it has imported SciPy, which takes long."""
+    module = sys.modules.get("scipy.special")
+    for name, rule in special.ROW_RULES.items():
+        function = getattr(module, name, None)
+        if function and function not in RULES:
+            RULES[function] = rule
+            handles(function)(or_numpy(_function))
 
 
 @handles(np.real, np.imag)

@@ -36,7 +36,7 @@ from .things import (
 )
 from .tracer import HANDLERS_BY_TYPE, Tracer, handles
 
-_LAYOUT = frozenset(["dtype", "ndim", "itemsize", "strides", "nbytes", "__class__"])
+_LAYOUT = frozenset(["dtype", "ndim", "itemsize", "strides", "nbytes", "device", "__class__"])
 _VIEWS = {"T": np.transpose, "mT": np.matrix_transpose, "real": np.real, "imag": np.imag}
 _PASSIVE_DESCRIPTORS = (
     FunctionType,

@@ -41,7 +41,15 @@ from .tracer import HANDLERS_BY_TYPE, Tracer, handles
 _MATH = [function for name, function in vars(math).items() if callable(function) and name[0] != "_"]
 _MATH.remove(math.prod)
 _CONVERSIONS = (int, float, complex, round, operator.index)
-_OF_DTYPES = (np.dtype, np.finfo, np.iinfo, np.issubdtype, np.can_cast, np.promote_types)
+_OF_DTYPES = (
+    np.dtype,
+    np.finfo,
+    np.iinfo,
+    np.issubdtype,
+    np.can_cast,
+    np.promote_types,
+    np.isdtype,
+)
 _VALUE_TYPES = (
     str,
     bytes,

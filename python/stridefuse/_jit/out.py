@@ -10,6 +10,7 @@ from .. import _native
 from .._arrays import as_numpy, is_array
 from .._errors import BadTypeError, BadValueError
 from .job import Job
+from .recorder import memory_of
 from .things import Scalar, leaves, mapped, real
 from .tracer import Tracer
 
@@ -51,7 +52,7 @@ def _deliver(result: Any, out: Any, assign: Callable[[Any, Any], None]) -> Any:
     outputs = [leaf for leaf in leaves(result) if _is_output(leaf)]
     if len(given) != len(outputs):
         raise BadTypeError(f"expected {len(outputs)} arrays in `out`, found {len(given)}")
-    targets = [as_numpy(real(array), "out", to_write=True) for array in given]
+    targets = [_as_target(real(array)) for array in given]
     outputs = [as_numpy(leaf, "the result") if is_array(leaf) else leaf for leaf in outputs]
     for target, output in zip(targets, outputs, strict=True):
         _check(target, output.array if type(output) is Scalar else np.asarray(real(output)))
@@ -61,6 +62,13 @@ def _deliver(result: Any, out: Any, assign: Callable[[Any, Any], None]) -> Any:
     return mapped(lambda leaf: next(rest) if _is_output(leaf) else leaf, result)
 
 
+def _as_target(array: Any) -> Any:
+    if isinstance(array, np.ndarray) and array.dtype.kind == "c":
+        as_numpy(memory_of(array), "out", to_write=True)
+        return array
+    return as_numpy(array, "out", to_write=True)
+
+
 def _check(target: Any, output: Any) -> None:
     if target.dtype != output.dtype:
         raise BadTypeError(f"`out`: expected {output.dtype}, found {target.dtype}")
@@ -68,5 +76,5 @@ def _check(target: Any, output: Any) -> None:
         raise BadValueError(f"`out`: expected shape {output.shape}, found {target.shape}")
     if not target.flags.writeable:
         raise BadValueError("`out`: expected an array to write to, found a read-only one")
-    if _native.overlaps_itself(target):
+    if _native.overlaps_itself(memory_of(target)):
         raise BadValueError("`out`: expected an array to write to, found one that overlaps itself")

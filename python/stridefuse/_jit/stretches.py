@@ -13,6 +13,7 @@ from .._bytecode.frame import Frame
 from .._bytecode.host import Host
 from .._errors import Error
 from . import floating_errors
+from .arrays import add_scipys_functions
 from .job import Job
 from .out import deliver_traced
 from .outside import Unread
@@ -132,6 +133,7 @@ def from_a_point(positions: Sequence[Position], values: Sequence[Any], tracer: T
 
 def run_to_the_end(tracer: Tracer, start: Start) -> Any:
     """Returns the function's result, with its arrays computed. Raises `Stop` or `Halt` if it does not get there."""
+    add_scipys_functions()
     floating_errors.guard(tracer)
     try:
         with floating_errors.without_warnings():

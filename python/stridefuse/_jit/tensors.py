@@ -169,6 +169,8 @@ class TensorCalls:
             return True
         arrays = [leaf.array if type(leaf) is Scalar else leaf for leaf in leaves(result)]
         ours = [(array.dtype, array.shape) for array in arrays if type(array) in ARRAYS]
+        if any(dtype.kind == "c" for dtype, _shape in ours):
+            return False
         return _PORTABLE.issuperset(tracer.used_on_arrays) and ours == _types(theirs, call.kind)
 
 

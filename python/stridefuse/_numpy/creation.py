@@ -16,6 +16,11 @@ from .shapes import sizes, small
 
 SCALAR_TYPES = frozenset(np.dtype(code).type for code in "?bBhHiIlLqQefd")
 """NumPy's types for the dtypes that ops have."""
+TAKE_A_DEVICE = frozenset(
+    [np.asarray, np.astype, np.zeros, np.ones, np.empty, np.full, np.arange, np.linspace, np.eye]
+    + [np.zeros_like, np.ones_like, np.empty_like, np.full_like]
+)
+"""For the Array API. The only one is `"cpu"`."""
 
 
 def _as_dtype(trace: Trace, thing: Any, dtype: Any) -> Value:
@@ -86,6 +91,9 @@ def _filled_like(
 
 
 traces(np.zeros, np.empty, model=_small_zeros, takes_complex=True)(partial(_filled, 0.0))
+traces(np.ndarray, model=_small_zeros, takes_complex=True)(
+    lambda trace, shape, dtype=None: _filled(0.0, trace, shape, dtype)
+)
 traces(np.ones, model=_small_zeros, takes_complex=True)(partial(_filled, 1.0))
 traces(np.zeros_like, np.empty_like, takes_complex=True)(partial(_filled_like, 0.0))
 traces(np.ones_like, takes_complex=True)(partial(_filled_like, 1.0))

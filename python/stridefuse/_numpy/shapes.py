@@ -152,6 +152,12 @@ def split(_: Trace, ary: Value, indices_or_sections: Any, axis: int = 0) -> list
     return [ops.narrow(ary, axis, slice(*ends)) for ends in pairwise([None, *cuts, None])]
 
 
+@traces(np.unstack, is_view=always)
+def unstack(_: Trace, x: Value, *, axis: int = 0) -> list[Value]:
+    axis = one_axis(axis, x.rank)
+    return [ops.pick(x, axis, index) for index in range(fixed(x.shape[axis]))]
+
+
 def _parts(trace: Trace, arrays: Any, least_rank: int = 0) -> list[Value]:
     if type(arrays) is Value:
         arrays = [ops.pick(arrays, 0, row) for row in range(fixed(arrays.shape[0]))]

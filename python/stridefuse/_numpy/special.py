@@ -1,12 +1,14 @@
-"""The ufuncs of `scipy.special` that are formulas over a few ops."""
+"""The functions of `scipy.special` that are formulas over a few ops."""
 
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from .._tracing import ops
 from .._tracing.ops import apply
-from .._tracing.trace import Value
+from .._tracing.trace import Trace, Value
+from .registry import Rule, Unsupported, some_axes
 
 _NEAR_ZERO = 1e-20
 
@@ -58,3 +60,47 @@ FORMULAS: dict[str, Callable[..., Value]] = {
     "log_expit": _log_expit,
     "exprel": _exprel,
 }
+
+
+def _is_finite(x: Value) -> Value:
+    return apply("lt", apply("abs", x), math.inf)
+
+
+def _axes_of_floats(x: Value, axis: Any) -> list[int]:
+    if x.dtype not in ("f32", "f64") or x.rank == 0:
+        raise Unsupported(f"this function of SciPy's on {x.dtype} of rank {x.rank}")
+    return some_axes(axis, x.rank)
+
+
+def _softmax(_: Trace, x: Value, axis: Any = None) -> Value:
+    axes = _axes_of_floats(x, axis)
+    weights = apply("exp", apply("sub", x, ops.reduce("amax", x, axes, True)))
+    return apply("div", weights, ops.reduce("sum", weights, axes, True))
+
+
+def _log_softmax(_: Trace, x: Value, axis: Any = None) -> Value:
+    axes = _axes_of_floats(x, axis)
+    peak = ops.reduce("amax", x, axes, True)
+    shifted = apply("sub", x, apply("select", _is_finite(peak), peak, 0))
+    return apply("sub", shifted, apply("log", ops.reduce("sum", apply("exp", shifted), axes, True)))
+
+
+def _logsumexp(_: Trace, a: Value, axis: Any = None, *, keepdims: bool = False) -> Value:
+    """The greatest terms are counted apart, so that the rest keep their digits beside them."""
+    axes = _axes_of_floats(a, axis)
+    peak = ops.reduce("amax", a, axes, True)
+    is_peak = apply("eq", a, peak)
+    peaks = ops.reduce("sum", ops.cast(is_peak, a.dtype), axes, True)
+    terms = apply("select", is_peak, 0, apply("exp", apply("sub", a, peak)))
+    rest = apply("log1p", apply("div", ops.reduce("sum", terms, axes, True), peaks))
+    total = apply("add", apply("add", rest, apply("log", peaks)), peak)
+    total = apply("select", _is_finite(peak), total, peak)
+    return total if keepdims else ops.squeeze(total, *axes)
+
+
+ROW_RULES = {
+    "softmax": Rule(_softmax),
+    "log_softmax": Rule(_log_softmax),
+    "logsumexp": Rule(_logsumexp),
+}
+"""The functions that are no ufuncs, by name."""

@@ -139,6 +139,6 @@ fn sweep(kernel: Kernel, tilings: &[Tiling], fixed: FixedLengths, plan: &mut Pla
     };
     let mut sweep =
         Sweep { axes: tilings.iter().map(axis).collect(), nests, nanoseconds, threads: 1 };
-    traffic::add_hints(&mut sweep, bytes, &machine);
+    traffic::add_hints(&mut sweep, bytes, &plan.buffers, &machine);
     sweep
 }

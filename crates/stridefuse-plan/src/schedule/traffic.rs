@@ -1,13 +1,14 @@
 //! Hints for sweeps that outgrow the caches. They change no result.
 
 use crate::body::{Body, TypedAccess};
-use crate::plan::{Home, Nest, Pointer, Sweep, Work};
+use crate::plan::{Buffer, Home, Nest, Pointer, Sweep, Work};
 use crate::routine::Routine;
 use crate::tuning::{
     self, AHEAD_BYTES, LARGEST_GROUP, LEAST_AHEAD_BYTES, LINE_BYTES, MOST_HINTS,
     SHORTEST_COPY_BYTES, SHORTEST_STREAM_BYTES, WIDEST_PITCH_AHEAD_BYTES,
 };
 use smallvec::SmallVec;
+use std::collections::BTreeSet;
 use stridefuse_lanes::{Class, Machine, Prefetch};
 
 /// An access of a loop that passes over more memory than stays in cache.
@@ -26,7 +27,8 @@ struct Hint {
 }
 
 /// Adds prefetches, streaming stores and plain copies to a sweep that moves this many `bytes`.
-pub fn add_hints(sweep: &mut Sweep, bytes: f64, machine: &Machine) {
+pub fn add_hints(sweep: &mut Sweep, bytes: f64, buffers: &[Buffer], machine: &Machine) {
+    let bytes = bytes.min(bytes_of_buffers(sweep, buffers));
     if bytes < tuning::prefetch_from_bytes(machine) {
         return;
     }
@@ -79,6 +81,16 @@ pub fn add_hints(sweep: &mut Sweep, bytes: f64, machine: &Machine) {
             }
         }
     }
+}
+
+/// What reading and writing each buffer once would move. The taps of a stencil come from the cache.
+fn bytes_of_buffers(sweep: &Sweep, buffers: &[Buffer]) -> f64 {
+    let mut uses = BTreeSet::new();
+    for nest in &sweep.nests {
+        let pointers = nest.touched().iter().enumerate();
+        uses.extend(pointers.map(|(access, pointer)| (pointer.buffer, nest.stores(access))));
+    }
+    uses.iter().map(|&(buffer, _)| buffers[buffer].bytes() as f64).sum()
 }
 
 fn loop_body(nest: &mut Nest) -> &mut Body {
