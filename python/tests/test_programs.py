@@ -54,6 +54,18 @@ def test_a_selection_fuses_if_it_is_reduced_or_assigned_back(rng, function):
         check_with_writes(function, x, x.dtype.type(0.5))
 
 
+def test_the_extremes_of_a_selection(rng):
+    def extremes(x, limit):
+        return x[x > limit].max(), np.min(x[x > limit] * 2)
+
+    jitted = sf.jit(extremes, strict=True)
+    outcomes = [
+        check(jitted, array(rng, (4,), pick(rng, [*WIDE, "uint8"]), special=True), 2)
+        for _ in range(100)
+    ]
+    assert 20 < sum(outcomes) < 100
+
+
 def through_another_mask(x):
     mask = x > 0
     chosen = x[mask]

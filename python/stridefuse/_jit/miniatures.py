@@ -79,6 +79,9 @@ def model_of(
         if type(thing) not in ARRAYS:
             return now(thing)
         miniature = _miniature(thing)
+        if thing is kwargs.get("where"):
+            # A mean of no elements would warn.
+            miniature[...] = True
         # A call that would write to an operand fails here, and is left to NumPy.
         miniature.flags.writeable = False
         originals[id(miniature)] = thing
@@ -90,9 +93,6 @@ def model_of(
 
     small_args = [shrink_argument(arg) for arg in args]
     small_kwargs = {key: shrink_argument(kwargs[key]) for key in kwargs if key not in _LEFT_OUT}
-    if type(small_kwargs.get("where")) in ARRAYS:
-        # A mean of no elements would warn.
-        small_kwargs["where"] = np.ones_like(small_kwargs["where"])
     with np.errstate(all="ignore"):
         result = function(*small_args, **small_kwargs)
 

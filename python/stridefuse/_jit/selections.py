@@ -18,12 +18,18 @@ import numpy as np
 from .._numpy import ufuncs
 from .._numpy.registry import with_methods
 from .arrays import OPERATORS
-from .things import ARRAYS, NUMBER_TYPES, Scalar, Selection
+from .rebuild import Rebuilder
+from .things import ARRAYS, NUMBER_TYPES, NUMPY_DTYPES, Scalar, Selection
 from .tracer import HANDLERS_BY_TYPE, Tracer
 
 _REDUCING = ["sum", "prod", "mean", "var", "std", "any", "all"]
 _REDUCTIONS = {id(way): getattr(np, name) for name in _REDUCING for way in with_methods(name)}
 """By the `id` of a function or a method."""
+_EXTREMES = {
+    id(way): getattr(np, name)
+    for name in ("max", "min")
+    for way in (*with_methods(name), getattr(np, f"a{name}"))
+}
 _ELEMENTWISE = frozenset(
     map(id, [np.clip, np.ndarray.clip, np.where, np.round, np.ndarray.astype, np.ndarray.copy])
 )
@@ -72,6 +78,36 @@ def _fits(tracer: Tracer, operand: Any, mask: Any) -> bool:
     return _is_number(operand) or operand is None or isinstance(operand, type | np.dtype)
 
 
+def _refuse_if_empty(has_elements: Any, name: str) -> None:
+    if not has_elements:
+        raise ValueError(f"zero-size array to reduction operation {name} which has no identity")
+
+
+def _extreme(tracer: Tracer, function: Any, selection: Selection) -> Any:
+    """It ends the region, so that the replay can raise NumPy's error where the mask selects nothing."""
+    dtype = selection.values.dtype
+    if dtype not in NUMPY_DTYPES or dtype.kind == "b" or tracer.is_within_try():
+        tracer.give_up(selection)
+    lowest, highest = (-np.inf, np.inf) if dtype.kind == "f" else _range_of(dtype)
+    neutral = dtype.type(lowest if function is np.max else highest)
+    extreme = tracer.call(
+        function, [tracer.call(np.where, [selection.mask, selection.values, neutral])]
+    )
+    has_elements = tracer.call(np.any, [selection.mask])
+    tracer.recorder.flush()
+
+    steps = tracer.tape.steps
+    steps.is_acting = True
+    name = "maximum" if function is np.max else "minimum"
+    steps.call(_refuse_if_empty, [Rebuilder(tracer).operand(has_elements), name])
+    steps.is_acting = False
+    return extreme
+
+
+def _range_of(dtype: Any) -> tuple[int, int]:
+    return np.iinfo(dtype).min, np.iinfo(dtype).max
+
+
 def _call(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
     """A call with a selection among its arguments."""
     first = next(arg for arg in [*args, *kwargs.values()] if type(arg) is Selection)
@@ -79,11 +115,13 @@ def _call(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, Any]
 
     if function is getattr and len(args) == 2 and args[0] is first and type(args[1]) is str:
         method = getattr(np.ndarray, args[1], None)
-        if id(method) in _REDUCTIONS or id(method) in _ELEMENTWISE:
+        if any(id(method) in known for known in (_REDUCTIONS, _EXTREMES, _ELEMENTWISE)):
             return MethodType(method, first)
     elif id(function) in _REDUCTIONS and len(args) == 1 and kwargs.keys() <= {"dtype", "ddof"}:
         if args[0] is first:
             return tracer.call(_REDUCTIONS[id(function)], [first.values], kwargs | {"where": mask})
+    elif id(function) in _EXTREMES and len(args) == 1 and not kwargs:
+        return _extreme(tracer, _EXTREMES[id(function)], first)
     elif function is operator.setitem and args[2] is first and can_select(args[0], args[1]):
         array, key, _ = args
         if _is_same_mask(tracer, key, mask):
