@@ -3,7 +3,7 @@
 //! In a decoder only attention depends on how many keys and values are stored. With 30 layers there are 61 parts:
 //! 31 that keep their plans, and between them 30 that are alike, and share one new plan for each length.
 //!
-//! In an encoder everything depends on the length. Such a graph is cut between its [`layers`], and like ones share a plan.
+//! In an encoder everything depends on the length. Such a graph is cut between its `layers`, and like ones share a plan.
 //!
 //! Each part is a graph of its own, so its plan is checked alone. An f16 or a bf16 passes from part to part as
 //! f32, and no part reads an input after one that updates it.
