@@ -27,6 +27,12 @@ def through_views(cache, new, at):
     return cache.sum()
 
 
+def adding(cache, new, at):
+    cache[:, :, 5:6] += new
+    cache[0, 1, 5] *= 2
+    return new * 2
+
+
 def swapping(cache, new, at):
     first = cache[0].clone()
     cache[0] = cache[1]
@@ -58,6 +64,7 @@ FUNCTIONS = [
     by_rows,
     by_index_copy,
     through_views,
+    adding,
     swapping,
     from_each_other,
     attending,
@@ -87,7 +94,7 @@ def test_writes_are_eagers(function, dynamic):
             )
 
 
-@pytest.mark.parametrize("function", [by_rows, by_index_copy])
+@pytest.mark.parametrize("function", [by_rows, by_index_copy, adding])
 def test_a_write_does_not_touch_the_rest(function):
     torch.compiler.reset()
     cache = torch.zeros(2, 4, 1 << 20, 8)

@@ -113,6 +113,20 @@ def _close_gaps(graph: Graph) -> None:
             node.meta["val"] = example(node).new_empty(example(node).shape)
 
 
+def _by_itself(source: Node) -> Node:
+    """`x[3] += 1` ends by assigning a view of the new `x`. A copy of that view spares a region the rest of it."""
+    root: Any = source
+    while _is_view(root):
+        root = root.args[0]
+    if root is source or root.target not in (*_VIEWS, *_IN_PLACE):
+        return source
+    options = {"memory_format": torch.contiguous_format}
+    with source.graph.inserting_after(source):
+        copy = source.graph.call_function(_aten.clone.default, (source,), options)
+    copy.meta["val"] = example(source).clone(**options)
+    return copy
+
+
 class Writes:
     """Takes the writes out of a graph, whose results then end with what those need."""
 
@@ -131,7 +145,7 @@ class Writes:
                 changes = _changes(node.args[1], partial(_is_same, argument))
                 if is_inference and node.args[1].target in (*_VIEWS, *_IN_PLACE):
                     updates[node.args[1]] = argument
-            self._writes += [_Write(argument, steps) for steps in changes]
+            self._writes += [_Write(argument, map_arg(steps, _by_itself)) for steps in changes]
             node.replace_all_uses_with(argument)
             graph.erase_node(node)
 
