@@ -32,8 +32,9 @@ def outcome(program: Program, args: tuple[Any, ...]) -> list[Any]:
             return arrays_in(list(vars(thing).values()))
         return [] if thing is None else [thing]
 
-    own = copy.deepcopy(args)
-    return arrays_in([program(*own), own])
+    copies = copy.deepcopy(args)
+    result = program(*copies)
+    return arrays_in([result, copies])
 
 
 def check(found: list[Any], expected: list[Any]) -> None:

@@ -20,6 +20,7 @@ from .things import (
     DECLINED,
     NUMBER_TYPES,
     Scalar,
+    is_number,
     is_plain,
     leaves,
     mapped,
@@ -113,8 +114,7 @@ def assign(tracer: Tracer, view: Any, thing: Any) -> None:
 def set_item(tracer: Tracer, _function: Any, args: list[Any], _kwargs: dict[str, Any]) -> None:
     array, key, thing = args
     as_target(array)
-    is_number = type(thing) is Scalar or type(thing) in NUMBER_TYPES
-    if type(key) in ARRAYS and _is_mask(key) and is_number:
+    if type(key) in ARRAYS and _is_mask(key) and is_number(thing):
         if key.shape != array.shape[: key.ndim]:
             raise IndexError(f"a mask of shape {key.shape} does not fit the shape {array.shape}")
         arrays = arrays_in(args)
@@ -131,7 +131,7 @@ def set_item(tracer: Tracer, _function: Any, args: list[Any], _kwargs: dict[str,
         tracer.stop("a write at an index that is computed")
     if others:
         return _scatter(tracer, array, key, _converted(thing, array.dtype), "scatter")
-    if _is_element(array, key) and not is_number and np.ndim(real(thing)):
+    if _is_element(array, key) and not is_number(thing) and np.ndim(real(thing)):
         raise ValueError("setting an array element with a sequence")
     # With `...`, even one element is a view.
     entries = _entries(key)
@@ -199,6 +199,6 @@ def _copy_to(tracer: Tracer, _function: Any, args: list[Any], kwargs: dict[str, 
 @or_numpy
 def _fill(tracer: Tracer, _function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
     array, number = args
-    if kwargs or type(number) not in NUMBER_TYPES | {Scalar}:
+    if kwargs or not is_number(number):
         return DECLINED
     return assign(tracer, array, number)

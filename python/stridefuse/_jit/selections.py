@@ -19,7 +19,7 @@ from .._numpy import ufuncs
 from .._numpy.registry import with_methods
 from .arrays import OPERATORS
 from .rebuild import Rebuilder
-from .things import ARRAYS, NUMBER_TYPES, NUMPY_DTYPES, Scalar, Selection
+from .things import ARRAYS, NUMPY_DTYPES, Selection, is_number
 from .tracer import HANDLERS_BY_TYPE, Tracer
 
 _REDUCING = ["sum", "prod", "mean", "var", "std", "any", "all"]
@@ -58,12 +58,6 @@ def _is_same_mask(tracer: Tracer, a: Any, b: Any) -> bool:
     return bool(recorder.read(a).node == recorder.read(b).node)
 
 
-def _is_number(thing: Any) -> bool:
-    if type(thing) in ARRAYS:
-        return bool(thing.ndim == 0)
-    return type(thing) is Scalar or type(thing) in NUMBER_TYPES
-
-
 def _is_elementwise(function: Any, args: list[Any]) -> bool:
     if type(function) is np.ufunc:
         is_formula = function.signature is None and ufuncs.has_formula(function)
@@ -75,7 +69,9 @@ def _fits(tracer: Tracer, operand: Any, mask: Any) -> bool:
     """Whether it has the same meaning beside the whole array as beside the selected elements."""
     if type(operand) is Selection:
         return _is_same_mask(tracer, operand.mask, mask)
-    return _is_number(operand) or operand is None or isinstance(operand, type | np.dtype)
+    if type(operand) in ARRAYS:
+        return bool(operand.ndim == 0)
+    return is_number(operand) or operand is None or isinstance(operand, type | np.dtype)
 
 
 def _refuse_if_empty(has_elements: Any, name: str) -> None:
@@ -88,11 +84,9 @@ def _extreme(tracer: Tracer, function: Any, selection: Selection) -> Any:
     dtype = selection.values.dtype
     if dtype not in NUMPY_DTYPES or dtype.kind == "b" or tracer.is_within_try():
         tracer.give_up(selection)
-    lowest, highest = (-np.inf, np.inf) if dtype.kind == "f" else _range_of(dtype)
-    neutral = dtype.type(lowest if function is np.max else highest)
-    extreme = tracer.call(
-        function, [tracer.call(np.where, [selection.mask, selection.values, neutral])]
-    )
+    neutral = dtype.type(_lowest(dtype) if function is np.max else _highest(dtype))
+    candidates = tracer.call(np.where, [selection.mask, selection.values, neutral])
+    extreme = tracer.call(function, [candidates])
     has_elements = tracer.call(np.any, [selection.mask])
     tracer.recorder.flush()
 
@@ -104,8 +98,12 @@ def _extreme(tracer: Tracer, function: Any, selection: Selection) -> Any:
     return extreme
 
 
-def _range_of(dtype: Any) -> tuple[int, int]:
-    return np.iinfo(dtype).min, np.iinfo(dtype).max
+def _lowest(dtype: Any) -> Any:
+    return -np.inf if dtype.kind == "f" else np.iinfo(dtype).min
+
+
+def _highest(dtype: Any) -> Any:
+    return np.inf if dtype.kind == "f" else np.iinfo(dtype).max
 
 
 def _call(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:

@@ -102,6 +102,11 @@ def type_of(thing: Any) -> Any:
     return thing.array.dtype.type if type(thing) is Scalar else type(real(thing))
 
 
+def is_number(thing: Any) -> bool:
+    """Whether it is a single number, be it known or computed."""
+    return type(thing) is Scalar or type(thing) in NUMBER_TYPES
+
+
 def is_data(thing: Any) -> bool:
     """Whether it is an array, or a scalar that ops compute."""
     return type(thing) is Scalar or issubclass(type(real(thing)), np.ndarray)

@@ -137,8 +137,7 @@ def _linspace(trace: Trace, start: Any, stop: Any, num: Any = 50, endpoint: Any 
 
 
 def _eye(trace: Trace, N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Value:
-    rows, columns = (ops.iota(trace, integer(size)) for size in (N, N if M is None else M))
-    offsets = ops.apply("sub", columns, ops.unsqueeze(rows, 1))
+    offsets = ops.diagonals(trace, integer(N), integer(N if M is None else M))
     return ops.cast(ops.apply("eq", offsets, integer(k)), _dtypes.from_numpy(dtype))
 
 

@@ -103,7 +103,7 @@ def scattered(x: Value, key: Any, new: Value, op: str) -> Value:
     sizes = x.shape[: len(indices)]
     row = x.shape[len(indices) :]
     wrapped = [ops.from_start(*pair) for pair in zip(indices, sizes, strict=True)]
-    flat = ops.flat_index(wrapped, sizes) if len(wrapped) > 1 else wrapped[0]
+    flat = ops.flat_index(wrapped, sizes)
 
     count = product(flat.shape)
     new = ops.reshape(ops.broadcast(new, [*flat.shape, *row]), [count, *row])

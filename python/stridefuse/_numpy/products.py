@@ -81,8 +81,8 @@ class _Factor(NamedTuple):
 
     def spread_over(self, labels: Sequence[str]) -> Value:
         """With an axis for each of these, in their order. Those that it lacks have size 1."""
-        own = ops.permute(self.value, self.axes([x for x in labels if x in self.labels]))
-        return ops.unsqueeze(own, *(at for at, x in enumerate(labels) if x not in self.labels))
+        ordered = ops.permute(self.value, self.axes([x for x in labels if x in self.labels]))
+        return ops.unsqueeze(ordered, *(at for at, x in enumerate(labels) if x not in self.labels))
 
 
 def _labels(term: str, rank: int) -> list[str]:

@@ -185,7 +185,7 @@ def count_nonzero(trace: Trace, a: Value, axis: Any = None, *, keepdims: bool = 
     return _total("sum", trace, ops.cast(a, "bool"), axis, keepdims=keepdims)
 
 
-def _is_number(a: Value) -> Any:
+def _is_not_nan(a: Value) -> Any:
     return apply("eq", a, a) if _dtypes.is_float(a.dtype) else True
 
 
@@ -198,7 +198,7 @@ def _without_nans(
     *,
     keepdims: bool = False,
 ) -> Value:
-    return rule(trace, a, axis, dtype, keepdims=keepdims, where=_is_number(a))
+    return rule(trace, a, axis, dtype, keepdims=keepdims, where=_is_not_nan(a))
 
 
 for _function, _op in [(np.nansum, "sum"), (np.nanprod, "prod")]:
@@ -215,7 +215,7 @@ def _spread_without_nans(
     ddof: Any = 0,
     keepdims: bool = False,
 ) -> Value:
-    where = _is_number(a)
+    where = _is_not_nan(a)
     spread = _spread(is_root, trace, a, axis, ddof=ddof, keepdims=keepdims, where=where)
     # With too few elements it is NaN, where `var` may be infinite.
     count = _count(ops.cast(a, "f64"), where, some_axes(axis, a.rank), keepdims)
@@ -229,7 +229,7 @@ traces(np.nanstd, why_numpy=_why_numpy_warns)(partial(_spread_without_nans, True
 def _extreme_without_nans(
     op: str, trace: Trace, a: Value, axis: Any = None, *, keepdims: bool = False
 ) -> Value:
-    where = _is_number(a)
+    where = _is_not_nan(a)
     numbers = _only(a, where, -math.inf if op == "amax" else math.inf)
     extreme = _extreme(op, trace, numbers, axis, keepdims=keepdims)
     if where is True:
@@ -275,7 +275,7 @@ def _running_total(op: str, _: Trace, a: Value, axis: Any = None, dtype: Any = N
 def _running_total_without_nans(
     op: str, trace: Trace, a: Value, axis: Any = None, dtype: Any = None
 ) -> Value:
-    return _running_total(op, trace, _only(a, _is_number(a), op == "cumprod"), axis, dtype)
+    return _running_total(op, trace, _only(a, _is_not_nan(a), op == "cumprod"), axis, dtype)
 
 
 def _cumulative(op: str, trace: Trace, x: Value, *, axis: Any = None, dtype: Any = None) -> Value:

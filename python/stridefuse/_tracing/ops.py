@@ -216,12 +216,17 @@ def tile(x: Value, counts: Sequence[Size]) -> Value:
     return reshape(spread, [count * size for count, size in pairs])
 
 
+def diagonals(trace: Trace, rows: Size, columns: Size) -> Value:
+    """The column less the row of each element of a matrix."""
+    row = iota(trace, rows)
+    column = iota(trace, columns)
+    return apply("sub", column, unsqueeze(row, 1))
+
+
 def triangle(x: Value, comparison: str, diagonal: Size) -> Value:
     """Keeps the elements whose column less their row compares so with `diagonal`."""
-    rows, columns = (iota(x.trace, size) for size in x.shape[-2:])
-    return apply(
-        "select", apply(comparison, apply("sub", columns, unsqueeze(rows, 1)), diagonal), x, 0
-    )
+    is_kept = apply(comparison, diagonals(x.trace, *x.shape[-2:]), diagonal)
+    return apply("select", is_kept, x, 0)
 
 
 def reduce(op: str, x: Value, axes: Sequence[int], keep: bool, **attributes: Any) -> Value:
@@ -267,7 +272,9 @@ def take_along(x: Value, indices: Value, axis: int) -> Value:
 
 
 def flat_index(indices: Sequence[Value], sizes: Sequence[Size]) -> Value:
-    """Row-major positions, from an index for each axis."""
+    """Row-major positions, from an index for each axis. Whatever uses them checks a single index."""
+    if len(indices) == 1:
+        return indices[0]
     flat = None
     for size, positions in zip(sizes, indices, strict=True):
         # Looking an index up among zeros checks it against its own axis.
@@ -282,10 +289,9 @@ def index(x: Value, indices: dict[int, Value], in_front: bool) -> Value:
     """NumPy's indexing with an array for each of some axes. Their axes go where the first was, or `in_front`."""
     axes, first = list(indices), min(indices)
     wrapped = [from_start(indices[axis], x.shape[axis]) for axis in axes]
-    flat = wrapped[0]
+    sizes = [x.shape[axis] for axis in axes]
+    flat = flat_index(wrapped, sizes)
     if len(axes) > 1:
-        sizes = [x.shape[axis] for axis in axes]
-        flat = flat_index(wrapped, sizes)
         x = move(x, axes, first)
         x = reshape(x, [*x.shape[:first], product(sizes), *x.shape[first + len(axes) :]])
     result = gather(x, flat, first)

@@ -73,7 +73,7 @@ def _changes(new: Any, is_old: Callable[[Node], bool]) -> list[tuple[_Step, ...]
     while not is_old(new):
         if new.target in _IN_PLACE:
             changes.append((_step_of(new)._replace(op=_IN_PLACE[new.target]),))
-        elif new.target in _VIEWS and new.args[1:]:
+        elif new.target in _VIEWS:
             base, part, *where = new.args
             view = _Step(_VIEWS[new.target], tuple(where), dict(new.kwargs))
             within = _changes(part, partial(_is_view_of, base=base, step=view))
@@ -86,7 +86,7 @@ def _changes(new: Any, is_old: Callable[[Node], bool]) -> list[tuple[_Step, ...]
     return changes[::-1]
 
 
-def _memory_of(node: Node) -> object:
+def _storage_of(node: Node) -> object:
     tensor = example(node)
     is_strided = isinstance(tensor, torch.Tensor) and tensor.layout == torch.strided
     return tensor.untyped_storage()._cdata if is_strided else None
@@ -152,10 +152,10 @@ class Writes:
         self._operands: list[Node] = []
         map_arg(self._writes, self._operands.append)
         self._operands = list(dict.fromkeys(self._operands))
-        written = {_memory_of(write.argument) for write in self._writes}
+        written = {_storage_of(write.argument) for write in self._writes}
         sources: list[Node] = []
         map_arg([write.steps for write in self._writes], sources.append)
-        self._endangered = {node for node in sources if _memory_of(node) in written - {None}}
+        self._endangered = {node for node in sources if _storage_of(node) in written - {None}}
         """Those that an earlier write could change."""
 
         output = graph.output_node()

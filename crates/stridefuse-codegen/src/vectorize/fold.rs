@@ -75,7 +75,9 @@ impl<A: Assembler> Vectorizer<'_, A> {
         let schedule = self.schedule;
         let all = assembler.accumulators();
         assembler.use_bytes(schedule.bytes);
-        if let (Some(length), Some(_)) = (schedule.leaf.strip, &schedule.leaf.sums) {
+        if schedule.leaf.sums.is_some()
+            && let Some(length) = schedule.leaf.strip
+        {
             return self.finish_sums(assembler, length);
         }
         for (&fold, of_fold) in

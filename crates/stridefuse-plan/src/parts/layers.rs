@@ -68,7 +68,8 @@ fn members_of_each_part<'a>(graph: &'a Graph, placements: &[Placement]) -> Vec<V
 
 /// The last turn before each cut among the `members` of one part.
 fn find_cuts(members: &[Member]) -> Vec<usize> {
-    let (Some(first), Some(last)) = (members.first(), members.last()) else { return Vec::new() };
+    let Some(first) = members.first() else { return Vec::new() };
+    let last = &members[members.len() - 1];
     let mut ends_of_live_values = BinaryHeap::new();
     let mut cuts = Vec::new();
     let mut products = FEWEST_PRODUCTS;

@@ -51,7 +51,9 @@ impl Part {
     pub fn bindings(&self, of_the_call: &Bindings, layouts: &[&Layout]) -> Option<Bindings> {
         let mut bindings = of_the_call.clone();
         for ((port, source), layout) in self.ports.iter().zip(&self.sources).zip(layouts) {
-            if let (Op::Input(_, shape), Source::Passed(_)) = (&self.graph[port.node].op, source) {
+            if matches!(source, Source::Passed(_))
+                && let Op::Input(_, shape) = &self.graph[port.node].op
+            {
                 bindings.bind_shape(shape, layout.shape()).ok()?;
             }
         }

@@ -24,7 +24,9 @@ const NIBBLES: i64 = 0x0f0f_0f0f;
 impl Microkernel {
     /// Its Lanes, for a back end that has these `abilities`. `epilogue` is the body of that, if it [has one](Self::has_epilogue).
     pub fn lower(self, epilogue: Option<&Body>, abilities: Abilities) -> Leaf {
-        if let (Self::Epilogue(_), Some(body)) = (self, epilogue) {
+        if matches!(self, Self::Epilogue(_))
+            && let Some(body) = epilogue
+        {
             return body.lower(abilities);
         }
         let builder = Builder::default();

@@ -176,12 +176,11 @@ pub fn check_epilogue(sweep: &Sweep, number: usize) -> Verdict {
     rule(number > 0 || !product.is_epilogue, "an epilogue follows a product")?;
     rule(next.is_some() == product.work.has_epilogue(), "an epilogue follows its product")?;
     let Work::Product { gemm, epilogue, .. } = &product.work else { return Ok(()) };
-    let (Some(nest), Some(description)) = (next, &gemm.epilogue) else {
-        return rule(
-            next.is_none() && gemm.epilogue.is_none() && gemm.unused_columns == 0,
-            "a product knows its epilogue",
-        );
+    const KNOWS_IT: &str = "a product knows its epilogue";
+    let Some(nest) = next else {
+        return rule(gemm.epilogue.is_none() && gemm.unused_columns == 0, KNOWS_IT);
     };
+    let Some(description) = &gemm.epilogue else { return rule(false, KNOWS_IT) };
     let body = epilogue.as_deref().filter(|&body| nest.body() == Some(body));
     let is_plain = |body: &Body| {
         let is_plain =
