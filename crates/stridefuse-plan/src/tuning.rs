@@ -26,7 +26,7 @@ pub fn nanoseconds(machine: &Machine, bytes: f64, operations: f64) -> f64 {
 }
 
 /// The work that pays for waking one more thread.
-pub const NANOSECONDS_PER_THREAD: f64 = 30_000.0;
+pub const NANOSECONDS_PER_THREAD: f64 = 20_000.0;
 /// The work that pays for sharing a sweep with one that is awake.
 pub const NANOSECONDS_PER_SHARE: f64 = 2_000.0;
 

@@ -98,6 +98,8 @@ fn a_long_inner_axis_is_added_up_in_blocks() {
 fn long_products_agree_on_every_backend() {
     let cases = [
         ("a = input f32[2, 3, k]\nb = input bf16[k, 2]", 65_536 + 5),
+        ("a = input f32[15, k]\nb = input f32[k, 130]", 32_768 + 9_003),
+        ("a = input f64[13, k]\nb = input f64[k, 70]", 32_768 + 4_101),
         ("a = input f64[k]\nb = input f64[2, k, 1]", 32_769),
         ("t = input f32[k, 14]\na = permute(t, axes=[1, 0])\nb = abs(t)", 40_000),
     ];

@@ -9,8 +9,8 @@ use crate::body::{Calc, Join};
 use crate::plan::Reason;
 use crate::product::blocks::{RUN, group, zero_code};
 use crate::product::{
-    FEW_COLUMNS, FEW_ROWS, Factors, LANES_IN_TURN, Operand, Order, PerAxis, Product,
-    SHORTEST_BYTE_PRODUCT, is_worth_packing_whole, is_worth_pairing, is_worth_unrolling,
+    COLUMNS_FOR_WIDENING, FEW_COLUMNS, FEW_ROWS, Factors, LANES_IN_TURN, Operand, Order, PerAxis,
+    Product, SHORTEST_BYTE_PRODUCT, is_worth_packing_whole, is_worth_pairing, is_worth_unrolling,
     strip_columns, wants_x_dealt,
 };
 use std::ops::Range;
@@ -133,7 +133,8 @@ impl Expander<'_> {
             let b = self.padded(&b, a.inner())?;
             // The vectors run along the columns, and only that side is read in its own dtype.
             let is_narrow = self.flow.buffer_of(a.prim).is_some() && !self.is_carried(&a);
-            if rows > columns && (columns < FEW_COLUMNS || is_narrow) {
+            let few_columns = if is_narrow { COLUMNS_FOR_WIDENING } else { FEW_COLUMNS };
+            if columns < rows.min(few_columns) {
                 self.rows_by_columns(&b, &a, columns)?.transposed()?
             } else {
                 self.rows_by_columns(&a, &b, rows)?

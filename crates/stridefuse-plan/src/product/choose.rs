@@ -14,6 +14,8 @@ pub const FEW_ROWS: usize = 12;
 const FEW_ROWS_FOR_BLOCKS: usize = 4;
 /// A product with fewer columns than this, and more rows, is transposed.
 pub const FEW_COLUMNS: usize = 16;
+/// From this many columns, widening a 16-bit `x` costs less than transposing the result.
+pub const COLUMNS_FOR_WIDENING: usize = 32;
 /// A product of bytes with a shorter inner axis is a sum of elements.
 pub const SHORTEST_BYTE_PRODUCT: usize = 32;
 /// With a longer inner axis, chains are as fast as unrolled code.
@@ -70,7 +72,8 @@ pub fn is_worth_unrolling(machine: &Machine, sum_bytes: usize, inner: usize) -> 
 /// The columns in a strip of floats or bytes whose sums have so many bytes, if there are so many `columns` in all.
 ///
 /// It takes the width that leaves the least of the last strip unused, as far as that makes up for the further
-/// loads of a narrow tile. With AVX-512, 96 columns of f32 go in strips of 48, and 1,000 in strips of 64.
+/// loads of a narrow tile. With AVX-512, 96 columns of f32 go in strips of 48, and 1,000 in strips of 64. A strip that
+/// has all columns may be wider, as 80 are.
 pub fn strip_columns(
     machine: &Machine,
     sum_bytes: usize,
@@ -101,11 +104,13 @@ pub fn strip_columns(
             1 => 160,
             2 => 110,
             3 => 102,
-            _ => 100,
+            4 => 100,
+            _ => 105,
         };
         columns.next_multiple_of(*width) * percent
     };
-    let widths = (1..=most_vectors).map(|vectors| vectors * lanes);
+    let for_all = Some(columns.div_ceil(lanes)).filter(|&vectors| vectors < 2 * most_vectors);
+    let widths = (1..=most_vectors).chain(for_all).map(|vectors| vectors * lanes);
     // A strip that is not a power of two must be whole registers on any back end that runs it.
     let widths = widths.filter(|width| width.is_multiple_of(SHORTEST_STRIP));
     widths.min_by_key(cost).unwrap_or(SHORTEST_STRIP)
@@ -136,8 +141,8 @@ pub fn is_worth_packing_whole(shape: Shape) -> bool {
 /// Whether two bfloat16 operands had better be made [pairs](Factors::Pairs). That takes a pass over each, and halves
 /// the chains.
 pub fn is_worth_pairing(machine: &Machine, shape: Shape) -> bool {
-    const SHORTEST_INNER: usize = 256;
-    const SHORTEST_SIDE: usize = 32;
+    const SHORTEST_INNER: usize = 64;
+    const SHORTEST_SIDE: usize = 16;
     machine.abilities.bf16_dots
         && (SHORTEST_INNER..=PRODUCT_BLOCK).contains(&shape.inner)
         && shape.rows.min(shape.columns) >= SHORTEST_SIDE
@@ -174,6 +179,7 @@ impl Problem {
             has_odd_block,
             has_dense_rows: self.product.windows.is_some()
                 || self.x_strides.inner == factors.run(Operand::X) as i64,
+            deals_rows: false,
             is_far,
             parts_pairs: false,
             epilogue: None,
@@ -403,7 +409,13 @@ fn block_packed(gemm: &mut Gemm, shape: Shape, machine: &Machine) {
     } else if row_tiles == 1 && !is_ahead {
         set_k_block(gemm, shape.inner, fitting(machine.l1_bytes / 2, step_bytes));
     } else if shape.inner * step_bytes > 2 * machine.l2_bytes && !is_ahead {
-        set_k_block(gemm, shape.inner, fitting(machine.l2_bytes / 2, step_bytes));
+        let has_plain_rows = gemm.has_dense_rows && !gemm.product.is_x_dealt;
+        gemm.deals_rows = gemm.product.order == Order::Lanes
+            && has_plain_rows
+            && shape.columns > gemm.tile.columns;
+        // Without that, each lane reads every cache line of the rows, which must then stay in L2 too.
+        let room = machine.l2_bytes / if has_plain_rows && !gemm.deals_rows { 4 } else { 2 };
+        set_k_block(gemm, shape.inner, fitting(room, step_bytes));
         let tile_bytes = gemm.slots() * gemm.tile_bytes();
         block_tiles = even_share(row_tiles, fitting(2 * machine.l2_bytes, tile_bytes));
     }
@@ -416,6 +428,8 @@ fn block_packed(gemm: &mut Gemm, shape: Shape, machine: &Machine) {
     if gemm.has_several_k_blocks {
         let strips = shape.columns.div_ceil(gemm.tile.columns);
         let strip_bytes = gemm.slots() * gemm.slot_bytes();
-        gemm.waiting.across = even_share(strips, fitting(machine.l2_bytes, strip_bytes));
+        // Each block of columns deals the rows again.
+        let room = if gemm.deals_rows { machine.l3_bytes / 8 } else { machine.l2_bytes };
+        gemm.waiting.across = even_share(strips, fitting(room, strip_bytes));
     }
 }

@@ -88,6 +88,9 @@ pub struct Gemm {
     pub has_odd_block: bool,
     /// Whether `x` is contiguous along the inner axis.
     pub has_dense_rows: bool,
+    /// Whether the driver [deals](super::dealt_position) each K block of `x` into the work area. It does where the rows are
+    /// too long for a pass to have done that.
+    pub deals_rows: bool,
     /// Whether the weights are [fetched from far](stridefuse_lanes::Prefetch::is_far).
     pub is_far: bool,
     /// Whether [pairs](Factors::Pairs) are taken apart for two FMAs, in place of the CPU's dot.
@@ -146,7 +149,7 @@ pub struct WorkArea {
     pub packed: usize,
     /// That K block once it is decoded.
     pub decoded: usize,
-    /// A K block of some rows of [windows](super::Windows).
+    /// A K block of some rows of `x`, which are [windows](super::Windows) or have been [dealt](Gemm::deals_rows).
     pub gathered: usize,
     /// The [places](super::Gathered::places) of their lines.
     pub places: usize,
@@ -261,7 +264,8 @@ impl Gemm {
         let is_decoded = self.packing == Packing::Decoded;
         let decoded =
             if is_decoded { self.decoded_bytes(self.k_block) * self.strips_per_panel } else { 0 };
-        let gathered_rows = self.product.windows.map_or(0, |_| self.row_block);
+        let copies_rows = self.product.windows.is_some() || self.deals_rows;
+        let gathered_rows = if copies_rows { self.row_block } else { 0 };
         let gathered = gathered_rows * self.gathered_pitch() * self.dtype().size();
         let lines = self.product.own_line().map_or(0, |line| self.k_block.div_ceil(line));
         let in_lines = |bytes: usize| bytes.next_multiple_of(LINE_BYTES as usize);
@@ -323,7 +327,7 @@ impl Gemm {
     fn multiply(&self, duty: Duty) -> Multiply {
         let x_stride = match self.tile.form {
             Form::Dots => PRODUCT_LANES,
-            Form::Strips if self.product.is_x_dealt => 1,
+            Form::Strips if self.product.is_x_dealt || self.deals_rows => 1,
             Form::Strips => self.product.order.stride(),
         };
         let added_at_the_end =

@@ -44,7 +44,8 @@ mod windows;
 
 pub use chains::{LANES_IN_TURN, dealt_position};
 pub(crate) use choose::{
-    FEW_COLUMNS, FEW_ROWS, Problem, is_worth_packing_whole, is_worth_pairing, wants_x_dealt,
+    COLUMNS_FOR_WIDENING, FEW_COLUMNS, FEW_ROWS, Problem, is_worth_packing_whole, is_worth_pairing,
+    wants_x_dealt,
 };
 pub use choose::{
     SHORTEST_BYTE_PRODUCT, is_worth_unrolling, strip_columns, strip_columns_of_blocks,

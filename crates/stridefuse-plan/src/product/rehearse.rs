@@ -301,7 +301,8 @@ impl Rehearsal<'_> {
 
     /// The two ends of a copy cannot overlap.
     fn check_transfer(&self, from: Address, to: Address) -> Verdict {
-        let is_packing = matches!(from.area, Area::X | Area::Weights) && to.area == Area::Packed;
+        let is_packing = matches!(from.area, Area::X | Area::Weights)
+            && matches!(to.area, Area::Packed | Area::Gathered);
         require(is_packing, "a copy goes from an operand to the work area")
     }
 }

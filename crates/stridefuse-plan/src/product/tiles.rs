@@ -16,6 +16,10 @@ const SMALL_WEIGHTS: i64 = 64 << 10;
 const CACHED_X: i64 = 72 << 10;
 /// A tile has half as many rows when they are longer than this, since it may keep several such arrays.
 const LONG_ROW: i64 = 2048;
+/// Not so past this inner length, where each tile would fetch the weights from main memory.
+const FAR_INNER: i64 = 16 << 10;
+/// It fetches `x` from there too, and so has this many columns at least.
+const LEAST_FAR_COLUMNS: i64 = 256;
 /// Weights that are read in place along their columns come in runs of this many at least.
 const LEAST_STREAMED_COLUMNS: i64 = 1024;
 /// Rows are cut into this many tiles at most for the sake of threads.
@@ -97,10 +101,15 @@ impl Outline {
             Role::Rows if self.product.packed_strip.is_some() && self.has_computed_weights => {
                 LEAST_ROWS / 2
             }
+            Role::Rows if self.extents.inner > FAR_INNER => LEAST_ROWS,
             Role::Rows if has_long_rows => LEAST_ROWS / 2,
             Role::Rows => LEAST_ROWS,
             Role::Columns if self.product.packed_strip.is_some() => {
                 (least_columns as usize).div_ceil(self.product.columns_at_once()) as i64
+            }
+            Role::Columns if self.extents.inner > FAR_INNER && !has_few_rows => {
+                let tiles = (columns / LEAST_FAR_COLUMNS).max(1) as u64;
+                (columns as u64).div_ceil(tiles).next_multiple_of(LEAST_COLUMNS as u64) as i64
             }
             Role::Columns if is_streamed => LEAST_STREAMED_COLUMNS,
             // Dots take any number, and a small tile of computed weights stays in L1.
@@ -109,7 +118,8 @@ impl Outline {
             Role::Columns
                 if columns % LEAST_COLUMNS != 0 && columns < 2 * ALL_STRIPS && !has_few_rows =>
             {
-                ALL_STRIPS
+                // A last tile of a few columns would pass over all of `x` for those alone.
+                if columns < ALL_STRIPS + LEAST_COLUMNS { columns } else { ALL_STRIPS }
             }
             Role::Columns => least_columns,
         }

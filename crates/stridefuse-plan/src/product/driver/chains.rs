@@ -3,6 +3,7 @@
 //! A microkernel's loops are the steps of its chain, the register tiles of a group, and the strips of the
 //! panel. So the weights of one chain stay in L1 while the tiles pass over them.
 
+use super::packing::place_in_dealt_row;
 use super::strips::{Operands, Tiles};
 use super::{Area, Call, Executor, Job, Matrix, Pointer};
 use crate::product::chains::{Chain, Source, Target};
@@ -172,6 +173,10 @@ impl Job {
         let mut stride = product.order.stride() as isize * x.strides.inner;
         if product.is_x_dealt {
             first = dealt_position(chain.first_step, self.shape.inner);
+            stride = x.strides.inner;
+        } else if self.gemm.deals_rows {
+            let panel = operands.panel;
+            first = panel.first_step + place_in_dealt_row(first - panel.first_step, panel.steps);
             stride = x.strides.inner;
         } else if self.gemm.is_unrolled {
             stride = x.strides.inner;

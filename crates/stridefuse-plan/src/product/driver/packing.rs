@@ -7,8 +7,9 @@
 //! Quantized blocks are packed as plain words of four bytes: word `w` of every column, then word `w + 1`.
 
 use super::{Address, Area, Call, Executor, Job, Matrix, Pack, Pointer};
-use crate::product::{Argument, Duty, Factors, Gemm, Order, Packing, Strides};
+use crate::product::{Argument, Duty, Factors, Gemm, Order, Packing, Strides, dealt_position};
 use stridefuse_ir::op::BlockFormat;
+use stridefuse_lanes::order::PRODUCT_LANES;
 
 const WORD_BYTES: usize = 4;
 
@@ -51,6 +52,12 @@ pub(super) fn block_runs(
         BlockRun { duty: odd, first_block: blocks - left, iterations: left, blocks_at_once: 1 },
     ];
     runs.into_iter().filter(|run| run.iterations > 0)
+}
+
+/// Where [`Job::deal_row`] puts a `step`. Each lane has the room of the longest.
+#[inline]
+pub(super) fn place_in_dealt_row(step: usize, steps: usize) -> usize {
+    dealt_position(step, steps.next_multiple_of(PRODUCT_LANES))
 }
 
 /// A register tile's share in prefetching the next strip.
@@ -162,6 +169,41 @@ impl Job {
             executor.run(&mut call);
         }
         self.strip_in(Area::Decoded, WORD_BYTES)
+    }
+
+    /// Deals so many `steps` of a row of `x`. As a matrix of 8 columns, that is a transposition.
+    pub(super) fn deal_row(
+        &self,
+        executor: &mut impl Executor,
+        from: Address,
+        to: Address,
+        steps: usize,
+    ) {
+        let element_bytes = self.x.inner;
+        let rounds = steps / PRODUCT_LANES;
+        let round_bytes = PRODUCT_LANES as isize * element_bytes;
+        let lane_bytes = steps.div_ceil(PRODUCT_LANES) as isize * element_bytes;
+        executor.pack(Pack {
+            from: Matrix {
+                start: from,
+                strides: Strides { inner: element_bytes, columns: round_bytes, rows: 0 },
+            },
+            to: Matrix {
+                start: to,
+                strides: Strides { inner: lane_bytes, columns: element_bytes, rows: 0 },
+            },
+            steps: PRODUCT_LANES,
+            columns: rounds,
+            deals: true,
+            prefetch: None,
+        });
+        for step in rounds * PRODUCT_LANES..steps {
+            executor.copy(
+                from.plus(step as isize * element_bytes),
+                to.plus(place_in_dealt_row(step, steps) as isize * element_bytes),
+                element_bytes as usize,
+            );
+        }
     }
 
     /// A dense `[k, column]` at the start of `area`.

@@ -4,7 +4,7 @@
 //! for each block of columns                    the sums of one such pair of blocks fit the work area
 //!     for each block of rows
 //!         for each K block
-//!             gather those rows of x, if they are windows
+//!             gather those rows of x if they are windows, or deal them if they are long
 //!             for each few strips of columns   a *panel* is one K block of those
 //!                 pack the panel
 //!                 for each few register tiles of the rows
@@ -117,19 +117,26 @@ impl Job {
         }
     }
 
-    /// Gathers the block's rows if they are windows, and says where they are.
+    /// Copies the block's rows to the work area if they need that, and says where they are.
     fn rows_of_x(&self, executor: &mut impl Executor, block: &Block) -> Matrix {
-        if self.gemm.product.windows.is_none() {
-            return self.x();
-        }
         let pitch = self.gemm.gathered_pitch();
-        executor.gather(Gather { rows: block.rows.clone(), steps: block.steps.clone(), pitch });
         let element_bytes = self.gemm.dtype().size() as isize;
         let strides =
             Strides { inner: element_bytes, columns: 0, rows: pitch as isize * element_bytes };
         let before =
             block.steps.start as isize * strides.inner + block.rows.start as isize * strides.rows;
-        Matrix { start: Area::Gathered.at(0).plus(-before), strides }
+        let copy = Matrix { start: Area::Gathered.at(0).plus(-before), strides };
+        if self.gemm.product.windows.is_some() {
+            executor.gather(Gather { rows: block.rows.clone(), steps: block.steps.clone(), pitch });
+        } else if self.gemm.deals_rows {
+            for row in block.rows.clone() {
+                let start_in = |matrix: Matrix| matrix.at(block.steps.start, 0, row);
+                self.deal_row(executor, start_in(self.x()), start_in(copy), block.steps.len());
+            }
+        } else {
+            return self.x();
+        }
+        copy
     }
 
     /// With tiles of 6 rows and 4 tiles for a call, 63 `rows` are two groups of 4 tiles, one of 2, and a tile
