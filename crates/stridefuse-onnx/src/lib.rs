@@ -16,6 +16,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `file` | Turns the file into a flat *script* of steps, once. Functions are inlined, and an `If` is a jump |
+//! | `weights` | Packs the matrices that only products read, once |
 //! | `run` | Goes through the script for the shapes of a call, and writes a graph of fixed sizes |
 //! | `ops` | Has the table of ops, and spells each with the builder |
 
@@ -27,6 +28,7 @@ mod limits;
 mod model;
 mod ops;
 mod run;
+mod weights;
 
 pub use file::script::{Input, Size};
 pub use model::{Model, Options, Weights};

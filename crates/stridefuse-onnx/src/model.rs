@@ -60,7 +60,7 @@ type Shapes = Vec<Option<Vec<usize>>>;
 
 /// An ONNX model that is ready to run. Several threads may call it at once.
 ///
-/// Its first call folds the constants, packs the weights and compiles. Calls with other shapes share all that.
+/// Its first call folds the constants and compiles. Calls with other shapes share all that.
 pub struct Model {
     script: Script,
     weights: Weights,
@@ -89,14 +89,10 @@ impl Model {
         Self::new(file::from_bytes(bytes)?, options)
     }
 
-    fn new(script: Script, Options { program, weights }: Options) -> Result<Self> {
-        Ok(Self {
-            script,
-            weights,
-            family: Family::new(program)?,
-            known: Mutex::default(),
-            calls: AtomicU64::new(0),
-        })
+    fn new(mut script: Script, Options { program, weights }: Options) -> Result<Self> {
+        let family = Family::new(program)?;
+        crate::weights::pack(&mut script, &family, weights)?;
+        Ok(Self { script, weights, family, known: Mutex::default(), calls: AtomicU64::new(0) })
     }
 
     /// What runs its kernels. It is never [`Backend::Auto`].

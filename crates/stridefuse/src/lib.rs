@@ -52,8 +52,8 @@ pub use builder::{
 pub use config::{ResolvedRope, RopeConfig};
 pub use half::{bf16, f16};
 pub use program::{
-    Agreement, Backend, Bound, ByName, Explanation, Family, Folded, KernelProfile, Options, Port,
-    Profile, Program, Shapes, Stage, Stats, Target,
+    Agreement, Backend, Bound, ByName, Constant, Explanation, Family, Folded, KernelProfile,
+    Options, Port, Profile, Program, Shapes, Stage, Stats, Target,
 };
 pub use runtime::Pool;
 pub use stridefuse_ir::layout::{Blocks, LayoutKind, MatrixClass};

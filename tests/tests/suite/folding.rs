@@ -43,6 +43,30 @@ fn a_folded_program_gives_the_same_bits_for_any_batch() {
 }
 
 #[test]
+fn the_interpreter_checks_every_kind_of_packed_weights() {
+    let text = "x = input f32[15, 64]\nimage = input f32[2, 6, 5, 5]\nw = input f32[61, 19]
+        kernel = input f32[20, 3, 2, 3]\nraw = input f32[9, 17]
+        start = slice(x, axis=1, stop=61)\nfloats = matmul(start, w)
+        features = conv(image, kernel, groups=2)
+        scaled = mul(w, 99)\nsigned = cast(scaled, to=i8)\nsmall = cast(start, to=u8)
+        bytes = matmul(small, signed)
+        steps = mul(raw, 1000)\nwhole = cast(steps, to=i32)\nwords = and(whole, 993737531)
+        blocks = bitcast(words, to=u8)\nquantized = quantized_linear(x, blocks, format=q8_0)
+        output floats\noutput features\noutput bytes\noutput quantized";
+    let shapes: [&[usize]; 5] = [&[15, 64], &[2, 6, 5, 5], &[61, 19], &[20, 3, 2, 3], &[9, 17]];
+    let tensors = shapes.map(|shape| seeded_floats(shape, 0));
+    let views = tensors.each_ref().map(Tensor::view);
+    let constants = Vec::from_iter((0..5).map(|place| (place >= 2).then(|| views[place].clone())));
+    for backend in jits() {
+        let folded = compile_for(text, backend).fold(&constants).unwrap();
+        let inputs = folded.all_inputs(&views[..2]).unwrap();
+        let plan = folded.program().explain(&[]).unwrap();
+        assert_eq!(plan.stage(Stage::Graph).unwrap().matches("unpacked(").count(), 4);
+        folded.program().check(&inputs, &[]).unwrap();
+    }
+}
+
+#[test]
 fn a_call_neither_packs_nor_computes_constants() {
     let [kernel, variance, weights] = constants(0);
     let program = compile_for(LAYERS, Backend::Auto);

@@ -97,7 +97,7 @@ impl Writer {
     }
 
     fn new_slot(&mut self, stored: Option<Arc<Tensor>>) -> Slot {
-        self.script.slots.push(SlotInfo { stored, end: 0 });
+        self.script.slots.push(SlotInfo { stored: stored.map(Into::into), end: 0 });
         self.script.slots.len() - 1
     }
 

@@ -2,7 +2,7 @@
 
 use crate::ops::Op;
 use std::sync::Arc;
-use stridefuse::{DType, Tensor};
+use stridefuse::{Constant, DType, Tensor};
 
 pub type Slot = usize;
 
@@ -19,7 +19,7 @@ pub struct Script {
 #[derive(Default)]
 pub struct SlotInfo {
     /// An initializer, or the value of a `Constant`.
-    pub stored: Option<Arc<Tensor>>,
+    pub stored: Option<Constant>,
     /// No step from this one on reads it.
     pub end: usize,
 }

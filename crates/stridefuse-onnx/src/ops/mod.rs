@@ -14,6 +14,7 @@ mod shapes;
 mod sources;
 mod table;
 
+pub use products::quantized_blocks;
 pub use shapes::sizes_in_shape;
 
 use crate::run::{Node, Outcome};

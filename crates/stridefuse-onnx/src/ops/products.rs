@@ -32,22 +32,25 @@ pub fn multiply<'g>(a: Value<'g>, b: Value<'g>) -> Result<Value<'g>> {
 /// `x` times `weights`, which are input 1 or its transpose.
 pub fn by_weights<'g>(node: &Node<'_, 'g>, x: Value<'g>, weights: Value<'g>) -> Result<Value<'g>> {
     let is_wanted = node.weights == Weights::Q8_0 && node.is_constant(1) && !node.is_constant(0);
-    match shape_of(weights)?[..] {
-        [inner, columns]
-            if is_wanted
-                && inner.min(columns) > 0
-                && inner % BLOCK == 0
-                && matches!(weights.dtype(), DType::F32 | DType::F16 | DType::BF16) =>
-        {
+    let blocks = match node.is_packed(1) {
+        true => Some(weights).filter(|packed| packed.dtype() == DType::U8),
+        false if is_wanted => quantized_blocks(weights)?,
+        false => None,
+    };
+    let Some(blocks) = blocks else { return multiply(x, weights) };
+    Ok(converted(converted(x, DType::F32).quantized_linear(blocks, BlockFormat::Q8_0), x.dtype()))
+}
+
+/// The `weights` of a `matmul` as `quantized_linear` takes them, if they are whole blocks.
+pub fn quantized_blocks(weights: Value) -> Result<Option<Value>> {
+    let is_narrow_enough = matches!(weights.dtype(), DType::F32 | DType::F16 | DType::BF16);
+    Ok(match shape_of(weights)?[..] {
+        [inner, columns] if inner.min(columns) > 0 && is_narrow_enough && inner % BLOCK == 0 => {
             let runs = weights.to::<f32>().transpose(0, 1).reshape([columns, inner / BLOCK, BLOCK]);
-            let blocks = in_blocks(runs).reshape((columns, -1));
-            Ok(converted(
-                converted(x, DType::F32).quantized_linear(blocks, BlockFormat::Q8_0),
-                x.dtype(),
-            ))
+            Some(in_blocks(runs).reshape((columns, -1)))
         }
-        _ => multiply(x, weights),
-    }
+        _ => None,
+    })
 }
 
 /// The bytes of a block for each run of weights: its scale as an f16, and then each weight in steps of that.

@@ -77,7 +77,7 @@ impl<'s, 'g> Slots<'s, 'g> {
         Ok(match &self.get(slot)?.elements {
             Some(Elements::Argument(number)) => Some(self.draft.call.argument(*number)),
             Some(Elements::Stored(tensor) | Elements::Computed(tensor)) => Some(tensor.view()),
-            Some(Elements::Integers(_)) | None => None,
+            Some(Elements::Integers(_) | Elements::Packed(_)) | None => None,
         })
     }
 
@@ -182,6 +182,13 @@ impl<'g> Node<'_, 'g> {
             .is_ok_and(|known| known.dependence == Dependence::File)
     }
 
+    /// Whether the input has been [packed at loading](crate::weights).
+    pub fn is_packed(&self, place: usize) -> bool {
+        self.slot(place)
+            .and_then(|slot| self.slots.get(slot))
+            .is_ok_and(|known| matches!(known.elements, Some(Elements::Packed(_))))
+    }
+
     /// The elements of an input, in row-major order.
     pub fn floats(&self, place: usize) -> Outcome<Vec<f64>> {
         self.slots.floats(self.slot(place)?)
@@ -222,7 +229,7 @@ impl<'g> Node<'_, 'g> {
         match self.slots.get(self.slot(place).ok()?).ok()?.elements.as_ref()? {
             Elements::Integers(integers) => Some(integers.clone()),
             Elements::Stored(tensor) | Elements::Computed(tensor) => Integers::of(tensor),
-            Elements::Argument(_) => None,
+            Elements::Argument(_) | Elements::Packed(_) => None,
         }
     }
 

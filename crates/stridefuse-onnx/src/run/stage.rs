@@ -5,7 +5,7 @@ use crate::file::script::Slot;
 use rustc_hash::FxHashMap;
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
-use stridefuse::{Family, Folded, Graph, Program, Result, Tensor, Value, View};
+use stridefuse::{Constant, Family, Folded, Graph, Program, Result, Tensor, Value, View};
 
 /// Sees each program of a call, with its inputs.
 pub type Observer<'a> = &'a mut dyn FnMut(&Program, &[View]) -> Result<()>;
@@ -28,7 +28,7 @@ impl<'a> Call<'a> {
 enum Source {
     Argument(usize),
     /// It is the same in all calls, and may be folded.
-    Stored(Arc<Tensor>),
+    Stored(Constant),
     /// It is the same in the calls that this stage serves.
     Computed(Arc<Tensor>),
     CallNumber,
@@ -38,7 +38,8 @@ impl Source {
     fn view<'a>(&'a self, call: &'a Call) -> View<'a> {
         match self {
             Self::Argument(number) => call.argument(*number),
-            Self::Stored(tensor) | Self::Computed(tensor) => tensor.view(),
+            Self::Stored(constant) => constant.view(),
+            Self::Computed(tensor) => tensor.view(),
             Self::CallNumber => View::scalar(&call.number),
         }
     }
@@ -99,7 +100,8 @@ impl<'g> Draft<'g> {
         }
         let source = match known.elements.as_ref().expect("a pending slot has a node") {
             Elements::Argument(number) => Source::Argument(*number),
-            Elements::Stored(tensor) => Source::Stored(tensor.clone()),
+            Elements::Stored(tensor) => Source::Stored(tensor.clone().into()),
+            Elements::Packed(constant) => Source::Stored(constant.clone()),
             Elements::Computed(tensor) => Source::Computed(tensor.clone()),
             Elements::Integers(integers) => Source::Computed(Arc::new(integers.to_tensor()?)),
         };
@@ -132,6 +134,9 @@ impl<'g> Draft<'g> {
         };
         let name = format!("{kind}.{}", sources.len());
         sources.push(source.clone());
+        if let Source::Stored(constant) = source {
+            return self.graph.input_of(constant.dtype(), &name, constant.shape());
+        }
         let view = source.view(self.call);
         self.graph.input_of(view.dtype(), &name, view.shape())
     }
@@ -141,7 +146,7 @@ impl<'g> Draft<'g> {
         let graph = self.graph.with_outputs(outputs);
         let sources = self.sources.borrow();
         let constant = |source: &Source| match source {
-            Source::Stored(tensor) => Some(tensor.clone()),
+            Source::Stored(constant) => Some(constant.clone()),
             _ => None,
         };
         let program = family.compile(&graph, &Vec::from_iter(sources.iter().map(constant)))?;

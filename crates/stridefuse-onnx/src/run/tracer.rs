@@ -8,7 +8,7 @@ use crate::errors::{misfit, past_limit, unsupported, without_place};
 use crate::file::script::{self, Script, Slot, Step};
 use crate::{Weights, limits};
 use std::sync::Arc;
-use stridefuse::{Error, Family, Graph, Result, Tensor, Value};
+use stridefuse::{Constant, Error, Family, Graph, Result, Tensor, Value};
 
 pub struct Traced {
     pub outputs: Vec<Tensor>,
@@ -34,9 +34,12 @@ impl<'a> Tracer<'a> {
         weights: Weights,
         call: &'a Call<'a>,
     ) -> Self {
-        let stored = |tensor: &Arc<Tensor>| Known {
+        let stored = |constant: &Constant| Known {
             dependence: Dependence::File,
-            elements: Some(Elements::Stored(tensor.clone())),
+            elements: Some(match constant.elements() {
+                Some(tensor) => Elements::Stored(tensor.clone()),
+                None => Elements::Packed(constant.clone()),
+            }),
         };
         let mut slots: Vec<_> =
             script.slots.iter().map(|slot| slot.stored.as_ref().map(stored)).collect();

@@ -2,7 +2,7 @@
 
 use super::integers::Integers;
 use std::sync::Arc;
-use stridefuse::{DType, Graph, Result, Tensor, Value, View, bf16, f16};
+use stridefuse::{Constant, DType, Graph, Result, Tensor, Value, View, bf16, f16};
 
 /// What the elements of a tensor depend on. Each includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,6 +20,8 @@ pub enum Elements {
     Argument(usize),
     /// In the model, for all calls.
     Stored(Arc<Tensor>),
+    /// Likewise, but only products can read them.
+    Packed(Constant),
     Computed(Arc<Tensor>),
     Integers(Integers),
 }

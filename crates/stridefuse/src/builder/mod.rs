@@ -12,7 +12,7 @@ mod graph;
 mod indexing;
 mod layers;
 mod operand;
-mod packing;
+pub(crate) mod packing;
 mod products;
 mod reductions;
 mod rope;

@@ -1,22 +1,26 @@
-//! Packs constant weights as `[.., strip, k, column]`, with ordinary views and copies.
+//! Packs constant weights as `[.., strip, k, column]`, with ordinary views and copies, and unpacks them for the interpreter.
 
 use super::Value;
-use stridefuse_ir::op::{BlockFormat, ConvolutionKind};
-use stridefuse_ir::{DType, Dim, Node, Op};
+use super::composites::rewritten;
+use crate::Result;
+use stridefuse_ir::op::{BlockFormat, ConvolutionKind, Internal};
+use stridefuse_ir::{self as ir, DType, Dim, Node, Op};
 use stridefuse_lanes::Machine;
 use stridefuse_lanes::order::{PRODUCT_BLOCK, PRODUCT_LANES};
 use stridefuse_plan::convolves_by_a_product;
 use stridefuse_plan::product::{
-    Factors, LANES_IN_TURN, SHORTEST_BYTE_PRODUCT, is_worth_unrolling, strip_columns,
-    strip_columns_of_blocks,
+    Factors, LANES_IN_TURN, SHORTEST_BYTE_PRODUCT, dealt_position, is_worth_unrolling,
+    strip_columns, strip_columns_of_blocks,
 };
 
 /// Up to so many rows read the transposed weights of a linear layer faster where they lie.
 const FEW_ROWS: usize = 2;
 const WORD_BYTES: usize = 4;
+/// Flipping these bits adds 128 to each byte of a word.
+const SIGN_BITS: u32 = 0x8080_8080;
 
 /// How the weights of a node are packed.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Packing {
     /// With `k` dealt to the lanes.
     Floats,
@@ -33,7 +37,7 @@ impl Packing {
     /// That of the `weights` of `node`, which have this `shape`, if packing them pays.
     pub fn of(node: &Node, weights: &Node, shape: &[usize]) -> Option<Self> {
         match (&node.op, shape) {
-            (Op::Matmul, &[inner, columns]) => {
+            (op, &[first, second]) => {
                 let rows = node
                     .shape
                     .iter()
@@ -42,16 +46,8 @@ impl Packing {
                     .fold(Dim::Fixed(1), |rows, size| rows.times(size));
                 let has_few_rows = rows.fixed().is_some_and(|rows| rows <= FEW_ROWS);
                 let is_transposed = matches!(weights.op, Op::Permute(_));
-                let pays = columns >= PRODUCT_LANES && !(has_few_rows && is_transposed);
-                match weights.dtype.is_float() {
-                    true => (pays && (PRODUCT_LANES..=PRODUCT_BLOCK).contains(&inner))
-                        .then_some(Self::Floats),
-                    false => (pays && inner >= SHORTEST_BYTE_PRODUCT).then_some(Self::Bytes),
-                }
-            }
-            (Op::QuantizedLinear(BlockFormat::Q8_0), &[columns, bytes]) => {
-                let inner = bytes / BlockFormat::Q8_0.bytes() * BlockFormat::Q8_0.elements();
-                (inner <= PRODUCT_BLOCK && columns >= PRODUCT_LANES).then_some(Self::Q8_0)
+                let stays = *op == Op::Matmul && has_few_rows && is_transposed;
+                Self::of_matrix(op, weights.dtype, [first, second]).filter(|_| !stays)
             }
             (Op::Convolution(op), _)
                 if op.kind == ConvolutionKind::Forward && weights.dtype.is_float() =>
@@ -59,6 +55,27 @@ impl Packing {
                 let pays = convolves_by_a_product(shape, op.groups)
                     && shape[0] / op.groups >= PRODUCT_LANES;
                 pays.then_some(Self::Convolution { groups: op.groups })
+            }
+            _ => None,
+        }
+    }
+
+    /// That of a matrix as the second operand of `op`, if it has one.
+    pub fn of_matrix(op: &Op, dtype: DType, shape: [usize; 2]) -> Option<Self> {
+        match (op, shape) {
+            (Op::Matmul, [inner, columns]) if columns >= PRODUCT_LANES => match dtype {
+                DType::F32 | DType::F64 => {
+                    (PRODUCT_LANES..=PRODUCT_BLOCK).contains(&inner).then_some(Self::Floats)
+                }
+                DType::I8 | DType::U8 => (inner >= SHORTEST_BYTE_PRODUCT).then_some(Self::Bytes),
+                _ => None,
+            },
+            (Op::QuantizedLinear(format @ BlockFormat::Q8_0), [columns, bytes])
+                if columns >= PRODUCT_LANES =>
+            {
+                let is_blocks = dtype == DType::U8 && bytes.is_multiple_of(format.bytes());
+                let inner = bytes / format.bytes() * format.elements();
+                (is_blocks && (1..=PRODUCT_BLOCK).contains(&inner)).then_some(Self::Q8_0)
             }
             _ => None,
         }
@@ -94,8 +111,7 @@ impl Packing {
                 let blocks = weights.reshape([shape[0], count, BlockFormat::Q8_0.bytes()]);
                 let scales =
                     blocks.slice(-1, ..2).bitcast(DType::F16).to::<f32>().bitcast(DType::U32);
-                // Flipping the sign bit adds 128.
-                let codes = blocks.slice(-1, 2..).bitcast(DType::U32) ^ 0x8080_8080_u32;
+                let codes = blocks.slice(-1, 2..).bitcast(DType::U32) ^ SIGN_BITS;
                 let words = weights.graph.concat(&[codes, scales], -1).reshape((shape[0], -1));
                 let step = Factors::Blocks(BlockFormat::Q8_0).packed_step();
                 let strip = strip_columns_of_blocks(machine);
@@ -120,4 +136,66 @@ fn in_strips<'g>(matrices: Value<'g>, sizes: &[usize], strip: usize) -> Value<'g
     let padded = matrices.pad(axis as isize, 0, columns.next_multiple_of(strip) - columns, 0);
     let sizes = [&sizes[..axis], &[columns.div_ceil(strip), strip, sizes[axis + 1]]].concat();
     padded.reshape(&sizes[..]).transpose(-1, -2)
+}
+
+/// The `graph` with views and copies that undo the packing in place of each [`Internal::Unpacked`].
+pub fn with_weights_unpacked(graph: ir::Graph) -> Result<ir::Graph> {
+    let is_unpacked = |node: &Node| matches!(node.op, Op::Internal(Internal::Unpacked(..)));
+    if !graph.nodes().any(|(_, node)| is_unpacked(node)) {
+        return Ok(graph);
+    }
+    rewritten(&graph, |_, node, operands| {
+        let shape: Vec<_> = node.shape.iter().filter_map(Dim::fixed).collect();
+        is_unpacked(node).then(|| unpacked(operands[0], node.dtype, &shape))
+    })
+}
+
+/// The weights of this `dtype` and `shape` that [`Packing::apply`] has made `packed` of.
+fn unpacked<'g>(packed: Value<'g>, dtype: DType, shape: &[usize]) -> Value<'g> {
+    let graph = packed.graph;
+    let sizes: Vec<_> = packed.shape().iter().filter_map(|size| size.fixed()).collect();
+    match (packed.dtype(), shape) {
+        (DType::U32, &[inner, columns]) => {
+            out_of_strips(packed, &sizes, columns).bitcast(dtype).slice(1, ..inner).transpose(0, 1)
+        }
+        (DType::U8, &[columns, _]) => {
+            let step = Factors::Blocks(BlockFormat::Q8_0).packed_step();
+            let block_words = step / WORD_BYTES;
+            let word_sizes = [sizes[0], sizes[1] * block_words, sizes[2] / step];
+            let strips = packed.bitcast(DType::U32).reshape(word_sizes);
+            let words = out_of_strips(strips, &word_sizes, columns).reshape([
+                columns,
+                sizes[1],
+                block_words,
+            ]);
+            let codes = (words.slice(-1, ..-1) ^ SIGN_BITS).bitcast(DType::U8);
+            let scales = words.slice(-1, -1..).bitcast(DType::F32).cast(DType::F16);
+            graph.concat(&[scales.bitcast(DType::U8), codes], -1).reshape(shape)
+        }
+        (_, &[inner, columns]) => {
+            let dealt = out_of_strips(packed, &sizes, columns);
+            let rounds = inner.div_ceil(PRODUCT_LANES);
+            let lane = |number: usize| {
+                let first = dealt_position(number, inner);
+                let steps = (inner - number).div_ceil(PRODUCT_LANES);
+                dealt.slice(1, first..first + steps).pad(1, 0, rounds - steps, 0).unsqueeze(2)
+            };
+            let rounds_of_lanes = graph.concat(&Vec::from_iter((0..PRODUCT_LANES).map(lane)), 2);
+            rounds_of_lanes.reshape((columns, -1)).slice(1, ..inner).transpose(0, 1)
+        }
+        _ => {
+            let features = out_of_strips(packed, &sizes, shape[0] / sizes[0]);
+            let channels_last = [&shape[..1], &shape[2..], &shape[1..2]].concat();
+            let last = shape.len() as isize - 1;
+            let order: Vec<_> = [0, last].into_iter().chain(1..last).collect();
+            features.reshape(&channels_last[..]).permute(order)
+        }
+    }
+}
+
+/// Undoes [`in_strips`]. The `strips` have these `sizes`.
+fn out_of_strips<'g>(strips: Value<'g>, sizes: &[usize], columns: usize) -> Value<'g> {
+    let axis = sizes.len() - 3;
+    let padded = [&sizes[..axis], &[sizes[axis] * sizes[axis + 2], sizes[axis + 1]]].concat();
+    strips.transpose(-1, -2).reshape(&padded[..]).slice(axis as isize, ..columns)
 }

@@ -15,7 +15,7 @@ mod stage;
 pub use bound::Bound;
 pub use by_name::ByName;
 pub use explain::Explanation;
-pub use family::Family;
+pub use family::{Constant, Family};
 pub use folded::Folded;
 pub use interface::{Port, Shapes};
 pub use jit::Stats;

@@ -1,5 +1,6 @@
 //! The interpreter as a back end, and as the judge of the JIT.
 
+use crate::builder::packing::with_weights_unpacked;
 use crate::runtime::Call;
 use crate::{Backend, Error, ErrorKind, Options, Origin, Program, Result, Tensor, View, ViewMut};
 use std::fmt;
@@ -114,7 +115,7 @@ impl Program {
             &mut copies.iter_mut().map(Tensor::view_mut).collect::<Vec<_>>(),
         )?;
 
-        let graph = &self.0.interface.interpreted()?;
+        let graph = &with_weights_unpacked(self.0.interface.interpreted()?)?;
         let mut alone =
             |op: &Op, operands: &[&Array], literal| self.run_alone(op, operands, literal);
         let (expected, findings) =

@@ -101,7 +101,7 @@ fn with_one_nan_in_bitcasts(graph: ir::Graph) -> Result<ir::Graph> {
 
 /// A copy of `old`, in which `replace` may give another value for a node, given its new operands. All nodes
 /// of that value take the name and the origin of the old one.
-fn rewritten(
+pub(super) fn rewritten(
     old: &ir::Graph,
     replace: impl for<'g> Fn(NodeId, &Node, &[Value<'g>]) -> Option<Value<'g>>,
 ) -> Result<ir::Graph> {

@@ -1,17 +1,23 @@
 //! Programs for a front end that writes a new graph for each shape.
 
 mod constants;
+mod packed;
 mod pattern;
+
+pub use packed::Constant;
 
 use super::jit::{Jit, lock};
 use super::{Backend, Folded, Options, Program};
-use crate::{Error, ErrorKind, Graph, Result, Tensor};
+use crate::builder::packing::Packing;
+use crate::{BlockFormat, Error, ErrorKind, Graph, Result, Tensor, View};
 use constants::{Made, known_results};
+use packed::{Original, taking_packed};
 use pattern::{Parts, Pattern, Structure};
 use std::collections::{HashMap, VecDeque};
 use std::fmt;
 use std::sync::{Arc, Mutex};
-use stridefuse_ir as ir;
+use stridefuse_codegen::Target;
+use stridefuse_ir::{self as ir, Op};
 
 /// A family forgets the program that it has not needed for longest once it has more than this.
 const MOST_MEMBERS: usize = 48;
@@ -25,10 +31,10 @@ const PLANS_OF_A_MEMBER: usize = 64;
 ///
 /// ```
 /// use std::sync::Arc;
-/// use stridefuse::{Family, Graph, Options, Tensor, View};
+/// use stridefuse::{Constant, Family, Graph, Options, Tensor, View};
 ///
 /// let family = Family::new(Options::new())?;
-/// let weights = Arc::new(Tensor::from_slice(&[1.0f32; 8 * 16], &[8, 16])?);
+/// let weights = Constant::from(Arc::new(Tensor::from_slice(&[1.0f32; 8 * 16], &[8, 16])?));
 /// for rows in [3, 4, 5] {
 ///     let graph = Graph::new();
 ///     let x = graph.input::<f32>("x", (rows, 8));
@@ -52,15 +58,15 @@ pub struct Family {
 /// The program of one structure and one set of constants.
 struct Member {
     structure: Structure,
-    constants: Vec<Option<Arc<Tensor>>>,
+    constants: Vec<Option<Constant>>,
     pattern: Pattern,
     folded: Folded,
     made: Made,
 }
 
 impl Member {
-    fn is_for(&self, structure: &Structure, constants: &[Option<Arc<Tensor>>]) -> bool {
-        let address = |constant: &Option<Arc<Tensor>>| constant.as_ref().map(Arc::as_ptr);
+    fn is_for(&self, structure: &Structure, constants: &[Option<Constant>]) -> bool {
+        let address = |constant: &Option<Constant>| Some(Arc::as_ptr(&constant.as_ref()?.tensor));
         self.constants.iter().map(address).eq(constants.iter().map(address))
             && self.structure == *structure
     }
@@ -92,12 +98,36 @@ impl Family {
         self.backend
     }
 
-    /// The program of a `graph` with no stores and no named dimensions. `constants` has an item for each input, which
-    /// is `None` for those that change. Weights are shared by the graphs that have clones of one `Arc`.
+    /// Packs a matrix that will only ever be the second operand of `matmul`, or with a `format` that of
+    /// `quantized_linear`. The caller can then drop it, so that it takes its memory once. There is none for `weights` that
+    /// products read as they are.
     ///
     /// # Errors
-    /// If the graph is not of that kind, or as for [`Graph::compile`] and [`Program::fold`].
-    pub fn compile(&self, graph: &Graph, constants: &[Option<Arc<Tensor>>]) -> Result<Folded> {
+    /// As for [`Program::run`].
+    pub fn pack(&self, weights: &View, format: Option<BlockFormat>) -> Result<Option<Constant>> {
+        let dtype = weights.dtype();
+        let Ok(shape) = weights.shape().try_into() else { return Ok(None) };
+        let op = format.map_or(Op::Matmul, Op::QuantizedLinear);
+        let packing = Packing::of_matrix(&op, dtype, shape);
+        let Some(packing) = packing.filter(|_| self.backend != Backend::Interpreter) else {
+            return Ok(None);
+        };
+        let graph = Graph::new();
+        let machine = self.backend.emitter().machine(Target::Host);
+        let input = graph.input_of(dtype, "weights", shape);
+        graph.output("packed", packing.apply(input, &shape, &machine));
+        let program = Program::new(graph.finish()?, &self.options)?.with_jit(self.jit.sibling());
+        let tensor = Arc::new(program.eval(std::slice::from_ref(weights))?.remove(0));
+        let packed_from = Some(Original { dtype, shape, packing, backend: self.backend });
+        Ok(Some(Constant { tensor, packed_from }))
+    }
+
+    /// The program of a `graph` with no stores and no named dimensions. `constants` has an item for each input, which
+    /// is `None` for those that change. Weights are shared by the graphs that have clones of one constant.
+    ///
+    /// # Errors
+    /// If the graph is not of that kind, if it has another use for [packed](Self::pack) weights, or as for [`Graph::compile`] and [`Program::fold`].
+    pub fn compile(&self, graph: &Graph, constants: &[Option<Constant>]) -> Result<Folded> {
         let graph = graph.finish()?;
         let has_names = graph
             .nodes()
@@ -121,12 +151,15 @@ impl Family {
             None => Pattern::exactly(&sizes),
         };
         let graph = if relative.is_some() { pattern.apply(&graph)? } else { graph };
+        let graph = taking_packed(graph, constants, self.backend)?;
         let program = Program::new(graph, &self.options)?.with_jit(self.jit.sibling());
         let mut made = Made::default();
+        let tensors: Vec<_> =
+            constants.iter().map(|constant| constant.as_ref()?.elements().cloned()).collect();
         let views: Vec<_> =
-            constants.iter().map(|constant| constant.as_deref().map(Tensor::view)).collect();
+            tensors.iter().map(|tensor| tensor.as_deref().map(Tensor::view)).collect();
         let folded = program.fold_with(&views, |once| {
-            made = self.make(once, &program, constants)?;
+            made = self.make(once, &program, &tensors)?;
             Ok(made.results.clone())
         })?;
         let member =
@@ -146,7 +179,7 @@ impl Family {
     fn member_for(
         &self,
         structure: &Structure,
-        constants: &[Option<Arc<Tensor>>],
+        constants: &[Option<Constant>],
     ) -> Option<Arc<Member>> {
         let mut members = lock(&self.members);
         let place = members.iter().position(|member| member.is_for(structure, constants))?;
