@@ -25,7 +25,8 @@
 //!
 //! It writes no byte but those of the elements it stores. It reads no byte outside the span from
 //! the first to the last element that an access has in the row. Addresses have only the element's
-//! alignment. Within a row, no element is loaded after an earlier iteration has stored it.
+//! alignment. Within a row, no element is loaded after an earlier iteration has stored it, unless
+//! the leaf [is serial](Leaf::is_serial).
 //!
 //! In a leaf with a [strip](Leaf::strip), "the body" above runs for each element of the strip, and
 //! the folds are stored after each strip. Its [`Sums`] are loaded before each row.
@@ -168,6 +169,9 @@ pub struct Leaf {
     /// Whether storing an element twice does no harm, so that a row may end with a vector that
     /// overlaps the one before it.
     pub idempotent: bool,
+    /// Whether an iteration may load what an earlier one of its row has stored, so that they run one by one. A load
+    /// with an offset is then not `Splat`, and there is no strip and no fold.
+    pub is_serial: bool,
     /// Hints, which a back end may ignore.
     pub prefetches: Vec<Prefetch>,
     /// A hint that stores should bypass the cache. Only if all are `Unit`, of `B32` or `B64`, and

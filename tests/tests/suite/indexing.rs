@@ -208,6 +208,30 @@ fn they_fuse_with_no_value_as_large_as_the_input() {
 }
 
 #[test]
+fn rows_of_any_length_are_sorted_with_ties_and_keys_that_nearly_tie() {
+    let start = "x = input f64[2, n]\nnarrow = cast(x, to=f32)\ntied = round(x)
+        tiny = mul(x, 1e-14)\nnear = add(tied, tiny)";
+    let sorts = ["x", "narrow", "tied", "near"]
+        .map(|x| format!("{x}_order = argsort({x})\noutput {x}_order"));
+    let text = format!("{start}\n{}", sorts.join("\n"));
+    for n in [11, 12, 64, 65, 200, 512, 1000, 2049, 32_768, 70_000] {
+        assert_backends_agree(&text, &[("n", n)], n as u64);
+    }
+}
+
+#[test]
+fn each_element_of_a_scatter_finds_what_the_one_before_has_left() {
+    let inputs =
+        "bins = input f32[3]\nv = input f32[n]\nk = input i64[n]\nfirst = slice(k, axis=0, stop=1)";
+    for indices in ["neg(k)", "broadcast(first, shape=[n])", "cast(k, to=u8)"] {
+        let steps = format!(
+            "j = {indices}\ni = mod(j, 3)\nw = sin(v)\ny = scatter_add(bins, i, w, axis=0)"
+        );
+        assert_backends_agree(&format!("{inputs}\n{steps}\noutput y"), &[("n", 100)], 0);
+    }
+}
+
+#[test]
 fn scatters_scans_and_sorts_are_built_in_the_callers_memory() {
     let start = "x = input f32[300, 400]\nk = input i32[8]\nv = input f32[8, 400]\ni = mod(k, 300)";
     let whole = 300 * 400 * 4;

@@ -78,8 +78,12 @@ pub(crate) fn control_flow(schedule: &Schedule) -> Vec<Control> {
     use Control::*;
     let mut writer = Writer { schedule, items: Vec::with_capacity(64) };
     writer.add([Begin(Outer::Planes), Label("plane"), Begin(Outer::Rows), Label("row"), StartRow]);
-    writer.whole_vectors();
-    writer.tail();
+    if schedule.leaf.is_serial {
+        writer.elements();
+    } else {
+        writer.whole_vectors();
+        writer.tail();
+    }
     writer.add([Label("row_end"), FinishRow]);
     writer.add([Repeat(Outer::Rows, "row"), Repeat(Outer::Planes, "plane")]);
     writer.add(schedule.streams.then_some(Fence));
@@ -162,12 +166,18 @@ impl Writer<'_> {
                     self.add([Branch(Test::RowBelow(single.lanes), "element")]);
                     self.add([Advance(Distance::Leaving(single.lanes)), Jump("vector")]);
                 }
-                let element = Step { coverage: Coverage::Element, fast: false, ..single };
-                self.add([Label("element"), Control::Step(element)]);
-                self.add([Advance(Distance::Elements(1))]);
-                self.add([Branch(Test::RemainingAtLeast(1), "element")]);
+                self.elements();
             }
         }
+    }
+
+    /// Does the rest of a row one element at a time.
+    fn elements(&mut self) {
+        let single = self.schedule.single_step();
+        let element = Step { coverage: Coverage::Element, fast: false, ..single };
+        self.add([Control::Label("element"), Control::Step(element)]);
+        self.add([Control::Advance(Distance::Elements(1))]);
+        self.add([Control::Branch(Test::RemainingAtLeast(1), "element")]);
     }
 
     /// Does in full the vectors of a step that has exited, and goes back to the fast loops.

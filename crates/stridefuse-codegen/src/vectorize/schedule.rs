@@ -148,7 +148,7 @@ fn choose_widths(leaf: &Leaf, scatters: bool, machine: &Machine) -> Widths {
     // No mask holds back an access that goes lane by lane. Half the width leaves it fewer elements
     // to end on. A fold has one width throughout, which its accumulators fix.
     let single = machine.vector_bytes / if machine.has_masks { 2 } else { 1 };
-    match (leaf.folds.is_empty(), leaf.idempotent) {
+    match (leaf.folds.is_empty() && !leaf.is_serial, leaf.idempotent) {
         (true, true) => Widths { widest: full, single, tail: Tail::Overlapping },
         (true, false) => Widths { widest: full, single, tail: Tail::Elements },
         (false, _) => Widths { widest: single, single, tail: Tail::Elements },
@@ -168,7 +168,8 @@ impl<'a> Schedule<'a> {
             .filter(|v| needed[v.index()] && invariant[v.index()])
             .filter(|v| !matches!(leaf.insts[v.index()].0, Inst::Const(_)))
             .collect();
-        let has_rare = fast.iter().any(|v| matches!(leaf.insts[v.index()].0, Inst::Rare(..)));
+        let has_rare = !leaf.is_serial
+            && fast.iter().any(|v| matches!(leaf.insts[v.index()].0, Inst::Rare(..)));
         let scattered = scattered_transfers(leaf, &invariant);
         let Widths { widest: bytes, single: single_bytes, tail } =
             choose_widths(leaf, scattered > 0, machine);
@@ -203,6 +204,7 @@ impl<'a> Schedule<'a> {
         let interleave =
             choose_interleave(instructions, pressure, available).min(most_interleaved(leaf));
         let unrolling = match leaf.strip {
+            None if leaf.is_serial => Unrolling { interleave: 1, unroll: 1 },
             Some(length) => schedule.unroll_strips(length, interleave),
             None => schedule.unroll_vectors(interleave, instructions),
         };
@@ -274,8 +276,12 @@ impl<'a> Schedule<'a> {
     /// One vector, or one strip, in registers of this many `bytes`.
     pub fn step_of(&self, bytes: usize) -> Step {
         let lanes = bytes / self.leaf.narrowest.bytes();
-        let coverage = if self.leaf.strip.is_some() { Coverage::Strips } else { Coverage::Whole };
-        Step { lanes, bytes, vectors: 1, coverage, fast: true, streams: false }
+        let coverage = match self.leaf.strip {
+            Some(_) => Coverage::Strips,
+            None if self.leaf.is_serial => Coverage::Element,
+            None => Coverage::Whole,
+        };
+        Step { lanes, bytes, vectors: 1, coverage, fast: !self.leaf.is_serial, streams: false }
     }
 
     /// The bytes from one element of an access to the next, if its class fixes that.

@@ -151,6 +151,8 @@ pub struct Body {
     pub narrowest: Width,
     /// Whether the body loads from a buffer that it stores to.
     pub in_place: bool,
+    /// See [`stridefuse_lanes::Leaf::is_serial`].
+    pub is_serial: bool,
     /// Memory to fetch before it is needed.
     pub prefetches: Vec<Prefetch>,
     /// Whether stores should bypass the cache.

@@ -96,11 +96,11 @@ impl Expander<'_> {
         if descending {
             keys = self.unary(UnaryOp::Not, &keys)?;
         }
-        // A candidate is one word if its key and its index have 32 bits each, and else two.
+        // A whole sort takes one word for each key. A candidate for the first few is one word if its key and its index have 32 bits each, and else two.
         if u32::try_from(length).is_err() {
             keys = self.cast(&keys, DType::I64)?;
         }
-        let width = length.min(2 * count + SPARE_CANDIDATES) * (self.dtype(&keys).size() / 4);
+        let width = length.min((2 * count + SPARE_CANDIDATES) * (self.dtype(&keys).size() / 4));
         let last: Extents = (0..shape.len()).filter(|&other| other != axis).chain([axis]).collect();
         let keys = self.in_memory(&keys.permute(&last)?);
         let destination =

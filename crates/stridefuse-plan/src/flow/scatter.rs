@@ -27,7 +27,10 @@ impl Expander<'_> {
         if x.layout.is_empty() || indices.layout.is_empty() {
             return Ok(x.clone());
         }
-        let mut offsets = self.offsets(&indices, after as isize, x.layout.len() as i64)?;
+        // Single elements go one by one, and gain nothing from narrower offsets.
+        let stays_wide = before * after == 1 && self.dtype(&indices).size() == 8;
+        let reach = if stays_wide { i64::MAX } else { x.layout.len() as i64 };
+        let mut offsets = self.offsets(&indices, after as isize, reach)?;
         let named =
             if op == ScatterOp::IndexAdd { indices.shape() } else { &indices.shape()[axis..=axis] };
         let region = [&x.shape()[..axis], named, &x.shape()[axis + 1..]].concat();

@@ -39,7 +39,20 @@ pub struct Kernel {
 #[derive(Clone, Copy)]
 struct Readers {
     first: usize,
+    /// The next to run after the first, or else the first.
+    second: usize,
     last: usize,
+}
+
+impl Readers {
+    fn only(kernel: usize) -> Self {
+        Self { first: kernel, second: kernel, last: kernel }
+    }
+
+    fn with(self, kernel: usize) -> Self {
+        let second = if kernel > self.first { self.first } else { self.second };
+        Self { first: self.first.max(kernel), second, last: self.last.min(kernel) }
+    }
 }
 
 /// The kernels, in the order in which they run.
@@ -74,9 +87,8 @@ pub fn group(flow: &Flow, passes: Vec<Pass>) -> Vec<Kernel> {
             if region.is_store {
                 written_by[region.buffer] = number;
             } else {
-                let known =
-                    readers[region.buffer].get_or_insert(Readers { first: number, last: number });
-                *known = Readers { first: known.first.max(number), last: known.last.min(number) };
+                let known = readers[region.buffer].get_or_insert(Readers::only(number));
+                *known = known.with(number);
             }
         }
         match joined {
@@ -111,24 +123,30 @@ fn links(pass: &Pass, readers: &[Option<Readers>], buffers: &[Buffer]) -> Vec<Li
             };
             let counts =
                 feeds || spared_bytes > LINE_BYTES as f64 || buffers[buffer].reason.is_some();
-            let Some(Readers { first: kernel, .. }) = readers[buffer].filter(|_| counts) else {
-                continue;
-            };
-            let Some(known) = links.iter_mut().find(|link| link.kernel == kernel) else {
-                links.push(Link { kernel, buffer, feeds, spared_bytes });
-                continue;
-            };
-            // What it feeds can become scratch, so that buffer has the say among those of one kernel.
-            if feeds || !known.feeds && spared_bytes > known.spared_bytes {
-                known.buffer = buffer;
-                known.feeds = feeds;
+            let Some(readers) = readers[buffer].filter(|_| counts) else { continue };
+            add_link(&mut links, Link { kernel: readers.first, buffer, feeds, spared_bytes });
+            // A long reduction is two passes, for its whole blocks and for the rest. So its like is the second reader.
+            if !feeds && draft.space.fold.is_some() {
+                add_link(&mut links, Link { kernel: readers.second, buffer, feeds, spared_bytes });
             }
-            known.spared_bytes = known.spared_bytes.max(spared_bytes);
         }
     }
     links.sort_by(|a, b| b.spared_bytes.total_cmp(&a.spared_bytes));
     links.truncate(MOST);
     links
+}
+
+/// Keeps one link for each kernel.
+fn add_link(links: &mut Vec<Link>, new: Link) {
+    let Some(known) = links.iter_mut().find(|link| link.kernel == new.kernel) else {
+        return links.push(new);
+    };
+    // What it feeds can become scratch, so that buffer has the say among those of one kernel.
+    if new.feeds || !known.feeds && new.spared_bytes > known.spared_bytes {
+        known.buffer = new.buffer;
+        known.feeds = new.feeds;
+    }
+    known.spared_bytes = known.spared_bytes.max(new.spared_bytes);
 }
 
 impl Kernel {

@@ -71,6 +71,7 @@ fn lower(body: &Body, abilities: Abilities) -> Leaf {
         narrowest: body.narrowest,
         strip: body.strip,
         idempotent: !body.in_place,
+        is_serial: body.is_serial,
         prefetches: body.prefetches.clone(),
         streams: body.streams,
         ..Leaf::default()

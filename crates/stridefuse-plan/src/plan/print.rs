@@ -174,7 +174,11 @@ impl Listing<'_> {
 
 /// Which way the vectors of a loop run, and what it reduces.
 fn write_vectors(out: &mut dyn Write, body: &Body) -> fmt::Result {
-    out.write_str(if body.strip.is_some() { "the last a strip" } else { "the last vectorized" })?;
+    out.write_str(match body.strip {
+        Some(_) => "the last a strip",
+        None if body.is_serial => "the last one by one",
+        None => "the last vectorized",
+    })?;
     if body.narrowest < Width::W32 {
         write!(out, " in {}-bit lanes", body.narrowest.bits())?;
     }

@@ -144,6 +144,8 @@ fn lone_class(walk: &Walk, body: &Body, buffers: &[Buffer]) -> Class {
     let Some(length) = body.strip else {
         return match walk.strides[0] {
             1 => Class::Unit,
+            // What is loaded may change, even if no address does.
+            0 if body.is_serial && walk.is_indexed => Class::Strided,
             0 if !walk.is_store || body.folds() > 0 => Class::Splat,
             -1 if !only_counts => Class::Reversed,
             _ => Class::Strided,

@@ -5,6 +5,7 @@
 //! | Plain | `[n, 1000]` | Along the innermost loop |
 //! | Strip | `[n, 49]` | The same, but the code knows the length and has no loop for it |
 //! | Unrolled | `[n, 3]` | Along `n`, with a copy of the body for each channel, and shuffles to part them |
+//! | Serial | A scatter of single elements | Not at all |
 
 use super::Setting;
 use super::loops::{Level, Loops, Walk};
@@ -39,6 +40,11 @@ pub fn choose(loops: &mut Loops, body: &mut Body, setting: &Setting) {
         }
         match vector_level(loops, &setting.machine) {
             Some(chosen) => loops.move_level(chosen, 0),
+            // The one loop of a scatter is that over its indices.
+            None if loops.levels.len() == 1 && loops.walks.iter().any(Walk::scatters) => {
+                body.is_serial = true;
+                return;
+            }
             None => add_single_iteration(loops, body, 0, setting.buffers),
         }
     }

@@ -57,6 +57,11 @@ impl Walk {
         self.strides[at].abs() <= 1
     }
 
+    /// Whether it stores where indices say.
+    pub fn scatters(&self) -> bool {
+        self.is_store && self.is_indexed
+    }
+
     /// The same in bytes, for the levels from `first_level` on.
     pub fn to_pointer(&self, first_level: usize, buffers: &[Buffer]) -> Pointer {
         let buffer = &buffers[self.buffer];

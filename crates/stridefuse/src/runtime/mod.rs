@@ -19,6 +19,7 @@ mod pool;
 mod product;
 mod rows;
 mod signature;
+mod sorting;
 mod threads;
 mod tile;
 mod transpose;

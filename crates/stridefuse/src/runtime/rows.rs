@@ -3,6 +3,7 @@
 //! They are called as generated code is. Loop 0 is the row, access 0 the source and access 1 the target.
 
 use super::arguments::{Counts, Steps, Strides, strides_of};
+use super::sorting::Sorter;
 use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
 use std::slice;
 use stridefuse_ir::DType;
@@ -265,79 +266,19 @@ fn sum_row<T: Scanned>(from: &[T], to: &mut [T]) {
 /// # Safety
 /// Each row of the source has consecutive, valid keys of `dtype`, which is `i32` or `i64`. Each row
 /// of the target has `width` initialised `i64`s that nobody else touches.
-pub unsafe fn order(rows: &Rows, dtype: DType, count: usize, width: usize) {
+pub unsafe fn order(rows: &Rows, dtype: DType, count: usize, width: usize, mut sorter: Sorter) {
     let length = rows.length;
     for Row { from, to } in rows.iter() {
         // SAFETY: the caller's promise.
-        let words =
-            unsafe { slice::from_raw_parts_mut(with_exposed_provenance_mut::<i64>(to), width) };
-        if dtype == DType::I32 {
-            // SAFETY: the caller's promise.
-            let keys =
-                unsafe { slice::from_raw_parts(with_exposed_provenance::<i32>(from), length) };
-            select(
-                keys,
-                count,
-                words,
-                |key, index| i64::from(key) << 32 | index as i64,
-                |word| (word >> 32) as i32,
-            );
-            words[..count].iter_mut().for_each(|word| *word &= i64::from(u32::MAX));
-        } else {
-            // SAFETY: the caller's promise.
-            let keys =
-                unsafe { slice::from_raw_parts(with_exposed_provenance::<i64>(from), length) };
-            select(
-                keys,
-                count,
-                words.as_chunks_mut().0,
-                |key, index| [key, index as i64],
-                |pair| pair[0],
-            );
-            (0..count).for_each(|at| words[at] = words[2 * at + 1]);
-        }
-    }
-}
-
-/// Leaves the candidates of the `count` least `keys` at the start of `room`, sorted.
-///
-/// Whenever the room is full, all but the best `count` go, and a later key must beat the worst of
-/// those. For the top 40 of 150,000 random keys that happens about eight times.
-fn select<K: Copy + Ord, C: Copy + Ord>(
-    keys: &[K],
-    count: usize,
-    room: &mut [C],
-    candidate: impl Fn(K, usize) -> C,
-    key_of: impl Fn(C) -> K,
-) {
-    /// So many keys are tested at once, with no branch between them.
-    const RUN: usize = 32;
-    let mut held = room.len();
-    let first = room.len();
-    room.iter_mut()
-        .zip(keys)
-        .enumerate()
-        .for_each(|(index, (place, &key))| *place = candidate(key, index));
-    if first < keys.len() {
-        // Keeps the best `count`, and gives the key that a later one has to beat.
-        let cut = |room: &mut [C]| key_of(*room.select_nth_unstable(count - 1).1);
-        let mut bar = cut(room);
-        held = count;
-        for (run, start) in keys[first..].chunks(RUN).zip((first..).step_by(RUN)) {
-            if !run.iter().fold(false, |any, &key| any | (key < bar)) {
-                continue;
-            }
-            for (&key, index) in run.iter().zip(start..) {
-                if key < bar {
-                    room[held] = candidate(key, index);
-                    held += 1;
-                    if held == room.len() {
-                        bar = cut(room);
-                        held = count;
-                    }
-                }
+        unsafe {
+            let words = slice::from_raw_parts_mut(with_exposed_provenance_mut::<i64>(to), width);
+            if dtype == DType::I32 {
+                let keys = slice::from_raw_parts(with_exposed_provenance::<i32>(from), length);
+                sorter.order(keys, count, words);
+            } else {
+                let keys = slice::from_raw_parts(with_exposed_provenance::<i64>(from), length);
+                sorter.order(keys, count, words);
             }
         }
     }
-    room[..held].sort_unstable();
 }

@@ -3,6 +3,7 @@
 use super::arguments::{Counts, LEAF_LOOPS, Steps, steps_of};
 use super::product::CompiledProduct;
 use super::rows::{self, Rows};
+use super::sorting::Sorter;
 use super::transpose;
 use smallvec::SmallVec;
 use std::ops::Range;
@@ -57,6 +58,7 @@ enum Callee {
         dtype: DType,
         count: usize,
         width: usize,
+        vector_bytes: usize,
     },
     Product(Box<CompiledProduct>),
     /// The product before it has done that.
@@ -75,7 +77,7 @@ impl Callee {
         counts: &Counts,
         scratch: usize,
     ) {
-        // SAFETY: the caller's promise. A routine's nest has a source and a target.
+        // SAFETY: the caller's promise. A routine's nest has a source and a target, and its plan is for this machine.
         unsafe {
             let rows = || {
                 Rows::new(pointers.cast::<[_; 2]>().read(), steps.cast::<[_; 2]>().read(), *counts)
@@ -86,7 +88,9 @@ impl Callee {
                 Self::Epilogue => {}
                 Self::Copy(dtype) => rows::copy(&rows(), dtype),
                 Self::Scan(op, dtype) => rows::scan(&rows(), op, dtype),
-                Self::Order { dtype, count, width } => rows::order(&rows(), dtype, count, width),
+                Self::Order { dtype, count, width, vector_bytes } => {
+                    rows::order(&rows(), dtype, count, width, Sorter::new(vector_bytes))
+                }
             }
         }
     }
@@ -129,7 +133,9 @@ impl Launch {
             }
             Work::Routine(Routine::Copy) => Callee::Copy(dtype),
             Work::Routine(Routine::Scan(op)) => Callee::Scan(op, dtype),
-            Work::Routine(Routine::Order { count, width }) => Callee::Order { dtype, count, width },
+            Work::Routine(Routine::Order { count, width }) => {
+                Callee::Order { dtype, count, width, vector_bytes: machine.vector_bytes }
+            }
             Work::Product { ref gemm, work_start, .. } => {
                 Callee::Product(Box::new(CompiledProduct::new(
                     nest.job(gemm, sweep.epilogue_of(number), Shape::default()),
