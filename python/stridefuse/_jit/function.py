@@ -13,7 +13,7 @@ import numpy as np
 
 from .. import _native
 from .._explanation import Explanation
-from . import builtins, naming, stretches  # noqa: F401 - the first fills the table of handlers
+from . import builtins, independent, naming, stretches  # noqa: F401 - the first two fill the table of handlers
 from .job import Job
 from .live import Call, Course, Points, ShapeHistory
 from .methods import Methods

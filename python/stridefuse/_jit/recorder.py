@@ -17,7 +17,7 @@ import sys
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,9 @@ from .._tracing import complex_numbers, ops
 from .._tracing.numbers import Symbol, now, operand_of
 from .._tracing.trace import Store, Trace, Value
 from .miniatures import axes_from_slowest, dense_strides
+
+if TYPE_CHECKING:
+    from .independent.trial import Trial
 
 _MOST_NODES = 2000
 _MOST_PATCHES = 6
@@ -158,6 +161,8 @@ class Recorder:
         self.plans: list[_native.Explanation] = []
         self.places: list[str] = []
         """Those of the ops. These and the plans are there only with `keeps_plans`."""
+        self.trial: Trial | None = None
+        """While there is one, it hears of each read, and nothing may be written or flushed."""
         self._start_region()
 
     def _start_region(self) -> None:
@@ -255,6 +260,8 @@ class Recorder:
         return value
 
     def read(self, array: Any) -> Value:
+        if self.trial:
+            self.trial.note_read(array)
         window = self.window(array)
         if window.buffer.writes and (write := self._last_write(array, window.buffer)):
             return write.value
@@ -286,6 +293,8 @@ class Recorder:
 
     def write(self, array: Any, value: Value) -> None:
         """`value` has the array's dtype, and broadcasts to its shape."""
+        if self.trial:
+            self.trial.refuse()
         window = self.window(array)
         buffer = window.buffer
         root = buffer.root()
@@ -317,8 +326,21 @@ class Recorder:
             self.places.append(self.trace.place)
         self._result_sizes.append(result.size)
 
+    @property
+    def op_count(self) -> int:
+        """In this region."""
+        return len(self._result_sizes)
+
+    def forget_ops_from(self, count: int) -> None:
+        """Nothing will use them, so they gain nothing."""
+        if self._keeps_plans:
+            del self.places[len(self.places) - (self.op_count - count) :]
+        del self._result_sizes[count:]
+
     def flush(self, *, is_last: bool = False) -> None:
         """Ends the region. It `is_last` if the function has returned."""
+        if self.trial:
+            self.trial.refuse()
         if not self._new and not self._written:
             return
         self._before_flush()

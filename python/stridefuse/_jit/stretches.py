@@ -168,9 +168,9 @@ def trace(job: Job, given: int, start: Start, *, keeps_plans: bool = False) -> S
         tracer = Tracer(job, given, stop.step if stop else None, keeps_plans=keeps_plans)
         try:
             replay, ending = _trace_once(tracer, start, stop)
-            return Stretch(replay, ending, cost + tracer.unpaid_cost)
+            return Stretch(replay, ending, cost + tracer.budget.unpaid_cost)
         except Stop as earlier:
-            cost += tracer.unpaid_cost
+            cost += tracer.budget.unpaid_cost
             if stop and stop.step <= earlier.step:
                 raise AssertionError(f"a second trace has failed: {earlier.why}") from None
             stop = _moved(stop, earlier)

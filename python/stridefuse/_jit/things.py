@@ -1,5 +1,6 @@
 """The kinds of objects that interpreted code handles."""
 
+from dataclasses import dataclass
 from enum import Enum
 from types import EllipsisType, NoneType
 from typing import Any, Final, NoReturn
@@ -60,6 +61,15 @@ class Selection(Transient):
         self.values = values
         self.mask = mask
         self.place = place
+
+
+@dataclass(eq=False)
+class Loop:
+    """One whose rounds are traced as one. It takes the place of its iterator. See `independent`."""
+
+    items: range
+    depth: int
+    """How many such loops it is within."""
 
 
 class Instance:

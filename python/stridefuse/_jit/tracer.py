@@ -4,14 +4,14 @@ Nothing is computed and nothing outside is changed, so it can stop at any point.
 handler knows it, or it is Python code to interpret, or else it is *foreign* and may do anything.
 """
 
-import math
 import operator
 import sys
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from types import BuiltinMethodType, CellType, FunctionType, MethodDescriptorType, MethodType
-from typing import Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from .._numpy.indexing import by_a_mask
 from .._numpy.registry import Unsupported
 from .._tracing.numbers import Symbol, derive, fixed, now
 from . import naming, strict
+from .budget import Budget, Progress
 from .job import Job
 from .outside import OutsideCell, Surroundings, Unread
 from .recorder import Recorder
@@ -35,6 +36,7 @@ from .things import (
     COLLECTIONS,
     DECLINED,
     NUMBER_TYPES,
+    Loop,
     Outside,
     Scalar,
     Selection,
@@ -48,6 +50,9 @@ from .things import (
     type_of,
 )
 
+if TYPE_CHECKING:
+    from .independent.trial import Trial
+
 Handler = Callable[["Tracer", Any, list[Any], dict[str, Any]], Any]
 """It gets the function and the arguments. It returns the result, a frame that will give it, or `DECLINED`."""
 _Handler = TypeVar("_Handler", bound=Handler)
@@ -58,14 +63,6 @@ HANDLERS_BY_TYPE: dict[type, Handler] = {}
 _HANDLED: list[Any] = []
 _KEEP_THE_FIRST: set[Handler] = set()
 
-_MOST_COST = 40_000
-"""Of one stretch, in interpreted instructions. A longer loop goes on in several."""
-_MOST_UNROLLED_COST = 600_000
-_CALLS_TO_PAY = 250
-"""A loop that moves through its arrays has no round twice. It is traced to that cost, if so many calls repay it."""
-_ENOUGH_COST = 20_000
-_ENOUGH_GAIN = 500
-"""With either, a stretch has taken enough rounds of a loop that began before it."""
 _DEEPEST_CALL = 64
 _NODES_IN_A_LOOP = 200
 """A loop is cut into regions of about this size, which then repeat and share their programs."""
@@ -92,25 +89,16 @@ def handles(*functions: Any, opens_first: bool = True) -> Callable[[_Handler], _
     return register
 
 
-@dataclass
-class _Progress:
-    """Of a loop of a known length."""
-
-    length: int
-    cost_before: int
-    begun: int = 0
-
-    def cost_to_come(self, cost: int) -> float:
-        """If the other rounds are like those so far."""
-        return (cost - self.cost_before) / max(self.begun, 1) * (self.length - self.begun)
-
-
 class OwnIterator(Transient):
     """One that runs only code that the tracer sees."""
 
-    def __init__(self, items: Iterator[Any], born_at: int, before_item: Callable[[], None]) -> None:
+    def __init__(
+        self, items: Iterator[Any], born_at: int, before_item: Callable[[int], None]
+    ) -> None:
         super().__init__(born_at)
-        self.progress: _Progress | None = None
+        self.progress: Progress | None = None
+        self.numbers: range | None = None
+        """Its range, until it gives an item or is iterated anew. Until then only one `for` can hold it."""
         self._before_item = before_item
         self._items = items
 
@@ -118,7 +106,7 @@ class OwnIterator(Transient):
         return self
 
     def __next__(self) -> Any:
-        self._before_item()
+        self._before_item(self.born_at)
         return next(self._items)
 
 
@@ -146,16 +134,17 @@ class Tracer:
         self.frames: list[Frame] = []
         self.step = 0
         """The number of the instruction under way, among those that a stretch can end before."""
-        self.instructions = 0
+        self.budget = Budget(job, self.recorder)
         self.used_on_arrays: set[int | str] = set()
         """The `id` of each function that got arrays, and the name of each attribute read from one."""
         self.started_within_try = False
         self.births: dict[int, tuple[Any, int]] = {}
         """By `id`: each view of a dict, which no replay can make, with the step that made it."""
         self.rounds: dict[Outside, Rounds] = {}
-        self.moves_through_arrays = False
-        """Whether a view has been at an index that was another before."""
-        self._unrolled_cost = 0
+        self.trial: Trial | None = None
+        """Of a loop as one round, while that is under way."""
+        self.dependent_loops: set[object] = set()
+        """Those whose trial has failed."""
         self._unfinished: list[Generator] = []
         self._halt_at = halt_at
         self._nesting = 0
@@ -167,30 +156,11 @@ class Tracer:
         self.tape.close()
         vars(self).clear()
 
-    @property
-    def cost(self) -> int:
-        """Of this trace so far, in interpreted instructions. One takes about a microsecond."""
-        return self.instructions + self.recorder.cost
-
-    @property
-    def unpaid_cost(self) -> int:
-        return self.cost - self._unrolled_cost
-
     def _is_too_long(self) -> bool:
-        """Beyond the usual limit, the cost is charged to the job's credit."""
-        excess = self.unpaid_cost - _MOST_COST
-        if excess <= 0:
-            return False
-        if not self.moves_through_arrays or self.cost > self.recorder.gain * _CALLS_TO_PAY:
-            return True
         things = (thing for frame in self.frames for thing in frame.stack)
-        loops = [x.progress for x in things if type(x) is OwnIterator and x.progress]
-        to_come = max((loop.cost_to_come(self.cost) for loop in loops), default=math.inf)
-        if self.cost + to_come > _MOST_UNROLLED_COST or to_come > self.job.unrolling_credit:
-            return True
-        self._unrolled_cost += excess
-        self.job.unrolling_credit -= excess
-        return False
+        return self.budget.is_spent(
+            x.progress for x in things if type(x) is OwnIterator and x.progress
+        )
 
     @property
     def place(self) -> str:
@@ -211,7 +181,7 @@ class Tracer:
         frames = self.frames
         while True:
             frame = frames[-1]
-            self.instructions += 1
+            self.budget.instructions += 1
             if not self._nesting:
                 self.step += 1
                 if self.step == self._halt_at:
@@ -230,14 +200,25 @@ class Tracer:
                 return frame.stack.pop()
             frames[-1].stack.append(frame.stack.pop())
 
-    def _run_nested(self, frame: Frame) -> Any:
+    def run_nested(self, frame: Frame) -> Any:
         self.frames.append(frame)
         self._nesting += 1
         result = self.run(len(self.frames) - 1)
         self._nesting -= 1
         return result
 
+    @contextmanager
+    def unwinding(self) -> Iterator[None]:
+        """Around nested code that may be left by an exception, after which the trace goes on."""
+        depth, nesting = len(self.frames), self._nesting
+        try:
+            yield
+        finally:
+            del self.frames[depth:]
+            self._nesting = nesting
+
     def _start_generator(self, frame: Frame) -> OwnIterator:
+        self._before_any_effect()
         generator = Generator(frame, self.step)
         iterator = self.own_iterator(self._generate(generator))
         generator.iterator = weakref.ref(iterator)
@@ -251,7 +232,7 @@ class Tracer:
             frame.stack.append(None)
             cost_of_ops = self.recorder.cost
             # A variable here would keep the item alive while the generator waits.
-            given = [self._run_nested(frame)]
+            given = [self.run_nested(frame)]
             generator.has_ops |= self.recorder.cost > cost_of_ops
             if frame.instruction.name != "YIELD_VALUE":
                 self._unfinished.remove(generator)
@@ -273,7 +254,7 @@ class Tracer:
 
     def call(self, function: Any, args: list[Any], kwargs: dict[str, Any] = _NO_KEYWORDS) -> Any:
         result = self.dispatch(function, args, kwargs)
-        return self._run_nested(result) if type(result) is Frame else result
+        return self.run_nested(result) if type(result) is Frame else result
 
     def start_call(
         self, frame: Frame, function: Any, args: list[Any], kwargs: dict[str, Any]
@@ -287,6 +268,9 @@ class Tracer:
             return self.dispatch(function.__func__, [function.__self__, *args], kwargs)
         if type(function) is BuiltinMethodType and (descriptor := _descriptor_of(function)):
             return self.dispatch(descriptor, [function.__self__, *args], kwargs)
+
+        if self.trial and (result := self.trial.call(function, args, kwargs)) is not DECLINED:
+            return result
 
         handler = HANDLERS.get(id(function)) or HANDLERS_BY_TYPE.get(type_of(function))
         if _looks_into_a_selection(function, args, kwargs):
@@ -320,7 +304,7 @@ class Tracer:
         variables += [NULL] * (code.first_free - len(variables))
         variables += self.outside.closure_of(function)
         frame = Frame(self, code, self.outside.globals_of(function), variables)
-        return self._run_nested(frame) if code.is_generator else frame
+        return self.run_nested(frame) if code.is_generator else frame
 
     def _bind(
         self, binder: FunctionType, function: Any, args: list[Any], kwargs: dict[str, Any]
@@ -391,6 +375,11 @@ class Tracer:
             self.refuse(Unsupported(what))
         self.stop(what)
 
+    def _before_any_effect(self) -> None:
+        """Even on what the stretch has made."""
+        if self.trial:
+            self.trial.refuse()
+
     def before_change(self, container: Any) -> None:
         """Of a list, a dict or a set. One that the stretch has made may be changed."""
         if self.outside.source_of(container) is not None:
@@ -399,6 +388,10 @@ class Tracer:
     def before_loop(self) -> None:
         if not (self._nesting and self.job.is_strict) and self._is_too_long():
             self.stop(_LONG_LOOP)
+        if not self.trial:
+            self.flush_between_rounds()
+
+    def flush_between_rounds(self) -> None:
         # The next round is likely to read across such a write, and would be cut in mid-expression there.
         if len(self.recorder.trace) > _NODES_IN_A_LOOP or self.recorder.has_partial_writes():
             self.recorder.flush()
@@ -428,6 +421,7 @@ class Tracer:
         return self.outside.contents_of(inner, name) if type(inner) is OutsideCell else inner
 
     def store_cell(self, cell: CellType, value: Any, name: str) -> None:
+        self._before_any_effect()
         if type(contents(cell)) is OutsideCell:
             self.stop(f"a change to the variable `{name}`, which other functions share")
         cell.cell_contents = value
@@ -467,9 +461,11 @@ class Tracer:
     def own_iterator(self, items: Iterator[Any]) -> OwnIterator:
         return OwnIterator(items, self.step, self._before_item)
 
-    def _before_item(self) -> None:
+    def _before_item(self, born_at: int) -> None:
         """A function such as `list` or `sum` loops with no jump."""
-        self.instructions += 1
+        if born_at < self.step:
+            self._before_any_effect()
+        self.budget.instructions += 1
         if not self.job.is_strict and self._is_too_long():
             self.stop(_LONG_LOOP)
 
@@ -478,6 +474,7 @@ class Tracer:
         if not self.can_iterate(iterable):
             self.foreign(iter, [iterable], {})
         if type(iterable) is OwnIterator:
+            iterable.numbers = None
             return iterable
         if type(iterable) in ARRAYS:
             rows = range(len(iterable))
@@ -488,23 +485,33 @@ class Tracer:
             iterator = self.own_iterator(iter(iterable))
         # A range may be too long for `len`.
         if type(iterable) is not range or not iterable[sys.maxsize :]:
-            iterator.progress = _Progress(len(iterable), self.cost)
+            iterator.progress = Progress(len(iterable), self.budget.cost)
+            iterator.numbers = iterable if type(iterable) is range else None
         return iterator
 
     def advance(self, iterator: Any) -> Any:
         if type(iterator) is Outside and type_of(iterator) is RANGE_ITERATOR:
             return self._next_round(iterator)
+        if type(iterator) is Loop and self.trial:
+            return self.trial.end_round(iterator)
         if type(iterator) is not OwnIterator:
             self.stop(f"a loop over a {type_of(iterator).__name__}")
+        if self._traces_as_one_round(iterator):
+            return NULL
         item = next(iterator, NULL)
         if iterator.progress:
             iterator.progress.begun += 1
         return item
 
+    def _traces_as_one_round(self, iterator: OwnIterator) -> bool:
+        numbers, iterator.numbers = iterator.numbers, None
+        if numbers is None or (self._nesting and not self.trial) or self.is_within_try():
+            return False
+        loop = Loop(numbers, len(self.trial.loops) if self.trial else 0)
+        return bool(HANDLERS_BY_TYPE[Loop](self, loop, [iterator], {}))
+
     def _next_round(self, iterator: Outside) -> Any:
-        has_enough = self.cost > _ENOUGH_COST or self.recorder.gain > _ENOUGH_GAIN
-        # A round that others cannot repeat had better not be tied to those beside it.
-        if has_enough or self.moves_through_arrays or self._nesting or self.is_within_try():
+        if self.budget.has_enough_rounds() or self._nesting or self.is_within_try():
             self.stop(_LONG_LOOP)
         if iterator not in self.rounds:
             self.rounds[iterator] = Rounds(self.tape, iterator)
@@ -534,10 +541,11 @@ class Tracer:
 
     def _site(self) -> object:
         instruction = self.frames[-1].instruction if self.frames else None
-        return instruction and (instruction.place, instruction.offset)
+        call = self.trial.recorded_calls if self.trial and self.trial.is_recording else 0
+        return instruction and (instruction.place, instruction.offset, call)
 
     def note_view(self, key: Any) -> None:
-        self.moves_through_arrays |= self.job.varies((self._site(), "view"), repr(key))
+        self.budget.moves_through_arrays |= self.job.varies((self._site(), "view"), repr(key))
 
     def varying(self) -> Callable[[Any], Any]:
         """A function for the operands of this instruction, in their order.
