@@ -295,6 +295,15 @@ fn no_copy_of_the_weights_and_no_matrix_of_scores_is_kept() {
 }
 
 #[test]
+fn few_rows_read_weights_of_any_width_in_place() {
+    let text = format!("a = input f32[m, k]\nb = input f32[k, n]\n{MATMUL}");
+    for (seed, (m, k, n)) in (0..).zip([(1, 203, 300), (1, 130, 2100), (3, 77, 129), (8, 300, 70)])
+    {
+        assert_backends_agree(&text, &[("m", m), ("k", k), ("n", n)], seed);
+    }
+}
+
+#[test]
 fn long_inner_axes_go_in_chunks() {
     for (seed, (a, b)) in (0..).zip([("14, 9001", "9001, 19"), ("2, 3001", "3001, 300")]) {
         assert_backends_agree(

@@ -64,17 +64,19 @@ fn hints(text: &str) -> [Vec<String>; 2] {
 #[test]
 fn what_comes_from_main_memory_is_fetched_to_the_second_cache() {
     let negation = |length| format!("x = input f32[{length}]\ny = neg(x)\noutput y");
-    let product = |columns, axes| {
-        let inputs = format!("x = input f32[1, {columns}]\nw = input f32[{columns}, {columns}]");
+    let product = |rows, columns, axes| {
+        let inputs =
+            format!("x = input f32[{rows}, {columns}]\nw = input f32[{columns}, {columns}]");
         format!("{inputs}\nt = permute(w, axes={axes})\ny = matmul(x, t)\noutput y")
     };
     let cases = [
         (negation(1 << 20), [true, false]),
         (negation(1 << 21), [false, true]),
-        (product(200, "[1, 0]"), [true, false]),
-        (product(400, "[1, 0]"), [false, true]),
-        (product(200, "[0, 1]"), [false, false]),
-        (product(400, "[0, 1]"), [false, true]),
+        (product(1, 200, "[1, 0]"), [true, false]),
+        (product(1, 400, "[1, 0]"), [false, true]),
+        (product(2, 200, "[0, 1]"), [false, false]),
+        (product(2, 400, "[0, 1]"), [false, true]),
+        (product(1, 400, "[0, 1]"), [false, false]),
     ];
     for (seed, (text, expected)) in (0..).zip(cases) {
         assert_eq!(hints(&text).map(|found| !found.is_empty()), expected, "{text}");
@@ -84,7 +86,7 @@ fn what_comes_from_main_memory_is_fetched_to_the_second_cache() {
 
 #[test]
 fn hints_stay_within_the_strips_that_an_unrolled_product_reads() {
-    let text = "x = input f32[1, 900]\nw = input f32[900, 900]\ny = matmul(x, w)\noutput y";
+    let text = "x = input f32[2, 900]\nw = input f32[900, 900]\ny = matmul(x, w)\noutput y";
     let [_, far] = hints(text);
     let offset = |operand: &String| match operand.trim_end_matches(']').split_once('+') {
         Some((_, bytes)) => bytes.parse().unwrap(),

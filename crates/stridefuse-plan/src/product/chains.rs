@@ -140,6 +140,12 @@ impl Gemm {
         }
     }
 
+    /// Where a lane waits between two of its chains. Within one K block, a lane is finished before the next starts.
+    #[inline]
+    pub(super) fn slot_of_a_lane(&self, lane: usize) -> usize {
+        JOINING_SLOTS + if self.has_several_k_blocks { lane } else { 0 }
+    }
+
     /// The K blocks of an inner axis of this `length`. One has whole lines, or lies within a line.
     #[inline]
     pub(super) fn k_blocks(&self, length: usize) -> impl Iterator<Item = Range<usize>> + use<> {
@@ -193,8 +199,7 @@ impl Gemm {
         length: usize,
         visit: &mut impl FnMut(Chain),
     ) {
-        // Within one K block, a lane is finished before the next starts.
-        let slot = JOINING_SLOTS + if self.has_several_k_blocks { lane } else { 0 };
+        let slot = self.slot_of_a_lane(lane);
         let mut first_step = block.start + lane;
         while first_step < block.end {
             let steps = (block.end - first_step).div_ceil(PRODUCT_LANES).min(self.longest_chain);

@@ -348,10 +348,17 @@ fn set_k_block(gemm: &mut Gemm, inner: usize, wanted: usize) {
 fn block_in_place(gemm: &mut Gemm, shape: Shape, machine: &Machine) {
     let strips = shape.columns.div_ceil(gemm.tile.columns);
     let down = shape.rows.div_ceil(gemm.tile.rows);
-    let is_one_tile = strips == 1 && down == 1;
-    set_k_block(gemm, shape.inner, if is_one_tile { 4 * STREAMS } else { STREAMS } * PRODUCT_LANES);
-    let across =
-        fitting(2 * machine.l1_bytes, PRODUCT_LANES * gemm.tile_bytes() * down).min(strips);
+    let streams = match (down, strips) {
+        (1, 1) => 4 * STREAMS,
+        (1, _) => STREAMS,
+        _ => 2 * STREAMS,
+    };
+    set_k_block(gemm, shape.inner, streams * PRODUCT_LANES);
+    // One row only reads a few long runs, which the CPU's own prefetcher follows best.
+    let reads_long_runs = shape.rows == 1 && strips > 1;
+    gemm.is_far &= !reads_long_runs;
+    let room = if reads_long_runs { machine.l2_bytes / 2 } else { 2 * machine.l1_bytes };
+    let across = fitting(room, PRODUCT_LANES * gemm.tile_bytes() * down).min(strips);
     gemm.waiting = Waiting { across, down };
     gemm.tiles_per_call = down;
     gemm.strips_per_panel = across;

@@ -21,7 +21,7 @@ const FAR_INNER: i64 = 16 << 10;
 /// It fetches `x` from there too, and so has this many columns at least.
 const LEAST_FAR_COLUMNS: i64 = 256;
 /// Weights that are read in place along their columns come in runs of this many at least.
-const LEAST_STREAMED_COLUMNS: i64 = 1024;
+const LEAST_STREAMED_COLUMNS: i64 = 2048;
 /// Rows are cut into this many tiles at most for the sake of threads.
 pub const MOST_ROW_TILES: f64 = 8.0;
 /// A tile takes about this long, so that threads can share the small products of a decoder.

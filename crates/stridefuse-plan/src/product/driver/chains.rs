@@ -5,7 +5,7 @@
 
 use super::packing::place_in_dealt_row;
 use super::strips::{Operands, Tiles};
-use super::{Area, Call, Executor, Job, Matrix, Pointer};
+use super::{Address, Area, Call, Executor, Job, Matrix, Pointer, pass_sums};
 use crate::product::chains::{Chain, Source, Target};
 use crate::product::{Argument, Duty, Epilogue, Order, Packing, dealt_position};
 use smallvec::SmallVec;
@@ -26,6 +26,10 @@ impl Job {
         let panel = operands.panel;
         let steps = panel.first_step..panel.first_step + panel.steps;
         let is_last_panel = steps.end == self.shape.inner;
+        let has_lanes = self.gemm.product.order == Order::Lanes;
+        if panel.is_in_place && has_lanes && !is_last_panel && tiles.per_call * tiles.calls == 1 {
+            return self.multiply_all_lanes(executor, operands, tiles);
+        }
         // Whole vectors would pass the end of a row, so such a strip ends in slot 0.
         let needs_copying = is_last_panel && panel.columns < self.gemm.tile.columns;
         let has_few_chains = || {
@@ -53,6 +57,32 @@ impl Job {
                 executor.run(&mut call);
             }
         }
+    }
+
+    /// For one register tile on weights in place, before the last K block. Nothing is joined there, so the lanes can be
+    /// the outer loop of one call. Each step of a chain then reads 8 rows of the weights in the order of memory.
+    fn multiply_all_lanes(&self, executor: &mut impl Executor, operands: &Operands, tiles: Tiles) {
+        let Operands { panel, weights, x } = *operands;
+        let gemm = &self.gemm;
+        let strips = panel.columns / gemm.tile.columns;
+        let mut call = executor.blank();
+        call.begin(Duty::Multiply, [panel.steps / PRODUCT_LANES, strips, PRODUCT_LANES]);
+        let walk = |start: Address, step_apart: isize, strip_apart: isize| {
+            Pointer::new(start, [PRODUCT_LANES as isize * step_apart, strip_apart, step_apart])
+        };
+        for number in 0..gemm.tile.rows {
+            let start = x.at(panel.first_step, 0, self.row_in_tile(tiles.first_row, number));
+            call.pass(Argument::XRow(number), walk(start, x.strides.inner, 0));
+        }
+        let strip_apart = weights.strides.columns * gemm.tile.columns as isize;
+        let rows = walk(weights.start, weights.strides.inner, strip_apart);
+        call.pass(Argument::Weights(0), rows);
+        call.pass(Argument::Prefetch, self.next_lane(rows));
+        let first_lane = self.slot(gemm.slot_of_a_lane(0), tiles);
+        let sums =
+            Pointer::new(first_lane.start, [0, first_lane.strides[2], gemm.slot_bytes() as isize]);
+        pass_sums(&mut call, sums, panel.first_step == 0);
+        executor.run(&mut call);
     }
 
     /// Short chains would not pay for their arguments, so the same calls serve each group.
@@ -228,7 +258,7 @@ impl Job {
         let gemm = &self.gemm;
         let panel = operands.panel;
         if panel.is_in_place {
-            return Pointer { start: weights.start.plus(self.weights.inner), ..weights };
+            return self.next_lane(weights);
         }
         let is_dense_along_columns = self.weights.columns == gemm.weights.size() as isize;
         let start;
@@ -272,6 +302,11 @@ impl Job {
         }
         Pointer::new(start, [step_apart, tile_apart, 0])
             .advancing(tile_apart * tiles.per_call as isize)
+    }
+
+    #[inline]
+    fn next_lane(&self, weights_in_place: Pointer) -> Pointer {
+        Pointer { start: weights_in_place.start.plus(self.weights.inner), ..weights_in_place }
     }
 
     #[inline]

@@ -91,9 +91,14 @@ impl Job {
         let x = self.rows_of_x(executor, block);
         let mut first_column = block.columns.start;
         while first_column < block.columns.end {
+            let strips_before = (first_column - block.columns.start) / gemm.tile.columns;
+            // In place, a last strip that lacks columns overlaps the one before it, and gives the same results again.
+            if gemm.packing == Packing::InPlace && block.columns.end >= gemm.tile.columns {
+                first_column = first_column.min(block.columns.end - gemm.tile.columns);
+            }
             let columns_left = block.columns.end - first_column;
             let whole_strips = columns_left / gemm.tile.columns;
-            // A strip that lacks columns is always packed, with zeros in their place.
+            // Any other strip that lacks columns is packed, with zeros in their place.
             let is_in_place = gemm.packing == Packing::InPlace && whole_strips > 0;
             let strips = whole_strips.clamp(1, gemm.strips_per_panel);
             let panel = Panel {
@@ -104,7 +109,6 @@ impl Job {
                 is_in_place,
             };
             let operands = Operands { panel, weights: self.prepare(executor, panel), x };
-            let strips_before = (first_column - block.columns.start) / gemm.tile.columns;
             for tiles in self.groups_of_tiles(&block.rows, strips_before) {
                 match gemm.product.factors {
                     Factors::Blocks(_) => self.multiply_blocks(executor, &operands, tiles),
