@@ -147,6 +147,11 @@ impl Map {
             && (self.runs[..] == [(len as usize, 1)] || self.runs.is_empty() && len == 1)
     }
 
+    /// Where it starts in its source, if it is consecutive elements of that.
+    pub fn start_of_run(&self) -> Option<i64> {
+        matches!(self.runs[..], [(_, 1)]).then_some(self.offset)
+    }
+
     /// The elements after which the view's pattern repeats, one stride further on.
     pub fn period(&self) -> i64 {
         self.runs.iter().skip(1).map(|&(size, _)| size as i64).product()

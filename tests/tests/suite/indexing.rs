@@ -294,6 +294,9 @@ fn a_long_row_with_seams_is_reduced_where_it_lies() {
         "y = argmax(rolled)",
         "e = exp(rolled); y = sum(e)",
         "back = concat(head, tail); p = mul(rolled, back); y = amin(p)",
+        "a = slice(rolled, axis=0, start=1); b = slice(rolled, axis=0, stop=-1); d = sub(a, b); y = var(d)",
+        "m = reshape(x, shape=[400, 1000]); a = slice(m, axis=1, start=7); b = slice(m, axis=1, stop=7); \
+            turned = concat(a, b, axis=1); flat = reshape(turned, shape=[400000]); y = argmax(flat)",
     ]) {
         let text = format!("{start}\n{}\noutput y", steps.replace("; ", "\n"));
         let plan = compile(&text, Options::new()).explain(&[]).unwrap();

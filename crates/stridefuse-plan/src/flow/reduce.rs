@@ -6,7 +6,7 @@
 
 use super::expand::Expander;
 use super::shaped::Shaped;
-use super::{Destination, Kind, PrimId, ReduceStep, Write};
+use super::{Destination, Edge, Kind, PrimId, ReduceStep, Write};
 use crate::affine::{Around, lcm};
 use crate::body::{Calc, Join};
 use crate::plan::Reason;
@@ -73,6 +73,16 @@ impl Expander<'_> {
 
         let shape = [x.layout.len() / length / width, length, width];
         let mut rest = self.reshape(&x.permute(&order)?, &shape)?;
+        if join == Join::Max
+            && length == x.layout.len()
+            && length > LONGEST_MAXIMUM
+            && let Some(row) = self.row_with_seams(x.prim, length)
+        {
+            // Any order will do, and blocks would not line up with such rows.
+            let rows = self.reshape(&rest, &[length / row, row])?;
+            let maxima = self.join_axis(join, &rows, 1)?;
+            rest = self.reshape(&maxima, &[1, length / row, 1])?;
+        }
         while rest.shape()[1] > if join == Join::Max { LONGEST_MAXIMUM } else { LONGEST_RUN } {
             rest = self.join_blocks(join, &rest)?;
         }
@@ -132,23 +142,50 @@ impl Expander<'_> {
     fn seams_below(&self, id: PrimId) -> Vec<usize> {
         let len = self.flow.prims[id].len;
         let mut found = Vec::new();
-        let mut waiting = vec![id];
+        // Each primitive, with its element that the first one of `id` comes from.
+        let mut waiting = vec![(id, 0)];
         for _ in 0..MOST_LOOKED_AT {
-            let Some(prim) = waiting.pop().map(|id| &self.flow.prims[id]) else { break };
+            let Some((id, start)) = waiting.pop() else { break };
+            let prim = &self.flow.prims[id];
             match &prim.kind {
-                _ if prim.len != len || prim.buffer.is_some() => {}
-                Kind::Concat { seams } if seams.last() == Some(&len) => {
-                    found.extend(seams[1..seams.len() - 1].iter().map(|&seam| seam as usize));
+                _ if prim.len < start + len || prim.buffer.is_some() => {}
+                Kind::Concat { seams } if seams.last() == Some(&prim.len) => {
+                    let inside = seams
+                        .iter()
+                        .map(|seam| seam - start)
+                        .filter(|seam| (1..len).contains(seam));
+                    found.extend(inside.map(|seam| seam as usize));
                 }
                 _ => {
-                    let in_step = prim.operands.iter().filter(|edge| edge.map.is_identity(len));
-                    waiting.extend(in_step.map(|edge| edge.prim));
+                    let follow = |edge: &Edge| Some((edge.prim, start + edge.map.start_of_run()?));
+                    waiting.extend(prim.operands.iter().filter_map(follow));
                 }
             }
         }
         found.sort_unstable();
         found.dedup();
         if found.len() <= FEW_PIECES { found } else { Vec::new() }
+    }
+
+    /// The length of a row, if the `length` elements of `id` are computed from many rows that each have a seam, as those of
+    /// `roll(x, 7, axis=1)` do.
+    fn row_with_seams(&self, id: PrimId, length: usize) -> Option<usize> {
+        let mut waiting = vec![id];
+        for _ in 0..MOST_LOOKED_AT {
+            let prim = &self.flow.prims[waiting.pop()?];
+            let row = match &prim.kind {
+                Kind::Concat { seams } => seams[seams.len() - 1] as usize,
+                _ => length,
+            };
+            if prim.buffer.is_some() {
+                continue;
+            }
+            if (BLOCK / 2..length).contains(&row) && length.is_multiple_of(row) {
+                return Some(row);
+            }
+            waiting.extend(prim.operands.iter().map(|edge| edge.prim));
+        }
+        None
     }
 
     /// The fewest elements that are whole blocks, and whole rows of all that `id` is computed from.
