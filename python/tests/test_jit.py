@@ -18,7 +18,7 @@ import pytest
 from against_numpy import assert_same, check
 
 import stridefuse as sf
-from stridefuse._jit import live, tracer
+from stridefuse._jit import budget, live, tracer
 
 X = np.arange(12, dtype=np.float32).reshape(3, 4)
 
@@ -259,7 +259,7 @@ def test_a_call_that_no_rule_takes_is_not_traced_again(function, monkeypatch):
     "function", [lambda x: [*x], lambda x: sum(map(abs, x)), lambda x: max(zip(x, x, strict=True))]
 )
 def test_builtins_are_not_traced_through_all_elements(function, monkeypatch):
-    monkeypatch.setattr(tracer, "_MOST_COST", 1000)
+    monkeypatch.setattr(budget, "_MOST_COST", 1000)
     x = np.arange(2000.0)
     jitted = sf.jit(function)
     assert_same(jitted(x), function(x))
@@ -271,7 +271,7 @@ def fibonacci(n):
 
 
 def test_tracing_ends_for_all_frames_once_it_has_cost_too_much(monkeypatch):
-    monkeypatch.setattr(tracer, "_MOST_COST", 200)
+    monkeypatch.setattr(budget, "_MOST_COST", 200)
     monkeypatch.setattr(live, "_MOST_TRACING", 0)
     jitted = sf.jit(lambda x: x * fibonacci(12))
     jitted(X)

@@ -16,7 +16,7 @@ import pytest
 from against_numpy import assert_same
 
 import stridefuse as sf
-from stridefuse._jit import live, tracer
+from stridefuse._jit import budget, live
 
 X = np.arange(12.0).reshape(3, 4)
 PURE = []
@@ -354,7 +354,7 @@ def test_it_is_traced_whole(function):
 @pytest.mark.parametrize("function", PURE + WITH_EFFECTS, ids=lambda function: function.__name__)
 def test_it_runs_live_and_is_handed_over_anywhere(function, longest_stretch, steps, monkeypatch):
     monkeypatch.setattr(live, "_MOST_LOSS", steps * live.STEP_COST)
-    monkeypatch.setattr(tracer, "_MOST_COST", longest_stretch)
+    monkeypatch.setattr(budget, "_MOST_COST", longest_stretch)
     calls = []
     jitted = sf.jit(lambda x, n: calls.append(n) or function(x, n))
     assert_same(jitted(X, 3), function(X, 3), slack=4)

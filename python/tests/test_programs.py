@@ -460,3 +460,20 @@ def test_a_costly_scalar_is_computed_before_the_loop_that_needs_it(rng):
     assert check(shifted, x, y, slack=20)
     last_kernel = str(sf.jit(shifted).explain(x, y)).rsplit("nest ", 1)[1]
     assert "tanh" not in last_kernel
+
+
+def recorded_steps(x, source, energy, states):
+    for step in range(len(energy)):
+        x[0] = source[step]
+        x[1:] += 0.1 * np.sin(x[:-1] - x[1:])
+        states[step, :] = x[:3] + states[step - 1, 0] * 0.5 + states[0, 1]
+        energy[step] = (x * x).sum()
+
+
+def test_a_long_loop_that_records_each_step_repeats_its_replays(rng):
+    arguments = [rng.random(shape) for shape in (5000, 3000, 3000, (3000, 3))]
+    check_with_writes(recorded_steps, *arguments, strict=False, slack=1e6)
+    explanation = str(sf.jit(recorded_steps).explain(*arguments))
+    assert "Nothing runs in NumPy" in explanation
+    with pytest.raises(IndexError):
+        sf.jit(recorded_steps)(arguments[0], arguments[1][:2500], *arguments[2:])

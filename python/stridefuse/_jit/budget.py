@@ -9,7 +9,7 @@ from .recorder import Recorder
 
 _MOST_COST = 40_000
 """A longer loop goes on in several stretches."""
-_MOST_UNROLLED_COST = 850_000
+_MOST_UNROLLED_COST = 600_000
 _CALLS_TO_PAY = 250
 """A loop that moves through its arrays has no round twice. It is traced to that cost, if so many calls repay it."""
 _ENOUGH_COST = 20_000
@@ -33,8 +33,10 @@ class Progress:
 class Budget:
     """Of one trace."""
 
-    def __init__(self, job: Job, recorder: Recorder) -> None:
+    def __init__(self, job: Job, recorder: Recorder, *, is_repeat: bool) -> None:
+        """A trace `is_repeat` if an earlier one has gone further, and has been found worth its cost."""
         self._job = job
+        self._is_repeat = is_repeat
         self._recorder = recorder
         self._charged = 0
         self.instructions = 0
@@ -54,14 +56,17 @@ class Budget:
         excess = self.unpaid_cost - _MOST_COST
         if excess <= 0:
             return False
-        if not self.moves_through_arrays or self.cost > self._recorder.gain * _CALLS_TO_PAY:
-            return True
-        to_come = max((loop.cost_to_come(self.cost) for loop in loops), default=math.inf)
-        if self.cost + to_come > _MOST_UNROLLED_COST or to_come > self._job.unrolling_credit:
+        if self._job.unrolling_credit <= 0 or not (self._is_repeat or self._may_go_on(loops)):
             return True
         self._charged += excess
         self._job.unrolling_credit -= excess
         return False
+
+    def _may_go_on(self, loops: Iterable[Progress]) -> bool:
+        if not self.moves_through_arrays or self.cost > self._recorder.gain * _CALLS_TO_PAY:
+            return False
+        to_come = max((loop.cost_to_come(self.cost) for loop in loops), default=math.inf)
+        return self.cost + to_come <= _MOST_UNROLLED_COST and to_come <= self._job.unrolling_credit
 
     def has_enough_rounds(self) -> bool:
         """A round that others cannot repeat had better not be tied to those beside it."""

@@ -120,7 +120,7 @@ class Function(_native.Dispatcher):
             course = self._trace(args, kwargs)
         return course(args, kwargs) if course else self(*args, **kwargs)
 
-    def _trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Course | None:
+    def _trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[..., Any] | None:
         """Adds a replay that does such calls, or one that hands them to what this returns."""
         tracer = Tracer(self._job, 2, None, keeps_plans=False)
         steps = tracer.tape.steps
@@ -136,7 +136,8 @@ class Function(_native.Dispatcher):
             steps.drop_actions()
             steps.is_acting = True
             self._remember(steps.finish(steps.call(course, steps.given())), args, kwargs, True)
-            return course
+            # A copy holds no traceback, and so none of the trace's frames.
+            return partial(course, stop=dataclasses.replace(stop))
         finally:
             tracer.close()
         return None

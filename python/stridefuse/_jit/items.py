@@ -11,7 +11,7 @@ from .._numpy import indexing
 from .._numpy.operands import as_value, shape_of
 from .._numpy.registry import Unsupported
 from .._tracing import ops
-from .._tracing.numbers import derive, now
+from .._tracing.numbers import Symbol, derive, fixed, now, operand_of
 from . import selections
 from .arrays import arrays_in, as_target, call_rule, is_complex, make_view, or_numpy, read_operands
 from .recorder import is_same_window
@@ -19,6 +19,7 @@ from .things import (
     ARRAYS,
     DECLINED,
     NUMBER_TYPES,
+    Outside,
     Scalar,
     is_number,
     is_plain,
@@ -28,6 +29,9 @@ from .things import (
     type_of,
 )
 from .tracer import Tracer, handles
+
+_COST_OF_A_VIEW = 1.5
+"""In microseconds, to make and check one in a replay."""
 
 
 def _entries(key: Any) -> tuple[Any, ...]:
@@ -70,6 +74,8 @@ def get_item(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, A
         if not is_element and all(type(entry) is Scalar for entry in others):
             tracer.stop("a view at an index that is computed")
         return call_rule(tracer, function, args, kwargs, indexing.GATHER)
+    if (view := _view_of_a_round(tracer, array, key)) is not None:
+        return tracer.call(operator.getitem, [view, ()]) if _is_element(array, key) else view
     if not _is_element(array, key):
         return call_rule(tracer, function, args, kwargs, indexing.VIEW)
     return call_rule(tracer, function, args, kwargs, indexing.ELEMENT)
@@ -133,10 +139,37 @@ def set_item(tracer: Tracer, _function: Any, args: list[Any], _kwargs: dict[str,
         return _scatter(tracer, array, key, _converted(thing, array.dtype), "scatter")
     if _is_element(array, key) and not is_number(thing) and np.ndim(real(thing)):
         raise ValueError("setting an array element with a sequence")
-    # With `...`, even one element is a view.
+    view = _view_of_a_round(tracer, array, key)
+    if view is None:
+        view = make_view(tracer, operator.getitem, [array, _as_a_view(key)], {}, indexing.VIEW)
+    assign(tracer, view, thing)
+
+
+def _as_a_view(key: Any) -> tuple[Any, ...]:
+    """With `...`, even one element is a view."""
     entries = _entries(key)
-    key = entries if any(entry is ... for entry in entries) else (*entries, ...)
-    assign(tracer, make_view(tracer, operator.getitem, [array, key], {}, indexing.VIEW), thing)
+    return entries if any(entry is ... for entry in entries) else (*entries, ...)
+
+
+def _view_at(array: Any, *key: Any) -> Any:
+    return array[key]
+
+
+def _view_of_a_round(tracer: Tracer, array: Any, key: Any) -> Any:
+    """In `energy[step] = ..`, each replay of a few rounds makes the view itself, and takes it as an array from outside.
+
+    It is `None` unless the key has an integer that changes from round to round, and the array is from outside.
+    """
+    window = tracer.recorder.window(array)
+    moves = [type(entry) is Symbol and entry.tape is not None for entry in _entries(key)]
+    is_whole = not window.steps and window.buffer in tracer.outside.buffers
+    if not (any(moves) and is_whole and tracer.is_in_a_long_loop()) or tracer.trial:
+        return None
+    entries = [entry if type(entry) is Symbol else fixed(entry) for entry in _as_a_view(key)]
+    view = _view_at(array, *map(now, entries))
+    slot = tracer.tape.steps.call(_view_at, [window.buffer.source, *map(operand_of, entries)])
+    tracer.recorder.gain -= _COST_OF_A_VIEW
+    return tracer.outside.adopt(Outside(view, slot, window.buffer.name))
 
 
 _MOST_UNTOUCHED = 4

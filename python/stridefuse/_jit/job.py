@@ -14,7 +14,7 @@ from .stops import Refusal
 
 _VARIES: Any = object()
 _MOST_VALUES = 16
-_UNROLLING_CREDIT = 900_000
+_UNROLLING_CREDIT = 700_000
 _MOST_NUMBERS = 1 << 16
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 _PACKAGE_FOLDERS = ("site-packages", "dist-packages")

@@ -139,10 +139,11 @@ class Call:
         self.steps_cost = 0
         self.tracing_cost = 0
 
-    def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def run(self, args: tuple[Any, ...], kwargs: dict[str, Any], stop: Stop | None = None) -> Any:
+        """`stop` is where a trace of this very call has stopped."""
         start = partial(stretches.from_the_call, args, kwargs)
         given = [args, kwargs]
-        ending, *values = self._replay(None, given) or self._trace(None, start, given)
+        ending, *values = self._replay(None, given) or self._trace(None, start, given, stop)
         if ending.stop is None:
             return values[0]
         self._host.frames = stretches.frames_of(self._host, ending.positions, values)
@@ -177,10 +178,15 @@ class Call:
         if self._report:
             self._report.add(ending)
 
-    def _trace(self, point: object, start: Start, given: list[Any]) -> Any:
+    def _trace(
+        self, point: object, start: Start, given: list[Any], stop: Stop | None = None
+    ) -> Any:
         # A guard fails at once only if another thread has changed what the trace read.
         while True:
-            stretch = stretches.trace(self._job, len(given), start, keeps_plans=bool(self._report))
+            stretch = stretches.trace(
+                self._job, len(given), start, stop, keeps_plans=bool(self._report)
+            )
+            stop = None
             self.tracing_cost += stretch.cost
             if stretch.ending.stop is None or stretch.ending.stop.is_certain:
                 self._points[point] = [stretch.replay, *self._points[point][: _MOST_REPLAYS - 1]]
@@ -308,14 +314,16 @@ class Course:
     credit: float = field(default=_MOST_TRACING)
     """What traces may still cost. Calls that gain earn it back."""
 
-    def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
+    def __call__(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any] | None, stop: Stop | None = None
+    ) -> Any:
         """Returns the result, or a `TailCall`."""
         if self.plain_calls > 0 or self.job.is_in_a_deep_recursion():
             self.plain_calls -= 1
             return as_tail_call(self.job, args, kwargs or {})
         call = Call(self.job, self.points, self.shapes)
         with self.job.compiling():
-            result = call.run(args, kwargs or {})
+            result = call.run(args, kwargs or {}, stop)
         profit = call.gain - call.steps_cost
         self.credit = min(self.credit + profit - call.tracing_cost, _MOST_TRACING)
         if call.tracing_cost:

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 _MOST_NODES = 2000
 _MOST_PATCHES = 6
 """A write into a value makes a new value of all of it. After so many, the array is filled instead."""
+_MOST_COPIED = 4
 _OVERLAP_EFFORT = 1000
 _LEAST_MAPPED_BYTES = 1 << 16
 _NO_RESERVE = 0x4000
@@ -222,6 +223,14 @@ class Recorder:
             for other in self._written
         )
 
+    def _lies_in_a_larger_input(self, buffer: Buffer) -> bool:
+        """A region copies each input that one of its targets overlaps."""
+        root = buffer.root()
+        return buffer.is_filled and any(
+            other.size > _MOST_COPIED * root.size and _native.may_overlap(other, root)
+            for other in self._inputs.values()
+        )
+
     def _last_write(self, array: Any, buffer: Buffer) -> Write | None:
         """The latest that changes any of its elements."""
         return next((w for w in reversed(buffer.writes) if _share_elements(w.view, array)), None)
@@ -236,7 +245,7 @@ class Recorder:
     def _can_write(self, array: Any) -> bool:
         window = self.window(array)
         buffer = window.buffer
-        if self._meets_other_writes(buffer):
+        if self._meets_other_writes(buffer) or self._lies_in_a_larger_input(buffer):
             return False
         if buffer.value is None or is_same_window(array, buffer.root()):
             return True

@@ -160,9 +160,13 @@ def finish_programs(tracer: Tracer) -> None:
         rounds.move()
 
 
-def trace(job: Job, given: int, start: Start, *, keeps_plans: bool = False) -> Stretch:
-    """A trace that stops has gone into the step that it cannot do, so another is made that ends before it."""
-    stop: Stop | None = None
+def trace(
+    job: Job, given: int, start: Start, stop: Stop | None = None, *, keeps_plans: bool = False
+) -> Stretch:
+    """A trace that stops has gone into the step that it cannot do, so another is made that ends before it.
+
+    A `stop` that is known already spares the first.
+    """
     cost = 0
     while True:
         tracer = Tracer(job, given, stop.step if stop else None, keeps_plans=keeps_plans)

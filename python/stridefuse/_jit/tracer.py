@@ -134,7 +134,7 @@ class Tracer:
         self.frames: list[Frame] = []
         self.step = 0
         """The number of the instruction under way, among those that a stretch can end before."""
-        self.budget = Budget(job, self.recorder)
+        self.budget = Budget(job, self.recorder, is_repeat=halt_at is not None)
         self.used_on_arrays: set[int | str] = set()
         """The `id` of each function that got arrays, and the name of each attribute read from one."""
         self.started_within_try = False
@@ -156,11 +156,20 @@ class Tracer:
         self.tape.close()
         vars(self).clear()
 
-    def _is_too_long(self) -> bool:
+    def _iterators(self) -> Iterator[OwnIterator]:
+        """Those of the loops that are under way."""
+        return (x for frame in self.frames for x in frame.stack if type(x) is OwnIterator)
+
+    def is_in_a_long_loop(self) -> bool:
+        """One that began before the stretch. See `rounds`."""
         things = (thing for frame in self.frames for thing in frame.stack)
-        return self.budget.is_spent(
-            x.progress for x in things if type(x) is OwnIterator and x.progress
-        )
+        return any(type(x) is Outside and type_of(x) is RANGE_ITERATOR for x in things)
+
+    def _stop_if_too_long(self, why: str) -> None:
+        """No stretch can end within a loop that it has begun, so it ends before the outermost."""
+        if self.budget.is_spent(x.progress for x in self._iterators() if x.progress):
+            step = min((x.born_at for x in self._iterators()), default=self.step)
+            raise Stop(step, self.place, why)
 
     @property
     def place(self) -> str:
@@ -293,8 +302,8 @@ class Tracer:
     def interpret(self, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         if not self.can_interpret(function):
             return DECLINED
-        if not self.job.is_strict and self._is_too_long():
-            self.stop("more calls than are worth tracing")
+        if not self.job.is_strict:
+            self._stop_if_too_long("more calls than are worth tracing")
         code = decoded(self.outside.attribute(function, "__code__"))
         if what := code.why_native():
             self.foreign(function, args, kwargs, Unsupported(what))
@@ -386,8 +395,8 @@ class Tracer:
             self.stop(f"a change to a {type_of(container).__name__}")
 
     def before_loop(self) -> None:
-        if not (self._nesting and self.job.is_strict) and self._is_too_long():
-            self.stop(_LONG_LOOP)
+        if not (self._nesting and self.job.is_strict):
+            self._stop_if_too_long(_LONG_LOOP)
         if not self.trial:
             self.flush_between_rounds()
 
@@ -466,8 +475,8 @@ class Tracer:
         if born_at < self.step:
             self._before_any_effect()
         self.budget.instructions += 1
-        if not self.job.is_strict and self._is_too_long():
-            self.stop(_LONG_LOOP)
+        if not self.job.is_strict:
+            self._stop_if_too_long(_LONG_LOOP)
 
     def iterate(self, iterable: Any) -> Any:
         iterable = self.outside.opened(iterable)
