@@ -1,8 +1,9 @@
-//! What must hold for any text at all. The fuzz targets call these checks, and so do the tests
+//! What must hold for any file at all. The fuzz targets call these checks, and so do the tests
 //! here, which keeps them working without a nightly toolchain.
 
 pub mod config;
 mod mutate;
+pub mod onnx;
 pub mod text;
 
 pub use mutate::mutate;

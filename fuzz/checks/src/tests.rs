@@ -1,4 +1,4 @@
-use crate::{config, mutate, text};
+use crate::{config, mutate, onnx, text};
 
 #[test]
 fn mutated_graphs_pass_and_many_still_parse() {
@@ -9,6 +9,18 @@ fn mutated_graphs_pass_and_many_still_parse() {
     let mutated: Vec<_> = (0..200).map(|seed| mutate(seeds[seed % 2], seed as u32)).collect();
     mutated.iter().for_each(|source| text::check(source));
     assert!(mutated.iter().filter(|source| stridefuse::Graph::parse(source).is_ok()).count() > 50);
+}
+
+#[test]
+fn a_model_with_any_one_byte_changed_passes() {
+    let file = include_bytes!("../../../crates/stridefuse-cli/tests/commands/axpy.onnx");
+    let changed = |place: usize| {
+        let mut file = *file;
+        file[place] ^= 1;
+        file
+    };
+    let planned = (0..file.len()).filter(|&place| onnx::check(&changed(place))).count();
+    assert!(onnx::check(file) && planned > 0 && planned < file.len() / 2, "{planned}");
 }
 
 #[test]
