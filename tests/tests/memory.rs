@@ -51,12 +51,13 @@ fn a_warm_call_on_one_thread_allocates_nothing() {
     let _turn = TURN.lock();
     let with_temporary = "x = input f32[14, 9]\nt = permute(x, axes=[1, 0])\ne = exp(t)
         r = reshape(e, shape=[6, 21])\nu = permute(r, axes=[1, 0])\ny = neg(u)\noutput y";
+    let sorting = "x = input f32[3, 100]\ny = argsort(x, axis=1)\noutput y";
     let cases = ["rope", "rope_by_hand", "swiglu"]
         .map(|name| (Case::load(name).unwrap().graph, &[("tokens", 11)][..]));
     let others = ["adam", "rope_decode", "transpose_add"]
         .map(workload)
         .into_iter()
-        .chain([with_temporary.into()]);
+        .chain([with_temporary, sorting].map(String::from));
     for (text, dims) in others.map(|text| (text, &[][..])).chain(cases) {
         for program in jits().map(|jit| compile_for(&text, jit)) {
             let inputs = random_inputs(&program, dims, &mut Rng::with_seed(0));

@@ -16,6 +16,7 @@
 //! the one half a run on, a quarter, and so on down to its neighbour.
 
 use std::arch::x86_64::*;
+use std::cell::Cell;
 
 /// Fewer words are sorted faster one by one.
 const FEWEST_WORDS: usize = 12;
@@ -29,8 +30,25 @@ const GROUP: usize = 8;
 type Vector = __m512i;
 
 /// The memory that a network works in.
-#[derive(Default)]
 pub struct Network(Vec<Vector>);
+
+thread_local! {
+    /// What this thread's last network has left, so that a warm call allocates nothing. It is at most 256 KiB.
+    static LEFT: Cell<Vec<Vector>> = const { Cell::new(Vec::new()) };
+}
+
+impl Default for Network {
+    fn default() -> Self {
+        Self(LEFT.try_with(Cell::take).unwrap_or_default())
+    }
+}
+
+impl Drop for Network {
+    fn drop(&mut self) {
+        // A thread that is ending has no more use for it.
+        let _ = LEFT.try_with(|left| left.set(std::mem::take(&mut self.0)));
+    }
+}
 
 impl Network {
     #[target_feature(enable = "avx512f")]
