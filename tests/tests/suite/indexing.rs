@@ -287,6 +287,22 @@ fn a_table_that_is_read_whole_and_by_index_counts_whole() {
 }
 
 #[test]
+fn reductions_down_the_same_columns_share_a_loop() {
+    for (seed, rows) in (0..).zip([96, 700, 2521]) {
+        let text = format!(
+            "x = input f32[{rows}, 300]\nsquares = mul(x, x)\ncubes = mul(squares, x)
+            a = sum(squares, axes=[0])\nb = sum(cubes, axes=[0])\ny = div(b, a)\noutput y"
+        );
+        let loads_of_x = |text: &str| {
+            let plan = compile(text, Options::new()).explain(&[]).unwrap().to_string();
+            plan.matches("load   x ").count()
+        };
+        assert_eq!(loads_of_x(&text), loads_of_x(&text.replace("div(b, a)", "neg(a)")), "{rows}");
+        assert_backends_agree(&text, &[], seed);
+    }
+}
+
+#[test]
 fn a_long_row_with_seams_is_reduced_where_it_lies() {
     let start = "x = input f32[400000]\nhead = slice(x, axis=0, stop=-7)\n\
         tail = slice(x, axis=0, start=-7)\nrolled = concat(tail, head)";
