@@ -226,10 +226,16 @@ pub fn large_operand_bytes(machine: &Machine) -> usize {
     machine.l2_bytes / 4 * 3
 }
 
+/// How far a loop fetches ahead of its own accesses, all together, in a sweep of so many `bytes` and `nests`. More would
+/// evict what they use. Where prefetches go all the way to L1, a lone loop that outgrows its share of L3 is a fifth faster
+/// with a short lead.
+pub fn ahead_bytes(machine: &Machine, bytes: f64, nests: usize) -> usize {
+    let only_streams = nests == 1 && bytes >= (machine.l3_bytes / 5) as f64;
+    if only_streams && !machine.far_prefetches_stop_at_l2 { 512 } else { 2048 }
+}
+
 /// From so many bytes of memory for each instruction on an element, 256-bit vectors keep up.
 pub const WAITING_BYTES_PER_INSTRUCTION: f64 = 1.0;
-/// How far a loop fetches ahead of its own accesses, all together. More would evict what they use.
-pub const AHEAD_BYTES: usize = 2048;
 pub const LEAST_AHEAD_BYTES: usize = 256;
 /// Rows that do not follow on from each other are fetched whole rows ahead, up to this far apart.
 pub const WIDEST_PITCH_AHEAD_BYTES: usize = 8 << 10;

@@ -4,7 +4,7 @@ use crate::body::{Body, TypedAccess};
 use crate::plan::{Buffer, Home, Nest, Pointer, Sweep, Work};
 use crate::routine::Routine;
 use crate::tuning::{
-    self, AHEAD_BYTES, LARGEST_GROUP, LEAST_AHEAD_BYTES, LINE_BYTES, MOST_HINTS,
+    self, LARGEST_GROUP, LEAST_AHEAD_BYTES, LINE_BYTES, MOST_HINTS,
     SHORTEST_COPY_BYTES, SHORTEST_STREAM_BYTES, WIDEST_PITCH_AHEAD_BYTES,
 };
 use smallvec::SmallVec;
@@ -40,7 +40,8 @@ pub fn add_hints(sweep: &mut Sweep, bytes: f64, buffers: &[Buffer], machine: &Ma
     }
 
     let large = large_accesses(sweep, machine);
-    let ahead = (AHEAD_BYTES / large.len().max(1)).next_multiple_of(LEAST_AHEAD_BYTES);
+    let all_ahead = tuning::ahead_bytes(machine, bytes, sweep.nests.len());
+    let ahead = (all_ahead / large.len().max(1)).next_multiple_of(LEAST_AHEAD_BYTES);
     let is_far = bytes >= tuning::far_from_bytes(machine);
     let mut fetched: Vec<Pointer> = Vec::new();
     for large in large {
