@@ -62,8 +62,8 @@ FAULTS = [
     Fault(
         "Vectorizer",
         "An update in place ends with an overlapping vector",
-        "(leaf.folds.is_empty(), leaf.idempotent)",
-        "(leaf.folds.is_empty(), true)",
+        "!leaf.is_serial, leaf.idempotent)",
+        "!leaf.is_serial, true)",
     ),
     Fault(
         "Vectorizer",

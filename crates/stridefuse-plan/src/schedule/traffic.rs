@@ -4,8 +4,8 @@ use crate::body::{Body, TypedAccess};
 use crate::plan::{Buffer, Home, Nest, Pointer, Sweep, Work};
 use crate::routine::Routine;
 use crate::tuning::{
-    self, LARGEST_GROUP, LEAST_AHEAD_BYTES, LINE_BYTES, MOST_HINTS,
-    SHORTEST_COPY_BYTES, SHORTEST_STREAM_BYTES, WIDEST_PITCH_AHEAD_BYTES,
+    self, LARGEST_GROUP, LEAST_AHEAD_BYTES, LINE_BYTES, MOST_HINTS, SHORTEST_COPY_BYTES,
+    SHORTEST_STREAM_BYTES, WIDEST_PITCH_AHEAD_BYTES,
 };
 use smallvec::SmallVec;
 use std::collections::BTreeSet;
