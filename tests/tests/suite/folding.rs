@@ -1,6 +1,6 @@
 //! Constants that are folded and packed once give the same bits, and are never stale.
 
-use stridefuse::{Backend, ErrorKind, Stage, Tensor, View};
+use stridefuse::{Backend, BlockFormat, ErrorKind, Stage, Tensor, View};
 use stridefuse_tests::{assert_same_bits, backends, compile_for, jits, seeded_floats};
 
 const LAYERS: &str = "x = input f32[n, 5, 6, 7]
@@ -63,6 +63,36 @@ fn the_interpreter_checks_every_kind_of_packed_weights() {
         let plan = folded.program().explain(&[]).unwrap();
         assert_eq!(plan.stage(Stage::Graph).unwrap().matches("unpacked(").count(), 4);
         folded.program().check(&inputs, &[]).unwrap();
+    }
+}
+
+#[test]
+fn packed_blocks_give_the_same_bits_for_any_rows() {
+    use BlockFormat::{Q4_0, Q4_1, Q5_0, Q5_1, Q8_0};
+    for (format, count) in [Q8_0, Q4_0, Q4_1, Q5_0, Q5_1].into_iter().zip([3, 1024, 3, 2, 5]) {
+        let shape = [37, count * format.bytes()];
+        // With bit 6 of each byte clear, every scale is finite.
+        let mut rng = fastrand::Rng::with_seed(0);
+        let bytes = Vec::from_iter((0..shape[0] * shape[1]).map(|_| rng.u8(..) & 0xbf));
+        let blocks = View::new(&bytes, &shape).unwrap();
+        let inner = count * format.elements();
+        let text = format!(
+            "x = input f32[n, {inner}]\nblocks = input u8{shape:?}
+            y = quantized_linear(x, blocks, format={})\noutput y",
+            format.name()
+        );
+        for backend in jits() {
+            let program = compile_for(&text, backend);
+            let folded = program.fold(&[None, Some(blocks.clone())]).unwrap();
+            assert_eq!(folded.needed_inputs(), [0]);
+            for rows in [1, 4, 5, 21] {
+                let x = seeded_floats(&[rows, inner], 1);
+                let expected = program.eval(&[x.view(), blocks.clone()]).unwrap();
+                assert_same_bits(&folded.eval_updating(&[x.view()], &mut []).unwrap(), &expected);
+            }
+            let x = seeded_floats(&[1, inner], 1);
+            folded.program().check(&folded.all_inputs(&[x.view()]).unwrap(), &[]).unwrap();
+        }
     }
 }
 

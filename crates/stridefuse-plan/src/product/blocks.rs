@@ -37,3 +37,9 @@ pub const fn decoded_words(format: BlockFormat) -> usize {
 pub const fn blocks_in_words(format: BlockFormat) -> usize {
     if format.bytes().is_multiple_of(4) { 1 } else { 2 }
 }
+
+/// Whether blocks that are packed ahead are also decoded then. That would make any others much larger.
+#[inline]
+pub fn is_decoded_ahead(format: BlockFormat) -> bool {
+    format == BlockFormat::Q8_0
+}

@@ -1,6 +1,6 @@
 //! Chooses the form, the register tile and the blocking of a product. None changes a bit of the result.
 
-use super::blocks::blocks_in_words;
+use super::blocks::{blocks_in_words, is_decoded_ahead};
 use super::driver::MOST_PREPARED_CHAINS;
 use super::gemm::Waiting;
 use super::{Factors, Form, Gemm, Operand, Order, Packing, PerAxis, Product, RegisterTile, Shape};
@@ -223,12 +223,14 @@ impl Problem {
 
     fn packing_of_strips(&self) -> Packing {
         let has_few_rows = self.shape.rows <= FEW_ROWS;
+        let is_ahead = self.product.packed_strip.is_some();
         // Weights in place take many register tiles in a call, and windows in place one.
         let can_stay = self.weight_strides.columns == 1 && !self.product.reads_windows_in_place();
         match self.product.factors {
-            _ if self.product.packed_strip.is_some() => Packing::Ahead,
-            Factors::Blocks(_) if self.shape.rows <= FEW_ROWS_FOR_BLOCKS => Packing::Packed,
-            Factors::Blocks(_) => Packing::Decoded,
+            Factors::Blocks(format) if is_ahead && is_decoded_ahead(format) => Packing::Ahead,
+            Factors::Blocks(_) if self.shape.rows > FEW_ROWS_FOR_BLOCKS => Packing::Decoded,
+            _ if is_ahead => Packing::Ahead,
+            Factors::Blocks(_) => Packing::Packed,
             _ if has_few_rows && can_stay => Packing::InPlace,
             _ if has_few_rows || self.weights == self.weights.carrier() => Packing::Packed,
             _ => Packing::Decoded,

@@ -1,6 +1,6 @@
 //! How one product runs.
 
-use super::blocks::{blocks_in_words, decoded_words, group};
+use super::blocks::{blocks_in_words, decoded_words, group, is_decoded_ahead};
 use super::microkernel::{Finish, Microkernel, Multiply, MultiplyBlocks, Outlet};
 use super::windows::SHORT_RUN;
 use super::{Epilogue, FEW_ROWS, Factors, MOST_ARGUMENTS, Operand, Order, Product, Shape};
@@ -44,7 +44,8 @@ pub enum Packing {
     /// One K block of one strip at a time is packed into the work area, as `[k, column]`. In the order of
     /// lanes, `k` is [dealt](super::dealt_position).
     Packed,
-    /// The same, and then decoded once for all rows: narrow floats to `f32`, and blocks to whole bytes.
+    /// The same, and then decoded once for all rows: narrow floats to `f32`, and blocks to whole bytes. Blocks may
+    /// have been packed ahead.
     Decoded,
 }
 
@@ -235,11 +236,13 @@ impl Gemm {
         column_bytes * self.tile.columns
     }
 
-    /// Whether the microkernel that multiplies finds the weights decoded. Blocks that are packed ahead are.
+    /// Whether the microkernel that multiplies finds the weights decoded.
     #[inline]
     fn reads_decoded(&self) -> bool {
-        let is_blocks = matches!(self.product.factors, Factors::Blocks(_));
-        self.packing == Packing::Decoded || is_blocks && self.packing == Packing::Ahead
+        match (self.packing, self.product.factors) {
+            (Packing::Ahead, Factors::Blocks(format)) => is_decoded_ahead(format),
+            (packing, _) => packing == Packing::Decoded,
+        }
     }
 
     /// Whichever of those two the microkernel that multiplies reads.
@@ -253,7 +256,7 @@ impl Gemm {
         let slots = if self.tile.form == Form::Strips { self.slots() } else { 1 };
         let sums = slots * self.slot_bytes();
         let packed = match self.tile.form {
-            Form::Strips if self.packing == Packing::Ahead => 0,
+            Form::Strips if self.product.packed_strip.is_some() => 0,
             Form::Strips if self.packing == Packing::InPlace => self.packed_bytes(self.k_block),
             Form::Strips => self.packed_bytes(self.k_block) * self.strips_per_panel,
             Form::Dots => {
@@ -319,9 +322,26 @@ impl Gemm {
                 is_decoded: self.reads_decoded(),
                 is_far: self.is_far,
                 tile: self.tile,
+                fetched_bytes: self.fetched_bytes(self.steps_at_once(duty)),
             }),
             _ => Microkernel::Multiply(self.multiply(duty)),
         })
+    }
+
+    /// Whether one register tile reads all of the weights that were packed ahead, from first to last.
+    #[inline]
+    pub(super) fn streams_blocks(&self) -> bool {
+        self.packing == Packing::Ahead && self.tiles_per_call == 1
+    }
+
+    /// With few rows, that much is prefetched as so many `blocks` of a strip go by.
+    fn fetched_bytes(&self, blocks: usize) -> Option<usize> {
+        match self.packing {
+            // Packing fetches the other half.
+            Packing::Packed => Some(self.strip_bytes(blocks) / 2),
+            _ if self.streams_blocks() => Some(self.strip_bytes(blocks)),
+            _ => None,
+        }
     }
 
     fn multiply(&self, duty: Duty) -> Multiply {

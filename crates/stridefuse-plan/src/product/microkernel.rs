@@ -78,6 +78,8 @@ pub struct MultiplyBlocks {
     pub is_decoded: bool,
     pub is_far: bool,
     pub tile: RegisterTile,
+    /// How much an iteration prefetches, if that is more than a cache line.
+    pub fetched_bytes: Option<usize>,
 }
 
 /// The name of one of a microkernel's pointers.
@@ -263,9 +265,7 @@ impl MultiplyBlocks {
             DType::U32,
             words(format, blocks, tile.columns),
         ));
-        // It passes over half of the next strip as this one goes by. Packing fetches the other half.
-        let half_a_strip = dense(1, blocks * format.bytes() * tile.columns / 2);
-        let fetched = if self.is_decoded { Class::Strided } else { half_a_strip };
+        let fetched = self.fetched_bytes.map_or(Class::Strided, |bytes| dense(1, bytes));
         all.push(whole_strip(Argument::Prefetch, DType::U8, fetched));
         for argument in (0..tile.rows).map(Argument::SideRow) {
             all.push(single(argument, DType::U32, dense(elements / RUN * side_words(format), 1)));

@@ -42,6 +42,7 @@ mod rehearse;
 pub(crate) mod tiles;
 mod windows;
 
+pub use blocks::is_decoded_ahead;
 pub use chains::{LANES_IN_TURN, dealt_position};
 pub(crate) use choose::{
     COLUMNS_FOR_WIDENING, FEW_COLUMNS, FEW_ROWS, Problem, is_worth_packing_whole, is_worth_pairing,
@@ -105,7 +106,7 @@ pub struct Product {
     /// How they add up.
     pub order: Order,
     /// If the weights were packed ahead, the columns in each strip. They are then `[strip, k, column]`, and
-    /// the product's loop along the columns counts strips. Bytes are packed as words of four, and blocks as their decoded words.
+    /// the product's loop along the columns counts strips. Bytes and blocks are packed as words of four.
     pub packed_strip: Option<usize>,
     /// Whether each row of `x` is [dealt](dealt_position) to the lanes.
     pub is_x_dealt: bool,
@@ -175,6 +176,9 @@ impl Factors {
     #[inline]
     pub fn packed_step(self) -> usize {
         let Self::Blocks(format) = self else { return 1 };
+        if !blocks::is_decoded_ahead(format) {
+            return format.bytes();
+        }
         format.elements() / blocks::group(format) * blocks::decoded_words(format) * 4
     }
 

@@ -79,9 +79,7 @@ impl<'a> Analysis<'a> {
     fn packing(&self, node: &Node) -> Option<Packing> {
         let weights = *node.operands.get(1)?;
         let shape = fixed_shape(&self.graph[weights]).filter(|_| self.can_be_kept(weights))?;
-        // Blocks that are read where they lie would take their memory twice.
         Packing::of(node, &self.graph[weights], &shape)
-            .filter(|packing| self.is_folded(weights) || *packing != Packing::Q8_0)
     }
 }
 

@@ -9,12 +9,14 @@ use stridefuse_lanes::Machine;
 use stridefuse_lanes::order::{PRODUCT_BLOCK, PRODUCT_LANES};
 use stridefuse_plan::convolves_by_a_product;
 use stridefuse_plan::product::{
-    Factors, LANES_IN_TURN, SHORTEST_BYTE_PRODUCT, dealt_position, is_worth_unrolling,
-    strip_columns, strip_columns_of_blocks,
+    Factors, LANES_IN_TURN, SHORTEST_BYTE_PRODUCT, dealt_position, is_decoded_ahead,
+    is_worth_unrolling, strip_columns, strip_columns_of_blocks,
 };
 
 /// Up to so many rows read the transposed weights of a linear layer faster where they lie.
 const FEW_ROWS: usize = 2;
+/// The elements in a block. The K-quants have more, and their arithmetic hides the packing of each call.
+const LARGEST_BLOCK: usize = 32;
 const WORD_BYTES: usize = 4;
 /// Flipping these bits adds 128 to each byte of a word.
 const SIGN_BITS: u32 = 0x8080_8080;
@@ -26,8 +28,9 @@ pub enum Packing {
     Floats,
     /// Four steps of `k` to a word.
     Bytes,
-    /// Decoded, which makes the 34 bytes of a block 36. The last axis has the words of one block in all columns.
-    Q8_0,
+    /// As words of four bytes. The last axis has as many bytes as one block has in all columns. `q8_0` is also
+    /// [decoded](is_decoded_ahead), which makes the 34 bytes of a block 36.
+    Blocks(BlockFormat),
     Convolution {
         groups: usize,
     },
@@ -70,12 +73,12 @@ impl Packing {
                 DType::I8 | DType::U8 => (inner >= SHORTEST_BYTE_PRODUCT).then_some(Self::Bytes),
                 _ => None,
             },
-            (Op::QuantizedLinear(format @ BlockFormat::Q8_0), [columns, bytes])
-                if columns >= PRODUCT_LANES =>
-            {
+            (&Op::QuantizedLinear(format), [columns, bytes]) if columns >= PRODUCT_LANES => {
                 let is_blocks = dtype == DType::U8 && bytes.is_multiple_of(format.bytes());
                 let inner = bytes / format.bytes() * format.elements();
-                (is_blocks && (1..=PRODUCT_BLOCK).contains(&inner)).then_some(Self::Q8_0)
+                let is_words = is_decoded_ahead(format) || bytes.is_multiple_of(WORD_BYTES);
+                let fits = is_blocks && is_words && (1..=PRODUCT_BLOCK).contains(&inner);
+                (fits && format.elements() <= LARGEST_BLOCK).then_some(Self::Blocks(format))
             }
             _ => None,
         }
@@ -106,14 +109,15 @@ impl Packing {
                     strip_columns(machine, sum_bytes, shape[1], None),
                 )
             }
-            Self::Q8_0 => {
-                let count = shape[1] / BlockFormat::Q8_0.bytes();
-                let blocks = weights.reshape([shape[0], count, BlockFormat::Q8_0.bytes()]);
-                let scales =
-                    blocks.slice(-1, ..2).bitcast(DType::F16).to::<f32>().bitcast(DType::U32);
-                let codes = blocks.slice(-1, 2..).bitcast(DType::U32) ^ SIGN_BITS;
-                let words = weights.graph.concat(&[codes, scales], -1).reshape((shape[0], -1));
-                let step = Factors::Blocks(BlockFormat::Q8_0).packed_step();
+            Self::Blocks(format) => {
+                let count = shape[1] / format.bytes();
+                let words = if is_decoded_ahead(format) {
+                    decoded_q8_0(weights.reshape([shape[0], count, format.bytes()]))
+                        .reshape((shape[0], -1))
+                } else {
+                    weights.bitcast(DType::U32)
+                };
+                let step = Factors::Blocks(format).packed_step();
                 let strip = strip_columns_of_blocks(machine);
                 let packed = in_strips(words, &[shape[0], count * step / WORD_BYTES], strip);
                 packed.bitcast(DType::U8).reshape([shape[0].div_ceil(strip), count, step * strip])
@@ -127,6 +131,13 @@ impl Packing {
             }
         }
     }
+}
+
+/// The last axis has the bytes of a block, and gets its words: the codes plus 128, and then the scale as an `f32`.
+fn decoded_q8_0(blocks: Value) -> Value {
+    let scales = blocks.slice(-1, ..2).bitcast(DType::F16).to::<f32>().bitcast(DType::U32);
+    let codes = blocks.slice(-1, 2..).bitcast(DType::U32) ^ SIGN_BITS;
+    blocks.graph.concat(&[codes, scales], -1)
 }
 
 /// From `[.., column, k]`, which are the `sizes` of the `matrices`. The last strip is filled up with zeros.
@@ -157,6 +168,11 @@ fn unpacked<'g>(packed: Value<'g>, dtype: DType, shape: &[usize]) -> Value<'g> {
     match (packed.dtype(), shape) {
         (DType::U32, &[inner, columns]) => {
             out_of_strips(packed, &sizes, columns).bitcast(dtype).slice(1, ..inner).transpose(0, 1)
+        }
+        (DType::U8, &[columns, bytes]) if bytes != sizes[1] * BlockFormat::Q8_0.bytes() => {
+            let word_sizes = [sizes[0], bytes / WORD_BYTES, sizes[1] * sizes[2] / bytes];
+            let strips = packed.bitcast(DType::U32).reshape(word_sizes);
+            out_of_strips(strips, &word_sizes, columns).bitcast(DType::U8)
         }
         (DType::U8, &[columns, _]) => {
             let step = Factors::Blocks(BlockFormat::Q8_0).packed_step();

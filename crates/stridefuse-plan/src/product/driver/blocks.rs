@@ -6,6 +6,9 @@ use super::strips::{Operands, Tiles};
 use super::{Call, Executor, Job, Matrix, Pointer, pass_sums};
 use crate::product::{Argument, Duty, Packing};
 
+/// How far blocks that are read as one stream are prefetched.
+const STREAM_AHEAD_BYTES: isize = 4096;
+
 impl Job {
     /// The microkernel's loops are the blocks and the register tiles of a group.
     pub(super) fn multiply_blocks<E: Executor>(
@@ -52,7 +55,10 @@ impl Job {
             let bytes_per_tile = next.bytes_per_step * panel.steps as isize;
             let fetched_by_packing =
                 if gemm.packing == Packing::Packed { bytes_per_tile / 2 } else { 0 };
-            let start = next.start.plus(fetched_by_packing);
+            let start = match gemm.streams_blocks() {
+                true => weights.start.plus(STREAM_AHEAD_BYTES),
+                false => next.start.plus(fetched_by_packing),
+            };
             let prefetch = Pointer::new(start, [next.bytes_per_step, bytes_per_tile, 0]);
             call.pass(Argument::Prefetch, prefetch.advancing(bytes_per_tile * per_call));
         }

@@ -76,8 +76,12 @@ impl Job {
         if panel.is_in_place {
             return source;
         }
-        if self.gemm.packing == Packing::Ahead {
+        if self.gemm.product.packed_strip.is_some() {
             let strip = self.weights().at(0, panel.first_column, 0);
+            if self.gemm.packing == Packing::Decoded {
+                let blocks = strip.plus(self.gemm.packed_bytes(panel.first_step) as isize);
+                return self.decode_blocks(executor, blocks, panel.steps);
+            }
             return Matrix {
                 start: strip,
                 ..self.strip_in(Area::Weights, self.gemm.weights.size())
@@ -154,13 +158,16 @@ impl Job {
             executor.clear(last_word, WORD_BYTES);
             executor.copy(words.at(whole_words, column, 0), last_word, bytes_left);
         }
-        if !is_decoded {
-            return packed;
-        }
-        for run in block_runs(gemm, panel.steps, Duty::Decode, Duty::DecodeOddBlock) {
+        if is_decoded { self.decode_blocks(executor, packed.start, panel.steps) } else { packed }
+    }
+
+    /// Decodes `count` blocks of each column of a strip, which lie `packed` there.
+    fn decode_blocks(&self, executor: &mut impl Executor, packed: Address, count: usize) -> Matrix {
+        let gemm = &self.gemm;
+        for run in block_runs(gemm, count, Duty::Decode, Duty::DecodeOddBlock) {
             let mut call = executor.blank();
             call.begin(run.duty, [run.iterations, 1, 1]);
-            let source = Area::Packed.at(gemm.packed_bytes(run.first_block));
+            let source = packed.plus(gemm.packed_bytes(run.first_block) as isize);
             let source_stride = gemm.packed_bytes(run.blocks_at_once) as isize;
             call.pass(Argument::Source, Pointer::new(source, [source_stride, 0, 0]));
             let target = Area::Decoded.at(gemm.decoded_bytes(run.first_block));
