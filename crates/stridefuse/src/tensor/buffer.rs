@@ -27,7 +27,27 @@ impl Buffer {
 
     /// The same with no values yet.
     pub fn unwritten(count: usize, dtype: DType) -> Result<Self> {
-        Self::allocate(count, dtype, alloc::alloc)
+        let buffer = Self::allocate(count, dtype, alloc::alloc)?;
+        #[cfg(target_os = "linux")]
+        buffer.ask_for_huge_pages();
+        Ok(buffer)
+    }
+
+    /// A huge page takes one page fault where small ones take 512. Only those that lie wholly in the buffer are asked for,
+    /// so a buffer that is written in full takes no more memory.
+    #[cfg(target_os = "linux")]
+    fn ask_for_huge_pages(&self) {
+        const HUGE_PAGE_BYTES: usize = 2 << 20;
+        let first_page = self.start().map_addr(|address| address.next_multiple_of(HUGE_PAGE_BYTES));
+        let end = self.start().addr() + self.bytes();
+        let pages = end.saturating_sub(first_page.addr()) / HUGE_PAGE_BYTES;
+        if pages > 0 {
+            // SAFETY: the pages are within the buffer, and the advice changes none of their bytes. A kernel
+            // without huge pages refuses it, which does no harm.
+            unsafe {
+                libc::madvise(first_page.cast(), pages * HUGE_PAGE_BYTES, libc::MADV_HUGEPAGE)
+            };
+        }
     }
 
     fn allocate(
