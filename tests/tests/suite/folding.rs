@@ -68,8 +68,10 @@ fn the_interpreter_checks_every_kind_of_packed_weights() {
 
 #[test]
 fn packed_blocks_give_the_same_bits_for_any_rows() {
-    use BlockFormat::{Q4_0, Q4_1, Q5_0, Q5_1, Q8_0};
-    for (format, count) in [Q8_0, Q4_0, Q4_1, Q5_0, Q5_1].into_iter().zip([3, 1024, 3, 2, 5]) {
+    use BlockFormat::{Q4_0, Q4_1, Q4K, Q5_0, Q5_1, Q5K, Q6K, Q8_0};
+    let small = [(Q8_0, 3), (Q4_0, 1024), (Q4_1, 3), (Q5_0, 2), (Q5_1, 5)];
+    let large = [(Q4K, 3), (Q5K, 1), (Q6K, 2), (Q6K, 128)];
+    for (format, count) in small.into_iter().chain(large) {
         let shape = [37, count * format.bytes()];
         // With bit 6 of each byte clear, every scale is finite.
         let mut rng = fastrand::Rng::with_seed(0);
@@ -85,7 +87,7 @@ fn packed_blocks_give_the_same_bits_for_any_rows() {
             let program = compile_for(&text, backend);
             let folded = program.fold(&[None, Some(blocks.clone())]).unwrap();
             assert_eq!(folded.needed_inputs(), [0]);
-            for rows in [1, 4, 5, 21] {
+            for rows in [1, 4, 6, 7, 21] {
                 let x = seeded_floats(&[rows, inner], 1);
                 let expected = program.eval(&[x.view(), blocks.clone()]).unwrap();
                 assert_same_bits(&folded.eval_updating(&[x.view()], &mut []).unwrap(), &expected);

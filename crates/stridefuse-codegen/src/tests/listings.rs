@@ -71,6 +71,20 @@ fn a_far_fetch_goes_all_the_way_to_a_deep_l1() {
 }
 
 #[test]
+fn many_prefetches_are_spread_over_their_step() {
+    let mut leaf = with_constant(Element::B32, Binary::FMul, 0);
+    let wide = Access { class: Class::Grouped { stride: 8, parts: 1 }, ..leaf.accesses[0] };
+    leaf.prefetches.push(Prefetch { access: leaf.accesses.len(), ahead: 0, is_far: false });
+    leaf.accesses.push(wide);
+    let text = assembly(AVX512, &leaf, Target::X86_64V4).unwrap();
+    let body = mnemonics(&text, "unrolled:", "after_unrolled:");
+    let first_fetch = body.iter().position(|name| *name == "prefetcht0").unwrap();
+    let last_product = body.iter().rposition(|name| *name == "vmulps").unwrap();
+    assert!(first_fetch < last_product, "{text}");
+    assert_eq!(body.iter().filter(|name| **name == "prefetcht0").count(), 16, "{text}");
+}
+
+#[test]
 fn clif_names_the_loops() {
     let text = clif(&with_constant(Element::B32, Binary::FMul, 0), Target::Host).unwrap();
     for name in ["; row:", "; unrolled:", "; vector:", "; tail:"] {

@@ -17,6 +17,9 @@ use crate::vectorize::{
 };
 
 const LEFT: Arg = Arg::Reg(REMAINING);
+/// More prefetches than this are spread over their step. In one burst they would fill the core's queue of misses, and
+/// the arithmetic would wait for memory and memory then for the arithmetic.
+const LONGEST_BURST: usize = 8;
 
 /// Whether AVX2's instructions serve the leaf best on any machine. They do for [narrow](super::narrow)
 /// lanes, and where most of the work is to fill vectors lane by lane, which its blends do on any port.
@@ -200,7 +203,13 @@ impl Loops<'_> {
                 }
             };
             if let Some(stride) = schedule.stride(hint.access) {
-                fetch(out, base, elements * stride.abs());
+                let bytes = elements * stride.abs();
+                fetch(out, base, bytes);
+                let lines = (bytes as usize).div_ceil(LINE);
+                // The step itself uses RAX.
+                if base != RAX && lines > LONGEST_BURST {
+                    out.spread_last(lines);
+                }
                 continue;
             }
             // The strips may lie far apart, so each has hints of its own. Narrow ones share: of four

@@ -156,6 +156,24 @@ impl Program {
         self.lines.append(&mut rest.lines);
     }
 
+    /// Moves the last `count` instructions to even distances among the others since the last label.
+    ///
+    /// ```text
+    /// label: a b c d e f X Y     becomes     label: a b c X d e f Y
+    /// ```
+    pub(super) fn spread_last(&mut self, count: usize) {
+        let label = self.lines.iter().rposition(|line| matches!(line, Line::Label(_)));
+        let start = label.map_or(0, |position| position + 1);
+        let moved = self.lines.split_off(self.lines.len() - count);
+        let mut others = self.lines.split_off(start).into_iter();
+        for (number, line) in moved.into_iter().enumerate() {
+            let share = others.len() / (count - number);
+            self.lines.extend(others.by_ref().take(share));
+            self.lines.push(line);
+        }
+        self.lines.extend(others);
+    }
+
     pub fn encode(&self) -> Result<Image, CodegenError> {
         self.try_encode().map_err(|error| CodegenError::Compile(error.to_string()))
     }

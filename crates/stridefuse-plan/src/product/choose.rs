@@ -10,8 +10,6 @@ use stridefuse_lanes::{Machine, SHORTEST_STRIP};
 
 /// Up to this many rows, packing the weights would take longer than multiplying them.
 pub const FEW_ROWS: usize = 12;
-/// Up to this many, blocks are decoded in the registers that multiply them.
-const FEW_ROWS_FOR_BLOCKS: usize = 4;
 /// A product with fewer columns than this, and more rows, is transposed.
 pub const FEW_COLUMNS: usize = 16;
 /// From this many columns, widening a 16-bit `x` costs less than transposing the result.
@@ -28,7 +26,8 @@ const FEWEST_COLUMNS_FOR_DEALING: usize = 256;
 const FEWEST_ROWS_FOR_DEALING: usize = 32;
 /// The most rows in a register tile of strips. Each takes a general register.
 const MOST_STRIP_ROWS: usize = 8;
-/// The same beside quantized blocks, where each takes two.
+/// The same beside quantized blocks, where each takes two. Up to this many rows, blocks are decoded in the
+/// registers that multiply them.
 const MOST_ROWS_FOR_BLOCKS: usize = 6;
 /// Up to so many rows, the register tile is fitted to them. More share one piece of code.
 const MOST_FITTED_ROWS: usize = 64;
@@ -228,7 +227,7 @@ impl Problem {
         let can_stay = self.weight_strides.columns == 1 && !self.product.reads_windows_in_place();
         match self.product.factors {
             Factors::Blocks(format) if is_ahead && is_decoded_ahead(format) => Packing::Ahead,
-            Factors::Blocks(_) if self.shape.rows > FEW_ROWS_FOR_BLOCKS => Packing::Decoded,
+            Factors::Blocks(_) if self.shape.rows > MOST_ROWS_FOR_BLOCKS => Packing::Decoded,
             _ if is_ahead => Packing::Ahead,
             Factors::Blocks(_) => Packing::Packed,
             _ if has_few_rows && can_stay => Packing::InPlace,
@@ -286,7 +285,7 @@ impl Problem {
         let vectors = match (self.product.factors, self.shape.rows) {
             // A strip, its packed copy and the next one have to fit L1, so 16 columns are the most.
             (Factors::Blocks(_), 1) => (16 / lanes).min(2),
-            (Factors::Blocks(_), ..=FEW_ROWS_FOR_BLOCKS) => 1,
+            (Factors::Blocks(_), ..=MOST_ROWS_FOR_BLOCKS) => 1,
             (Factors::Blocks(_), _) => strip_columns_of_blocks(machine) / lanes,
             (_, 1 | 2) => machine.registers / 4,
             (_, ..=FEW_ROWS) => machine.registers / 8,

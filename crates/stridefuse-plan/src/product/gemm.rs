@@ -334,14 +334,20 @@ impl Gemm {
         self.packing == Packing::Ahead && self.tiles_per_call == 1
     }
 
-    /// With few rows, that much is prefetched as so many `blocks` of a strip go by.
-    fn fetched_bytes(&self, blocks: usize) -> Option<usize> {
-        match self.packing {
+    /// How much of the weights to come a register tile prefetches as so many `steps` of a strip go by, if
+    /// that is more than a cache line. The tiles that pass over a strip share the work.
+    fn fetched_bytes(&self, steps: usize) -> Option<usize> {
+        let stored_bytes = match self.packing {
+            Packing::Ahead => self.strip_bytes(steps),
+            _ => self.packed_bytes(steps),
+        };
+        let sharers = match self.packing {
             // Packing fetches the other half.
-            Packing::Packed => Some(self.strip_bytes(blocks) / 2),
-            _ if self.streams_blocks() => Some(self.strip_bytes(blocks)),
-            _ => None,
-        }
+            Packing::Packed => 2,
+            // Rounded down to a power of two, so that few numbers of rows need code of their own.
+            _ => 1 << self.row_block.div_ceil(self.tile.rows).max(1).ilog2(),
+        };
+        Some(stored_bytes / sharers).filter(|&bytes| bytes > LINE_BYTES as usize)
     }
 
     fn multiply(&self, duty: Duty) -> Multiply {
@@ -371,6 +377,9 @@ impl Gemm {
             x_stride: self.has_dense_rows.then_some(x_stride),
             unrolled_steps: self.is_unrolled.then_some(self.k_block),
             is_far: self.is_far && !self.is_unrolled,
+            fetched_bytes: self
+                .fetched_bytes(1)
+                .filter(|_| self.packing == Packing::Ahead && !self.is_unrolled),
             tile: self.tile,
             finish,
         }

@@ -48,6 +48,8 @@ pub struct Multiply {
     /// The length of the inner axis, if the code has it [unrolled](unrolled_iterations).
     pub unrolled_steps: Option<usize>,
     pub is_far: bool,
+    /// How much of the weights that were packed ahead an iteration prefetches, if that is more than a cache line.
+    pub fetched_bytes: Option<usize>,
     pub tile: RegisterTile,
     pub finish: Finish,
 }
@@ -230,9 +232,10 @@ impl Multiply {
             all.push(whole_strip(argument, self.weights, weights_class));
         }
         if !is_dots && self.unrolled_steps.is_none() {
-            // A whole strip in each iteration, or else a cache line.
+            // In place, a whole strip is fetched in each iteration.
             let fetched = if self.is_in_place { self.weights } else { DType::U8 };
-            all.push(whole_strip(Argument::Prefetch, fetched, Class::Strided));
+            let class = self.fetched_bytes.map_or(Class::Strided, |bytes| dense(1, bytes));
+            all.push(whole_strip(Argument::Prefetch, fetched, class));
         }
         all.push(sums(Argument::SumsIn, dtype));
         all.extend((0..self.finish.added).map(|number| sums(Argument::Added(number), dtype)));

@@ -15,8 +15,6 @@ use stridefuse_plan::product::{
 
 /// Up to so many rows read the transposed weights of a linear layer faster where they lie.
 const FEW_ROWS: usize = 2;
-/// The elements in a block. The K-quants have more, and their arithmetic hides the packing of each call.
-const LARGEST_BLOCK: usize = 32;
 const WORD_BYTES: usize = 4;
 /// Flipping these bits adds 128 to each byte of a word.
 const SIGN_BITS: u32 = 0x8080_8080;
@@ -78,7 +76,7 @@ impl Packing {
                 let inner = bytes / format.bytes() * format.elements();
                 let is_words = is_decoded_ahead(format) || bytes.is_multiple_of(WORD_BYTES);
                 let fits = is_blocks && is_words && (1..=PRODUCT_BLOCK).contains(&inner);
-                (fits && format.elements() <= LARGEST_BLOCK).then_some(Self::Blocks(format))
+                fits.then_some(Self::Blocks(format))
             }
             _ => None,
         }

@@ -6,8 +6,9 @@ use super::strips::{Operands, Tiles};
 use super::{Call, Executor, Job, Matrix, Pointer, pass_sums};
 use crate::product::{Argument, Duty, Packing};
 
-/// How far blocks that are read as one stream are prefetched.
-const STREAM_AHEAD_BYTES: isize = 4096;
+/// How far blocks that are read as one stream are prefetched, beyond the next block. A block is not read in the order of
+/// its bytes: `q6_k` has its scale last.
+const STREAM_AHEAD_BYTES: isize = 8192;
 
 impl Job {
     /// The microkernel's loops are the blocks and the register tiles of a group.
@@ -49,14 +50,14 @@ impl Job {
             let starts_from_zero = first_step == 0;
             pass_sums(call, sums, starts_from_zero);
 
-            // With few rows, packing takes as long as multiplying, so each prefetches half of the next strip. Weights are
-            // decoded only for many rows, and then the calls that multiply have time for all of it.
+            // With few rows, packing takes as long as multiplying, so each prefetches half of the next strip. Otherwise
+            // the calls that multiply fetch all of it.
             let next = self.next_strip(panel, tiles.first_row);
             let bytes_per_tile = next.bytes_per_step * panel.steps as isize;
             let fetched_by_packing =
                 if gemm.packing == Packing::Packed { bytes_per_tile / 2 } else { 0 };
             let start = match gemm.streams_blocks() {
-                true => weights.start.plus(STREAM_AHEAD_BYTES),
+                true => weights.start.plus(STREAM_AHEAD_BYTES + gemm.strip_bytes(1) as isize),
                 false => next.start.plus(fetched_by_packing),
             };
             let prefetch = Pointer::new(start, [next.bytes_per_step, bytes_per_tile, 0]);
