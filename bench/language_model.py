@@ -17,7 +17,7 @@ from driver.worker import BENCH, OUT, ROOT
 
 KINDS = ("bf16", "q8_0", "q4_0", "q4_k_m")
 PHASES = ("prefill_tokens_per_s", "decode_tokens_per_s")
-PACKAGES = ("gguf", "huggingface_hub", "llama-cpp-python", "safetensors")
+PACKAGES = ("gguf", "huggingface_hub", "llama-cpp-python", "safetensors", "transformers")
 TURNS = 3
 # 512 MiB, which no cache holds.
 ROWS = 32768
@@ -83,7 +83,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a Llama")
+    parser.add_argument(
+        "--model",
+        default="HuggingFaceTB/SmolLM2-135M-Instruct",
+        help="a Llama on the hub, or random:WIDTH",
+    )
     model = parser.parse_args().model
     python = setup.make_venv()
     subprocess.check_call([python, "-m", "pip", "install", *PACKAGES], stdout=sys.stderr)

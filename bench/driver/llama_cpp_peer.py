@@ -9,6 +9,7 @@ from pathlib import Path
 import gguf
 import llama_cpp
 import torch
+import transformers
 from huggingface_hub import snapshot_download
 from safetensors import safe_open
 
@@ -27,8 +28,28 @@ SIZES = {
 }
 
 
+def model_folder(model: str, scratch: Path) -> Path:
+    """A model from the hub, or for `random:WIDTH` four layers of random weights in `scratch`."""
+    if not model.startswith("random:"):
+        return Path(snapshot_download(model, allow_patterns=["config.json", "model*.safetensors"]))
+    width = int(model.removeprefix("random:"))
+    config = transformers.LlamaConfig(
+        hidden_size=width,
+        intermediate_size=4 * width,
+        num_hidden_layers=4,
+        num_attention_heads=width // 128,
+        num_key_value_heads=width // 512,
+        vocab_size=8192,
+    )
+    torch.manual_seed(0)
+    transformers.LlamaForCausalLM(config).save_pretrained(scratch)
+    settings = config.to_dict() | {"rope_theta": 10_000.0}
+    (scratch / "config.json").write_text(json.dumps(settings))
+    return scratch
+
+
 def write_bf16(model: str, path: Path) -> None:
-    folder = Path(snapshot_download(model, allow_patterns=["config.json", "model*.safetensors"]))
+    folder = model_folder(model, path.parent)
     config = json.loads((folder / "config.json").read_text())
     writer = gguf.GGUFWriter(path, "llama")
     for key, name in SIZES.items():
