@@ -10,9 +10,14 @@ from typing import Any
 
 from .._bytecode.host import NULL
 from .._tracing.numbers import Symbol, Tape
-from .things import Outside
+from .things import Outside, type_of
 
-RANGE_ITERATOR = type(iter(range(0)))
+_RANGE_ITERATOR = type(iter(range(0)))
+
+
+def is_outside_range_iterator(thing: Any) -> bool:
+    """Whether it is the iterator of a loop over a `range` that began before the stretch."""
+    return type(thing) is Outside and type_of(thing) is _RANGE_ITERATOR
 
 
 def _rest(iterator: Any) -> range:

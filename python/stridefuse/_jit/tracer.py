@@ -28,7 +28,7 @@ from .budget import Budget, Progress
 from .job import Job
 from .outside import OutsideCell, Surroundings, Unread
 from .recorder import Recorder
-from .rounds import RANGE_ITERATOR, Rounds
+from .rounds import Rounds, is_outside_range_iterator
 from .silence import SilencingTape
 from .stops import Doubt, Halt, Refusal, Stop
 from .things import (
@@ -162,8 +162,7 @@ class Tracer:
 
     def is_in_a_long_loop(self) -> bool:
         """One that began before the stretch. See `rounds`."""
-        things = (thing for frame in self.frames for thing in frame.stack)
-        return any(type(x) is Outside and type_of(x) is RANGE_ITERATOR for x in things)
+        return any(is_outside_range_iterator(x) for frame in self.frames for x in frame.stack)
 
     def _stop_if_too_long(self, why: str) -> None:
         """No stretch can end within a loop that it has begun, so it ends before the outermost."""
@@ -499,7 +498,7 @@ class Tracer:
         return iterator
 
     def advance(self, iterator: Any) -> Any:
-        if type(iterator) is Outside and type_of(iterator) is RANGE_ITERATOR:
+        if is_outside_range_iterator(iterator):
             return self._next_round(iterator)
         if type(iterator) is Loop and self.trial:
             return self.trial.end_round(iterator)

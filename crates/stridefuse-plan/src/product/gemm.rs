@@ -328,12 +328,6 @@ impl Gemm {
         })
     }
 
-    /// Whether one register tile reads all of the weights that were packed ahead, from first to last.
-    #[inline]
-    pub(super) fn streams_blocks(&self) -> bool {
-        self.packing == Packing::Ahead && self.tiles_per_call == 1
-    }
-
     /// How much of the weights to come a register tile prefetches as so many `steps` of a strip go by, if
     /// that is more than a cache line. The tiles that pass over a strip share the work.
     fn fetched_bytes(&self, steps: usize) -> Option<usize> {

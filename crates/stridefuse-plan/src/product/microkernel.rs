@@ -165,6 +165,11 @@ fn dense(parts: usize, length: usize) -> Class {
     }
 }
 
+/// The class of a pointer that moves by this `stride` in each iteration, or else by one that the call gives.
+fn moving_by(stride: Option<usize>) -> Class {
+    stride.map_or(Class::Strided, |stride| dense(1, stride))
+}
+
 /// The class of the packed words of `blocks` blocks in each of `columns`.
 fn packed_words(format: BlockFormat, blocks: usize, columns: usize) -> Class {
     dense((blocks * format.bytes()).div_ceil(4), columns)
@@ -215,7 +220,7 @@ impl Multiply {
         let dtype = self.dtype();
         let x_class = match self.unrolled_steps {
             Some(_) => Class::Unit,
-            None => self.x_stride.map_or(Class::Strided, |stride| dense(1, stride)),
+            None => moving_by(self.x_stride),
         };
         let weights_class = match self.tile.form {
             Form::Dots => dense(1, PRODUCT_LANES),
@@ -234,8 +239,7 @@ impl Multiply {
         if !is_dots && self.unrolled_steps.is_none() {
             // In place, a whole strip is fetched in each iteration.
             let fetched = if self.is_in_place { self.weights } else { DType::U8 };
-            let class = self.fetched_bytes.map_or(Class::Strided, |bytes| dense(1, bytes));
-            all.push(whole_strip(Argument::Prefetch, fetched, class));
+            all.push(whole_strip(Argument::Prefetch, fetched, moving_by(self.fetched_bytes)));
         }
         all.push(sums(Argument::SumsIn, dtype));
         all.extend((0..self.finish.added).map(|number| sums(Argument::Added(number), dtype)));
@@ -268,8 +272,7 @@ impl MultiplyBlocks {
             DType::U32,
             words(format, blocks, tile.columns),
         ));
-        let fetched = self.fetched_bytes.map_or(Class::Strided, |bytes| dense(1, bytes));
-        all.push(whole_strip(Argument::Prefetch, DType::U8, fetched));
+        all.push(whole_strip(Argument::Prefetch, DType::U8, moving_by(self.fetched_bytes)));
         for argument in (0..tile.rows).map(Argument::SideRow) {
             all.push(single(argument, DType::U32, dense(elements / RUN * side_words(format), 1)));
         }

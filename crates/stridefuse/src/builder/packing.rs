@@ -138,6 +138,13 @@ fn decoded_q8_0(blocks: Value) -> Value {
     blocks.graph.concat(&[codes, scales], -1)
 }
 
+/// Undoes [`decoded_q8_0`].
+fn encoded_q8_0(words: Value) -> Value {
+    let codes = (words.slice(-1, ..-1) ^ SIGN_BITS).bitcast(DType::U8);
+    let scales = words.slice(-1, -1..).bitcast(DType::F32).cast(DType::F16);
+    words.graph.concat(&[scales.bitcast(DType::U8), codes], -1)
+}
+
 /// From `[.., column, k]`, which are the `sizes` of the `matrices`. The last strip is filled up with zeros.
 fn in_strips<'g>(matrices: Value<'g>, sizes: &[usize], strip: usize) -> Value<'g> {
     let axis = sizes.len() - 2;
@@ -167,24 +174,24 @@ fn unpacked<'g>(packed: Value<'g>, dtype: DType, shape: &[usize]) -> Value<'g> {
         (DType::U32, &[inner, columns]) => {
             out_of_strips(packed, &sizes, columns).bitcast(dtype).slice(1, ..inner).transpose(0, 1)
         }
-        (DType::U8, &[columns, bytes]) if bytes != sizes[1] * BlockFormat::Q8_0.bytes() => {
-            let word_sizes = [sizes[0], bytes / WORD_BYTES, sizes[1] * sizes[2] / bytes];
+        (DType::U8, &[columns, bytes]) => {
+            let count = sizes[1];
+            let block_bytes = bytes / count;
+            // No other format has blocks of its size.
+            let is_q8_0 = block_bytes == BlockFormat::Q8_0.bytes();
+            let step = if is_q8_0 {
+                Factors::Blocks(BlockFormat::Q8_0).packed_step()
+            } else {
+                block_bytes
+            };
+            let word_sizes = [sizes[0], count * step / WORD_BYTES, sizes[2] / step];
             let strips = packed.bitcast(DType::U32).reshape(word_sizes);
-            out_of_strips(strips, &word_sizes, columns).bitcast(DType::U8)
-        }
-        (DType::U8, &[columns, _]) => {
-            let step = Factors::Blocks(BlockFormat::Q8_0).packed_step();
-            let block_words = step / WORD_BYTES;
-            let word_sizes = [sizes[0], sizes[1] * block_words, sizes[2] / step];
-            let strips = packed.bitcast(DType::U32).reshape(word_sizes);
-            let words = out_of_strips(strips, &word_sizes, columns).reshape([
-                columns,
-                sizes[1],
-                block_words,
-            ]);
-            let codes = (words.slice(-1, ..-1) ^ SIGN_BITS).bitcast(DType::U8);
-            let scales = words.slice(-1, -1..).bitcast(DType::F32).cast(DType::F16);
-            graph.concat(&[scales.bitcast(DType::U8), codes], -1).reshape(shape)
+            let words = out_of_strips(strips, &word_sizes, columns);
+            if is_q8_0 {
+                encoded_q8_0(words.reshape([columns, count, step / WORD_BYTES])).reshape(shape)
+            } else {
+                words.bitcast(DType::U8)
+            }
         }
         (_, &[inner, columns]) => {
             let dealt = out_of_strips(packed, &sizes, columns);

@@ -50,15 +50,16 @@ impl Job {
             let starts_from_zero = first_step == 0;
             pass_sums(call, sums, starts_from_zero);
 
-            // With few rows, packing takes as long as multiplying, so each prefetches half of the next strip. Otherwise
-            // the calls that multiply fetch all of it.
             let next = self.next_strip(panel, tiles.first_row);
             let bytes_per_tile = next.bytes_per_step * panel.steps as isize;
-            let fetched_by_packing =
-                if gemm.packing == Packing::Packed { bytes_per_tile / 2 } else { 0 };
-            let start = match gemm.streams_blocks() {
-                true => weights.start.plus(STREAM_AHEAD_BYTES + gemm.strip_bytes(1) as isize),
-                false => next.start.plus(fetched_by_packing),
+            let start = match gemm.packing {
+                // A lone register tile reads all of the weights as one stream.
+                Packing::Ahead if gemm.tiles_per_call == 1 => {
+                    weights.start.plus(STREAM_AHEAD_BYTES + gemm.strip_bytes(1) as isize)
+                }
+                // Packing takes as long as multiplying, so each prefetches half of the next strip.
+                Packing::Packed => next.start.plus(bytes_per_tile / 2),
+                _ => next.start,
             };
             let prefetch = Pointer::new(start, [next.bytes_per_step, bytes_per_tile, 0]);
             call.pass(Argument::Prefetch, prefetch.advancing(bytes_per_tile * per_call));
