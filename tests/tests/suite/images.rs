@@ -222,3 +222,16 @@ fn a_residual_block_holds_no_matrix_of_windows() {
     assert!(plan.scratch_bytes() < 3 * IMAGE_BYTES, "{plan}");
     assert_eq!(plan.stage(Stage::Loops).unwrap().matches("windows read in place").count(), 2);
 }
+
+#[test]
+fn a_transposed_convolution_moves_no_weight_by_itself() {
+    for stride in [1, 2] {
+        let text = format!(
+            "x = input f32[2, 64, 8, 8]\nw = input f32[64, 48, 3, 3]
+            y = conv_transpose(x, w, stride={stride})\noutput y"
+        );
+        let plan = compile_for(&text, Backend::Auto).explain(&[]).unwrap().to_string();
+        assert!(!plan.contains("each element of w moves by itself"), "{plan}");
+        assert_backends_agree(&text, &[], stride);
+    }
+}

@@ -205,7 +205,13 @@ impl Expander<'_> {
         weights: &Shaped,
         shape: &[usize],
     ) -> Result<Shaped> {
-        let kernel = self.in_groups(weights, 0, op.groups)?.moved(1, shape.len())?;
+        let mut kernel = self.in_groups(weights, 0, op.groups)?.moved(1, shape.len())?;
+        if kernel.step(1) > 1 {
+            // The phases take the taps backwards, which a transposing copy cannot. From this one they copy whole rows.
+            let copy = self.flattened(&kernel.moved(1, shape.len())?);
+            self.flow.materialise(copy.prim, Reason::Multiplied);
+            kernel = copy.moved(shape.len(), 1)?;
+        }
         let mut features = self.channels_last(features, op.groups)?;
         if op.sliding.stride.0.iter().any(|&stride| stride > 1) {
             // All phases share one copy.
