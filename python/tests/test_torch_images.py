@@ -11,7 +11,7 @@ torch = pytest.importorskip("torch")
 from torch import nn
 from torch.testing import assert_close
 
-from stridefuse.torch import reporting
+from stridefuse.torch import _region, reporting
 
 
 @pytest.fixture(autouse=True)
@@ -77,6 +77,78 @@ def test_training_gives_eagers_losses_and_statistics():
         assert_close(list(train(compiled(ours))), list(train(theirs)))
     assert_close(ours.state_dict(), theirs.state_dict())
     assert (report.regions, report.left) == (2, {})
+
+
+def two_layers(x, first, second):
+    hidden = torch.conv2d(x, first, padding=1).relu()
+    return torch.conv2d(hidden, second, padding=1).tanh()
+
+
+def layer_inputs(batch=2):
+    shapes = [(batch, 3, 6, 5), (8, 3, 3, 3), (9, 8, 3, 3)]
+    return [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes]
+
+
+def gradients_of(function, inputs):
+    return torch.autograd.grad(function(*inputs).square().sum(), inputs)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_only_tensors_that_nobody_sees_are_saved_channels_last(dynamic):
+    function = torch.compile(two_layers, backend="stridefuse", dynamic=dynamic)
+    saved = {}
+
+    def note(tensor):
+        saved[tensor.shape] = tensor.stride()
+        return tensor
+
+    for batch in (2, 4):
+        inputs = layer_inputs(batch)
+        with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+            assert_close(function(*inputs), two_layers(*[x.detach() for x in inputs]), check_stride=True)
+        assert saved[batch, 8, 6, 5] == (240, 1, 40, 8)
+        assert saved[batch, 9, 6, 5] == (270, 30, 5, 1)
+        assert_close(gradients_of(function, inputs), gradients_of(two_layers, inputs), check_stride=True)
+
+
+class FlatSlope(torch.autograd.Function):
+    """Its backward pass takes a view that only eager's strides allow, for an op that PyTorch runs."""
+
+    @staticmethod
+    def forward(context, x):
+        context.save_for_backward(x)
+        return x * 2
+
+    @staticmethod
+    def backward(context, dy):
+        (x,) = context.saved_tensors
+        return dy * torch.special.i0(x.view(-1)).view(x.shape)
+
+
+def test_a_saved_tensor_that_pytorch_reads_has_eagers_strides():
+    def function(x, first, second):
+        return torch.conv2d(FlatSlope.apply(torch.conv2d(x, first)), second)
+
+    inputs = layer_inputs()
+    with reporting() as report:
+        assert_close(gradients_of(compiled(function), inputs), gradients_of(function, inputs))
+    assert [op for op, _ in report.left] == ["i0"]
+
+
+def test_pytorch_takes_a_backward_call_that_fails(monkeypatch):
+    def function(x, first, second):
+        return torch.conv2d(torch.conv2d(x, first).flatten(1).sin().view(2, 8, 4, 3), second)
+
+    def fail(*_):
+        raise MemoryError("none is left")
+
+    inputs = layer_inputs()
+    loss = compiled(function)(*inputs).square().sum()
+    monkeypatch.setattr(_region.Region, "_run_fused", fail)
+    with reporting() as report:
+        found = torch.autograd.grad(loss, inputs)
+    assert_close(found, gradients_of(function, inputs), check_stride=True)
+    assert report.left == {("call of a region", "none is left"): 1}
 
 
 @pytest.mark.parametrize("rank", [1, 2, 3])

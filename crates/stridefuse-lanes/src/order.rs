@@ -30,9 +30,9 @@ pub const PRODUCT_LANES: usize = 8;
 /// A convolution adds up each run of this many products from 0, with one rounding for each. It adds the runs
 /// in turn to a total that starts from 0.
 pub const CONVOLUTION_RUN: usize = 512;
-/// A *line* is the taps of a window that differ only along the last axis. If one has this many products or more,
-/// each line starts a new run, which then is one range of the image's memory.
-pub const SHORTEST_OWN_LINE: usize = 64;
+/// The gradient of a convolution's weights takes the windows in blocks of this many. The blocks' results are then added
+/// up as the products of a matrix product are.
+pub const WINDOWS_IN_A_BLOCK: usize = 4096;
 
 /// A longer inner axis of a matrix product goes in blocks of this length. Their results are then added up as products are.
 pub const PRODUCT_BLOCK: usize = 32_768;

@@ -110,7 +110,7 @@ pub fn gcd(mut a: i64, mut b: i64) -> i64 {
 }
 
 /// A view, from the row-major index of its elements to their positions in its source.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Map {
     /// Sizes and strides, outermost first.
     runs: SmallVec<[(usize, isize); 6]>,
@@ -145,6 +145,16 @@ impl Map {
     pub fn is_identity(&self, len: i64) -> bool {
         self.offset == 0
             && (self.runs[..] == [(len as usize, 1)] || self.runs.is_empty() && len == 1)
+    }
+
+    /// Whether it has each of the first `len` elements of its source once, with no axis backwards.
+    pub fn is_permutation(&self, len: i64) -> bool {
+        let mut runs = self.runs.clone();
+        runs.sort_by_key(|&(_, stride)| stride);
+        let covered = runs.iter().try_fold(1, |covered, &(size, stride)| {
+            (stride as i64 == covered).then(|| covered * size as i64)
+        });
+        self.offset == 0 && covered == Some(len)
     }
 
     /// Where it starts in its source, if it is consecutive elements of that.

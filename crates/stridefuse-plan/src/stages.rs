@@ -4,13 +4,18 @@ use crate::flow::{self, Flow};
 use crate::group::{self, Kernel};
 use crate::plan::Plan;
 use crate::{Request, dump, fuse, schedule};
-use stridefuse_ir::Result;
+use stridefuse_ir::{Extents, Result};
 
 impl Request<'_> {
     /// The plan of the call.
     pub fn plan(self) -> Result<Plan> {
         let Grouped { flow, kernels } = self.group()?;
         Ok(schedule::schedule(flow, kernels))
+    }
+
+    /// For each output, the axes of the value that it stores, from the slowest in memory to the fastest.
+    pub fn output_orders(self) -> Result<Vec<Extents>> {
+        flow::output_orders(self)
     }
 
     /// The primitives as text, with those that are materialised marked.

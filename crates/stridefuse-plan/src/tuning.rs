@@ -92,6 +92,8 @@ pub const SHORTEST_VECTOR_LOOP: usize = 8;
 
 /// The cost from which a value is stored rather than computed by several passes.
 pub const WORTH_SHARING: u32 = 12;
+/// So is a cheap one that is made of this many large arrays, as the gradient is along a chain of residuals.
+pub const MANY_ARRAYS: usize = 4;
 /// How many times over a nest may compute a value, at shifted indices, before it is stored.
 pub const MOST_RECOMPUTED: i64 = 8;
 /// The cost that a broadcast must repeat for each element before a table is cheaper.

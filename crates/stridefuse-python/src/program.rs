@@ -121,6 +121,18 @@ impl Program {
         shapes().map(|shapes| shapes.targets).map_err(exception)
     }
 
+    fn output_orders(&self, inputs: Arrays) -> PyResult<Vec<Vec<usize>>> {
+        let ports = self.native.inputs();
+        let orders = || {
+            let lend = |(array, port)| self.lend(array, port);
+            let loans =
+                inputs.iter().zip(ports).map(lend).collect::<stridefuse::Result<Vec<_>>>()?;
+            let views = loans.iter().map(Loan::view).collect::<stridefuse::Result<Vec<_>>>()?;
+            self.native.output_orders(&views, &[])
+        };
+        orders().map_err(exception)
+    }
+
     pub fn free_dims(&self) -> Vec<&str> {
         self.free_dims.iter().map(|name| &**name).collect()
     }

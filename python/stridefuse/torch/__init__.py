@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from functorch.compile import make_boxed_func, min_cut_rematerialization_partition
+from functorch.compile import make_boxed_func
 from torch._dynamo.backends.common import aot_autograd
 
 from .._errors import BadValueError
@@ -20,6 +20,7 @@ from ._decompositions import decompositions
 from ._freezing import constant_inputs
 from ._partition import partition
 from ._report import Report, reporting
+from ._saved import forward_and_backward
 from ._writes import Writes
 
 __all__ = ["Report", "backend", "reporting"]
@@ -51,11 +52,12 @@ def backend(
             'expected the options "products", as "faster", "all" or "none", and "freezing", as a bool, '
             f"found {options}"
         )
-    compiler = partial(_compile, fuses_products=chosen["products"] != "none")
+    fuses_products = chosen["products"] != "none"
+    compiler = partial(_compile, fuses_products=fuses_products)
     compiled: Callable[..., Any] = aot_autograd(
         fw_compiler=compiler,
         inference_compiler=partial(compiler, is_inference=True, freezes=chosen["freezing"]),
-        partition_fn=min_cut_rematerialization_partition,
+        partition_fn=partial(forward_and_backward, fuses_products=fuses_products),
         decompositions=decompositions(),
         keep_inference_input_mutations=True,
     )(module, example_inputs)

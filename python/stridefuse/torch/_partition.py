@@ -36,7 +36,7 @@ _PRODUCTS = {
 }
 
 
-class _Kinds:
+class Kinds:
     """Sorts the nodes. Those of no kind are inputs, constants, and arithmetic on sizes."""
 
     def __init__(self, graph: Graph, fuses_products: bool) -> None:
@@ -64,7 +64,7 @@ def _is_op(node: Node) -> bool:
     return hasattr(node.target, "_schema") or not is_number
 
 
-def _stages(nodes: list[Node], kinds: _Kinds) -> dict[Node, int]:
+def _stages(nodes: list[Node], kinds: Kinds) -> dict[Node, int]:
     """A node that PyTorch computes runs before the region of the next stage. Those keep their order."""
     stages: dict[Node, int] = {}
     last_left = -1
@@ -102,7 +102,7 @@ def partition(module: GraphModule, fuses_products: bool, constants: set[Node]) -
     """The same function, with a call in place of each region."""
     module.graph.eliminate_dead_code()
     nodes = list(module.graph.nodes)
-    kinds = _Kinds(module.graph, fuses_products)
+    kinds = Kinds(module.graph, fuses_products)
     stages = _stages(nodes, kinds)
     order = {node: place for place, node in enumerate(nodes)}
     groups = defaultdict(list)

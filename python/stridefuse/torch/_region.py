@@ -22,6 +22,9 @@ from ._report import OPEN
 from ._rules import Left
 from ._threads import programs
 
+HAS_ANY_STRIDES = "stridefuse_has_any_strides"
+"""In the `meta` of a node whose tensor need not have the strides of its example."""
+
 _MOST_SHAPES = 256
 _CPU = torch.device("cpu")
 
@@ -90,8 +93,22 @@ class _Output:
         return _Layout(shape, strides, self._dtype)
 
 
+def _in_order(layout: _Layout, order: Sequence[int]) -> _Layout:
+    """The dense layout whose axes are in this order, from the slowest to the fastest."""
+    sizes = [max(layout.shape[axis], 1) for axis in order]
+    strides = [math.prod(sizes[order.index(axis) + 1 :]) for axis in range(len(order))]
+    return layout._replace(strides=strides)
+
+
+def _with_eagers_strides(node: Node, given: Any) -> Any:
+    if not node.meta.get(HAS_ANY_STRIDES):
+        return given
+    shape, strides, dtype = _Output(example(node)).layout(list(given.shape))
+    return torch.empty_strided(shape, strides, dtype=dtype, device=_CPU).copy_(given)
+
+
 class Region:
-    """Run on the values of `inputs`, it returns those of `outputs` with eager's strides."""
+    """Run on the values of `inputs`, it returns those of `outputs` with eager's strides, unless any will do."""
 
     def __init__(
         self,
@@ -137,7 +154,7 @@ class Region:
             return outputs
 
     def _run_in_pytorch(self, args: Sequence[Any]) -> list[Any]:
-        values = dict(zip(self._inputs, args, strict=True))
+        values = {node: _with_eagers_strides(node, args[place]) for node, place in self._inputs.items()}
         value_of = values.__getitem__
         for node in self._nodes:
             values[node] = node.target(
@@ -191,7 +208,17 @@ class Region:
             binding = traced.replay(*numbers)
         outputs = list(map(_Output.layout, self._outputs.values(), binding.shapes))
         if not weights.places:
-            return _Call(traced.program.with_dims(binding.free_dims), binding.sources, outputs)
+            program = traced.program.with_dims(binding.free_dims)
+            if any(node.meta.get(HAS_ANY_STRIDES) for node in self._outputs):
+                inputs = [
+                    _memory.lend(_memory.stored(args[source]), forms[source]) if type(source) is int else source
+                    for source in binding.sources
+                ]
+                orders = program.output_orders(inputs)
+                for place, node in enumerate(self._outputs):
+                    if node.meta.get(HAS_ANY_STRIDES):
+                        outputs[place] = _in_order(outputs[place], orders[place])
+            return _Call(program, binding.sources, outputs)
         folded = weights.folded(traced.program, binding.sources, args)
         sources = [binding.sources[place] for place in folded.needed_inputs()]
         return _Call(folded.with_dims(binding.free_dims), sources, outputs)

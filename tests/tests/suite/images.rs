@@ -80,25 +80,43 @@ fn bytes_are_convolved_exactly() {
 #[test]
 fn the_order_is_that_of_the_manual() {
     const LARGE: f32 = 16_777_216.0;
-    // The kernel has two lines of two taps. Step `k` is channel `k % channels` of tap `k / channels`. A 1 that meets 2^24
-    // alone is lost.
-    let adds = |channels: usize, terms: &[(usize, f32)], expected: f32| {
-        let mut x = vec![0.0; 4 * channels];
-        terms.iter().for_each(|&(k, term)| x[k % channels * 4 + k / channels] = term);
-        let inputs = [
-            tensor(&x, &[1, channels, 2, 2]),
-            tensor(&vec![1.0f32; 16 * 4 * channels], &[16, channels, 2, 2]),
-        ];
+    // Step `k` is element `k` of the image, which has 300 channels of 4 taps. A 1 that meets 2^24 alone is lost.
+    let adds = |terms: &[(usize, f32)], expected: f32| {
+        let mut x = vec![0.0; 1200];
+        terms.iter().for_each(|&(k, term)| x[k] = term);
+        let inputs =
+            [tensor(&x, &[1, 300, 2, 2]), tensor(&vec![1.0f32; 16 * 1200], &[16, 300, 2, 2])];
         assert_gives("conv(x, w)", &inputs, tensor(&[expected; 16], &[1, 16, 1, 1]));
     };
-    adds(300, &[(0, LARGE), (1, 1.0), (511, 1.0)], LARGE);
-    adds(300, &[(1, 1.0), (299, 1.0), (300, LARGE)], LARGE + 2.0);
-    adds(300, &[(0, LARGE), (512, 1.0), (599, 1.0)], LARGE + 2.0);
-    adds(300, &[(0, LARGE), (511, 1.0), (512, 1.0)], LARGE);
-    // A line of 64 products or more starts a run.
-    adds(300, &[(0, LARGE), (599, 1.0), (600, 1.0)], LARGE);
-    adds(32, &[(0, LARGE), (64, 1.0), (65, 1.0)], LARGE + 2.0);
-    adds(31, &[(0, LARGE), (62, 1.0), (63, 1.0)], LARGE);
+    adds(&[(0, LARGE), (1, 1.0), (511, 1.0)], LARGE);
+    adds(&[(2, 1.0), (3, 1.0), (4, LARGE)], LARGE + 2.0);
+    adds(&[(0, LARGE), (512, 1.0), (1023, 1.0)], LARGE + 2.0);
+    adds(&[(0, LARGE), (511, 1.0), (512, 1.0)], LARGE);
+    adds(&[(0, LARGE), (1023, 1.0), (1024, 1.0)], LARGE);
+}
+
+#[test]
+fn the_order_for_the_weights_is_that_of_the_manual() {
+    const LARGE: f32 = 16_777_216.0;
+    let text = "x = input f32[2, 1, 8192]\ndy = input f32[2, 1, 8192]\nw = input f32[1, 1, 1]
+        y = conv_weights(x, dy, w)\noutput y";
+    let ones = tensor(&vec![1.0f32; 2 * 8192], &[2, 1, 8192]);
+    let model = tensor(&[0.0f32], &[1, 1, 1]);
+    let adds = |terms: &[(usize, f32)], expected: f32| {
+        let mut x = vec![0.0; 2 * 8192];
+        terms.iter().for_each(|&(window, term)| x[window] = term);
+        let x = tensor(&x, &[2, 1, 8192]);
+        for backend in backends() {
+            let found = compile_for(text, backend).eval(&[x.view(), ones.view(), model.view()]);
+            assert_same_bits(&found.unwrap(), &[tensor(&[expected], &[1, 1, 1])]);
+        }
+    };
+    adds(&[(0, LARGE), (512, 1.0), (513, 1.0)], LARGE + 2.0);
+    adds(&[(0, LARGE), (512, 1.0), (4095, 1.0)], LARGE);
+    adds(&[(0, LARGE), (4096, 1.0), (8191, 1.0)], LARGE + 2.0);
+    // Blocks 1 and 3 meet before they meet block 0.
+    adds(&[(0, LARGE), (4096, 1.0), (12288, 1.0)], LARGE + 2.0);
+    adds(&[(0, LARGE), (4096, 1.0), (8192, 1.0)], LARGE);
 }
 
 #[test]
@@ -220,7 +238,7 @@ fn a_residual_block_holds_no_matrix_of_windows() {
     graph.output("y", (layer(layer(x, 1).relu(), 2) + x).relu());
     let plan = compile_for(&graph.to_string(), Backend::Auto).explain(&[]).unwrap();
     assert!(plan.scratch_bytes() < 3 * IMAGE_BYTES, "{plan}");
-    assert_eq!(plan.stage(Stage::Loops).unwrap().matches("windows read in place").count(), 2);
+    assert_eq!(plan.stage(Stage::Loops).unwrap().matches("a band of pixels").count(), 2);
 }
 
 #[test]

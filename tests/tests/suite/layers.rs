@@ -71,7 +71,7 @@ fn sums_are_rounded_to_a_narrow_result_in_registers() {
 }
 
 #[test]
-fn long_lines_of_windows_are_read_in_place() {
+fn windows_are_read_from_bands() {
     for (seed, (x, w, settings)) in (0..).zip([
         ("f32[2, 32, 9, 11]", "f32[40, 32, 3, 3]", "padding=1"),
         ("f32[1, 64, 12, 7]", "f32[16, 64, 1, 1]", "stride=2"),
@@ -79,12 +79,31 @@ fn long_lines_of_windows_are_read_in_place() {
         ("f64[1, 24, 3, 5, 6]", "f64[9, 24, 3, 3, 3]", "padding=1, stride=[1, 2, 1]"),
         ("f32[1, 700, 20]", "f32[17, 700, 3]", "padding=2"),
         ("f32[1, 16, 14, 5]", "f32[8, 16, 11, 4]", "padding=1"),
+        ("f32[2, 3, 3, 500]", "f32[8, 3, 3, 3]", "padding=1"),
+        ("f32[1, 3, 5, 5]", "f32[8, 3, 3, 3]", "padding=100000, dilation=100000"),
         ("u8[1, 88, 8, 8]", "u8[20, 88, 3, 3]", "padding=1"),
     ]) {
         let text = graph(&format!(
             "x = input {x}; w = input {w}; c = conv(x, w, {settings}); y = max(c, 0)"
         ));
-        assert!(loops(&text).contains("windows read in place"), "{text}");
+        assert!(loops(&text).contains("a band of pixels"), "{text}");
+        assert_backends_agree(&text, &[], seed);
+    }
+}
+
+#[test]
+fn the_gradient_of_weights_takes_its_windows_in_blocks() {
+    for (seed, (x, dy, w, settings)) in (0..).zip([
+        ("f32[2, 2, 64, 64]", "f32[2, 3, 64, 64]", "f32[3, 2, 3, 3]", "padding=1"),
+        ("f32[3, 2, 3001]", "f32[3, 4, 1500]", "f32[4, 1, 3]", "stride=2, groups=2"),
+        ("f64[10, 1, 4100]", "f64[10, 1, 4099]", "f64[1, 1, 2]", "stride=1"),
+        ("f32[9, 50, 8, 8]", "f32[9, 2, 8, 8]", "f32[2, 50, 3, 3]", "padding=1"),
+        ("f32[140, 3, 2, 2]", "f32[140, 70, 2, 2]", "f32[70, 3, 3, 3]", "padding=1"),
+        ("u8[2, 3, 2500]", "i8[2, 2, 2499]", "i8[2, 3, 2]", "stride=1"),
+    ]) {
+        let text = graph(&format!(
+            "x = input {x}; dy = input {dy}; w = input {w}; y = conv_weights(x, dy, w, {settings})"
+        ));
         assert_backends_agree(&text, &[], seed);
     }
 }

@@ -139,7 +139,7 @@ fn the_quick_run_covers_every_op_layout_and_path() {
         "<built in place>",
         "running sums along the last",
         "an ordering of the last",
-        "windows gathered",
+        "a band of pixels",
         "the inner axis unrolled",
         "in dots of",
         "in strips of",

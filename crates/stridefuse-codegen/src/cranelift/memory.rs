@@ -97,6 +97,12 @@ impl Memory for Translator<'_> {
         self.builder.ins().splat(int_type(width), scalar)
     }
 
+    fn load_offset(&mut self, at: Address<Value>) -> Value {
+        let offset = self.load_scalar(Element::B64, at);
+        self.offsets.insert(offset, offset);
+        offset
+    }
+
     fn load_lanes(&mut self, element: Element, at: &[Address<Value>]) -> Value {
         self.build_vector(element.width(self.narrowest), |this, lane| {
             this.load_scalar(element, at[lane])

@@ -79,6 +79,8 @@ pub(crate) trait Memory: Arithmetic {
     ) -> Self::Reg;
     /// One element in every lane.
     fn load_splat(&mut self, element: Element, at: Address<Self::Reg>) -> Self::Reg;
+    /// A 64-bit element that is only ever an [`Address::offset`], and so needs no vector.
+    fn load_offset(&mut self, at: Address<Self::Reg>) -> Self::Reg;
     /// Each lane from its own address.
     fn load_lanes(&mut self, element: Element, at: &[Address<Self::Reg>]) -> Self::Reg;
     /// Writes consecutive elements from one register, or from two if they are integers that are

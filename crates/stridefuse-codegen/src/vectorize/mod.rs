@@ -186,6 +186,9 @@ impl<'a, A: Assembler> Vectorizer<'a, A> {
             let at = |v| self.register(v, i);
             match inst {
                 Inst::Const(_) => unreachable!("constants are made where they are read"),
+                Inst::Load { access, .. } if self.schedule.is_bare_offset[value.index()] => {
+                    assembler.load_offset(self.start(access, None))
+                }
                 Inst::Load { access, part, offset, displacement } => self.load(
                     assembler,
                     Source { access, part, offset, displacement },

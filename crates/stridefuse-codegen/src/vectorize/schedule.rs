@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 use stridefuse_lanes::order::FOLD_BYTES;
-use stridefuse_lanes::{Access, Class, Fold, Inst, Leaf, Machine, Sums, Value, Width};
+use stridefuse_lanes::{Access, Class, Element, Fold, Inst, Leaf, Machine, Sums, Value, Width};
 
 /// Which lanes of a step hold elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,6 +58,8 @@ pub(crate) struct Schedule<'a> {
     pub streams: bool,
     pub invariant: Vec<bool>,
     pub strip_invariant: Vec<bool>,
+    /// For each value, whether it goes from memory straight into addresses.
+    pub is_bare_offset: Vec<bool>,
     /// The invariants to compute before each row. Constants are not among them.
     pub per_row: Vec<Value>,
     /// The other values, without those that only the costly side of a `Rare` needs.
@@ -182,6 +184,7 @@ impl<'a> Schedule<'a> {
             bytes,
             tail,
             streams: false,
+            is_bare_offset: bare_offsets(leaf),
             invariant,
             strip_invariant: leaf.strip_invariants(),
             per_row,
@@ -293,7 +296,12 @@ impl<'a> Schedule<'a> {
     /// The accesses, starting with those that gain most from a register.
     pub fn accesses_by_heat(&self) -> Vec<usize> {
         let mut accesses: Vec<usize> = (0..self.leaf.accesses.len()).collect();
-        accesses.sort_by_key(|&access| self.stride(access) == Some(0));
+        let mut is_hot: Vec<_> =
+            accesses.iter().map(|&access| self.stride(access) != Some(0)).collect();
+        for (access, offset) in transfers(self.leaf) {
+            is_hot[access] |= offset.is_some_and(|v| self.is_bare_offset[v.index()]);
+        }
+        accesses.sort_by_key(|&access| !is_hot[access]);
         accesses
     }
 
@@ -328,6 +336,22 @@ pub(crate) fn transfers(leaf: &Leaf) -> impl Iterator<Item = (usize, Option<Valu
         _ => None,
     });
     loads.chain(leaf.stores.iter().map(|store| (store.access, store.offset)))
+}
+
+/// Finds the consecutive 64-bit loads beside sums that are nothing but the offsets of other loads.
+fn bare_offsets(leaf: &Leaf) -> Vec<bool> {
+    let listing = Access { element: Element::B64, class: Class::Unit, spans_strip: false };
+    let is_listed = |&(inst, _): &(Inst, Width)| match inst {
+        Inst::Load { access, .. } => inst == Inst::load(access) && leaf.accesses[access] == listing,
+        _ => false,
+    };
+    let mut is_bare: Vec<_> =
+        leaf.insts.iter().map(|inst| leaf.sums.is_some() && is_listed(inst)).collect();
+    let computed = leaf.insts.iter().filter(|(inst, _)| !matches!(inst, Inst::Load { .. }));
+    for value in computed.flat_map(|(inst, _)| inst.operands()).chain(results(leaf)) {
+        is_bare[value.index()] = false;
+    }
+    is_bare
 }
 
 /// What a step is for: the factors of the sums, or else what the stores and the folds read.

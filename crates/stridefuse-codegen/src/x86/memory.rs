@@ -201,6 +201,10 @@ impl Memory for Recorder {
         self.extend(element, raw)
     }
 
+    fn load_offset(&mut self, at: Address<Vreg>) -> Vreg {
+        self.fresh(Facts { home: Some(Home::Access(at)), ..Facts::default() })
+    }
+
     // Not `vgather`, which is slow on AMD, and on Intel with its microcode fixes.
     fn load_lanes(&mut self, element: Element, at: &[Address<Vreg>]) -> Vreg {
         let direct = |&at: &Address<Vreg>| Address {

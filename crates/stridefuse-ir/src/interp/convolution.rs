@@ -2,13 +2,14 @@
 
 use super::array::{Array, tabulate};
 use super::convert::{integer, integer_bits};
+use super::products::{Float, dot};
 use crate::op::{Convolution, ConvolutionKind};
 use crate::{DType, Extents, Result};
 
 /// The products that are added up from 0, before they join the total.
 const RUN: usize = 512;
-/// A line of taps with so many products starts a run of its own.
-const SHORTEST_OWN_LINE: usize = 64;
+/// The windows in a block of the weights' gradient.
+const WINDOWS_IN_A_BLOCK: usize = 4096;
 
 /// The carrier bits of the two factors of a product.
 type Factors = (u64, u64);
@@ -20,26 +21,17 @@ pub(super) fn convolution(
     shape: &[usize],
 ) -> Result<Vec<u64>> {
     // What a result is summed over, beside channels or the batch: the taps, or else the windows.
-    let mut places = tabulate(&b.shape[2..], Extents::from_slice)?;
-    if !matches!(op.kind, ConvolutionKind::Forward | ConvolutionKind::Weights) {
-        // The taps go from the last to the first, so that the windows go forward.
-        places.reverse();
-    }
-    let lines: Vec<_> = places.chunks(b.shape[b.shape.len() - 1].max(1)).collect();
+    let places = tabulate(&b.shape[2..], Extents::from_slice)?;
+    let block = if op.kind == ConvolutionKind::Weights { WINDOWS_IN_A_BLOCK } else { usize::MAX };
     let mut terms = Vec::new();
     tabulate(shape, |index| {
         terms.clear();
-        let mut line_length = 0;
-        for line in &lines {
-            let before = terms.len();
-            match op.kind {
-                ConvolutionKind::Forward => list_for_a_feature(op, a, b, line, index, &mut terms),
-                ConvolutionKind::Weights => list_for_a_weight(op, a, b, line, index, &mut terms),
-                _ => list_for_a_pixel(op, a, b, line, index, &mut terms),
-            }
-            line_length = line_length.max(terms.len() - before);
+        match op.kind {
+            ConvolutionKind::Forward => list_for_a_feature(op, a, b, &places, index, &mut terms),
+            ConvolutionKind::Weights => list_for_a_weight(op, a, b, &places, index, &mut terms),
+            _ => list_for_a_pixel(op, a, b, &places, index, &mut terms),
         }
-        sum(&terms, line_length, a.dtype, b.dtype)
+        sum(&terms, block, a.dtype, b.dtype)
     })
 }
 
@@ -71,8 +63,8 @@ fn list_for_a_feature(
 ) {
     let channels = weights.shape[1];
     let group = index[1] / (weights.shape[0] / op.groups);
-    for tap in taps {
-        for channel in 0..channels {
+    for channel in 0..channels {
+        for tap in taps {
             let place = |axis: usize| pixel(op, axis, index[2 + axis], tap[axis]);
             let x = element_or_zero(images, index[0], group * channels + channel, place);
             terms.push((x, element_or_zero(weights, index[1], channel, |axis| tap[axis] as i128)));
@@ -92,15 +84,16 @@ fn list_for_a_pixel(
     let group_features = weights.shape[0] / op.groups;
     let first_feature = index[1] / channels * group_features;
     let stride = |axis: usize| op.sliding.stride.of(axis) as i128;
-    for tap in taps {
-        let from_first_window =
-            |axis: usize| index[2 + axis] as i128 - pixel(op, axis, 0, tap[axis]);
-        if (0..tap.len()).any(|axis| from_first_window(axis) % stride(axis) != 0) {
-            continue;
-        }
-        for feature in first_feature..first_feature + group_features {
+    let from_first_window =
+        |tap: &Extents, axis: usize| index[2 + axis] as i128 - pixel(op, axis, 0, tap[axis]);
+    let reaches_the_pixel = |tap: &&Extents| {
+        (0..tap.len()).all(|axis| from_first_window(tap, axis) % stride(axis) == 0)
+    };
+    let taps: Vec<_> = taps.iter().filter(reaches_the_pixel).collect();
+    for feature in first_feature..first_feature + group_features {
+        for tap in &taps {
             let x = element_or_zero(features, index[0], feature, |axis| {
-                from_first_window(axis) / stride(axis)
+                from_first_window(tap, axis) / stride(axis)
             });
             terms.push((
                 x,
@@ -120,8 +113,8 @@ fn list_for_a_weight(
 ) {
     let group = index[0] / (features.shape[1] / op.groups);
     let channel = group * (images.shape[1] / op.groups) + index[1];
-    for window in windows {
-        for image in 0..images.shape[0] {
+    for image in 0..images.shape[0] {
+        for window in windows {
             let x = element_or_zero(images, image, channel, |axis| {
                 pixel(op, axis, window[axis], index[2 + axis])
             });
@@ -131,9 +124,8 @@ fn list_for_a_weight(
     }
 }
 
-fn sum(terms: &[Factors], line_length: usize, a_dtype: DType, b_dtype: DType) -> u64 {
-    let restart = if line_length >= SHORTEST_OWN_LINE { line_length } else { usize::MAX };
-    let runs = terms.chunks(restart).flat_map(|line| line.chunks(RUN));
+/// The `terms` go in blocks of this length.
+fn sum(terms: &[Factors], block: usize, a_dtype: DType, b_dtype: DType) -> u64 {
     match a_dtype {
         DType::I8 | DType::U8 => {
             let product = |&(a, b): &Factors| integer(a_dtype, a) * integer(b_dtype, b);
@@ -142,13 +134,22 @@ fn sum(terms: &[Factors], line_length: usize, a_dtype: DType, b_dtype: DType) ->
         DType::F64 => {
             let add =
                 |sum: f64, &(a, b): &Factors| f64::from_bits(a).mul_add(f64::from_bits(b), sum);
-            runs.fold(0.0, |total, run| total + run.iter().fold(0.0, add)).to_bits()
+            sum_of_floats(terms, block, add).to_bits()
         }
         _ => {
             let add = |sum: f32, &(a, b): &Factors| {
                 f32::from_bits(a as u32).mul_add(f32::from_bits(b as u32), sum)
             };
-            runs.fold(0.0, |total, run| total + run.iter().fold(0.0, add)).to_bits().into()
+            sum_of_floats(terms, block, add).to_bits().into()
         }
     }
+}
+
+fn sum_of_floats<T: Float>(terms: &[Factors], block: usize, add: fn(T, &Factors) -> T) -> T {
+    let zero = T::default();
+    let sum_of_runs = |block: &[Factors]| {
+        block.chunks(RUN).fold(zero, |total, run| total + run.iter().fold(zero, add))
+    };
+    let blocks: Vec<_> = terms.chunks(block).collect();
+    dot(0..blocks.len(), &|number, sum| sum_of_runs(blocks[number]) + sum)
 }

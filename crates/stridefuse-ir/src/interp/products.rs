@@ -44,7 +44,7 @@ pub(super) fn matmul(a: &Array, b: &Array, shape: &[usize]) -> Result<Vec<u64>> 
 /// The longest part of an inner axis that is added up in one go.
 const BLOCK: usize = 32_768;
 
-trait Float: Copy + Default + std::ops::Add<Output = Self> {}
+pub(super) trait Float: Copy + Default + std::ops::Add<Output = Self> {}
 impl Float for f32 {}
 impl Float for f64 {}
 
@@ -60,7 +60,7 @@ fn in_blocks<T: Float>(terms: Range<usize>, sum_of: &dyn Fn(Range<usize>) -> T) 
     dot(0..terms.len().div_ceil(BLOCK), &|number, sum| block(number) + sum)
 }
 
-fn dot<T: Float>(terms: Range<usize>, add_term: &dyn Fn(usize, T) -> T) -> T {
+pub(super) fn dot<T: Float>(terms: Range<usize>, add_term: &dyn Fn(usize, T) -> T) -> T {
     in_blocks(terms, &|block| dot_of_a_block(block, add_term))
 }
 

@@ -265,7 +265,7 @@ impl Expander<'_> {
 }
 
 /// The axes from the slowest in memory to the fastest. Those that `x` is broadcast along stay put.
-fn memory_order(x: &Shaped) -> Extents {
+pub(super) fn memory_order(x: &Shaped) -> Extents {
     let mut moving: Extents = (0..x.layout.rank()).filter(|&axis| x.step(axis) > 0).collect();
     moving.sort_by_key(|&axis| x.step(axis));
     (0..x.layout.rank())

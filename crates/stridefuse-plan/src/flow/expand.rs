@@ -1,5 +1,6 @@
 //! Spells each op of the graph in primitives.
 
+use super::build::memory_order;
 use super::products::{RoundedRows, Weights};
 use super::shaped::Shaped;
 use super::{Flow, PrimId};
@@ -37,9 +38,28 @@ pub(super) struct Expander<'a> {
 
 /// The flow of a call. See [`Flow::recomputed_from`].
 pub fn expand(request: Request, recomputed_from: i64) -> Result<Flow> {
-    let Request { graph, shapes, bindings, ports, layouts, .. } = request;
     let flow = Flow::new(request, recomputed_from);
-    let Some((first, _)) = graph.nodes().next() else { return Ok(flow) };
+    let Some((first, _)) = request.graph.nodes().next() else { return Ok(flow) };
+    let (mut expander, memory) = expand_nodes(request, flow, first)?;
+    expander.roots(request.ports, &memory)?;
+    Ok(expander.flow)
+}
+
+/// See [`Request::output_orders`].
+pub fn output_orders(request: Request) -> Result<Vec<Extents>> {
+    let Some((first, _)) = request.graph.nodes().next() else { return Ok(Vec::new()) };
+    let (expander, _) = expand_nodes(request, Flow::new(request, i64::MAX), first)?;
+    let outputs = request.graph.outputs().iter();
+    Ok(outputs.map(|output| memory_order(&expander.values[output.node.index()])).collect())
+}
+
+/// The value of each node, and the layout of each port in its buffer.
+fn expand_nodes(
+    request: Request<'_>,
+    flow: Flow,
+    first: NodeId,
+) -> Result<(Expander<'_>, Vec<Layout>)> {
+    let Request { graph, shapes, bindings, ports, layouts, .. } = request;
     let mut expander = Expander {
         graph,
         shapes,
@@ -72,8 +92,7 @@ pub fn expand(request: Request, recomputed_from: i64) -> Result<Flow> {
         expander.values.push(view);
         expander.flow.check_steps()?;
     }
-    expander.roots(ports, &memory)?;
-    Ok(expander.flow)
+    Ok((expander, memory))
 }
 
 impl Expander<'_> {

@@ -1,10 +1,10 @@
-//! Builds the result of a scatter, a scan, a sort or a product in the caller's memory.
+//! Builds the result of a scatter, a scan, a sort or a product, or the operand of a product, in the caller's memory.
 //!
-//! Such a result is always materialised, and large, so a temporary would double
+//! Such a value is always materialised, and large, so a temporary would double
 //! the traffic. `store(table, index_add(table, ..))` then touches only the rows that it adds to.
 
-use super::{Edge, Flow, Kind, PrimId, Root};
-use crate::plan::{BufferId, Home};
+use super::{Flow, Kind, PrimId, Root};
+use crate::plan::{BufferId, Home, Reason};
 use crate::ports::{Direction, Port};
 
 impl Flow {
@@ -47,18 +47,22 @@ impl Flow {
         });
     }
 
-    /// The result of that kind which `root` copies, element for element, from its temporary.
+    /// The value of that kind which `root` copies, element for element, from its temporary.
     fn written_whole(&self, root: &Root) -> Option<PrimId> {
-        let id = self.whole(&root.value)?;
+        // The axes may be in any order, such as channels-last, if it is the same on both sides.
+        let id = self.copied_whole(root.value.prim);
         let prim = &self.prims[id];
+        let temporary = &self.buffers[prim.buffer?];
         let target = &self.buffers[root.buffer];
         let is_large =
-            matches!(prim.kind, Kind::Scatter { .. } | Kind::Routine(..) | Kind::Product(..));
+            matches!(prim.kind, Kind::Scatter { .. } | Kind::Routine(..) | Kind::Product(..))
+                || temporary.reason == Some(Reason::Multiplied);
         (is_large
-            && prim.buffer.is_some_and(|buffer| self.buffers[buffer].home == Home::Temporaries)
+            && temporary.home == Home::Temporaries
             && (target.dtype, target.len) == (prim.dtype, prim.len)
             && root.offset.is_none()
-            && root.target.is_identity(prim.len))
+            && root.target == root.value.map
+            && root.target.is_permutation(prim.len))
         .then_some(id)
     }
 
@@ -72,16 +76,19 @@ impl Flow {
             && start.map.is_identity(prim.len)
     }
 
-    /// The primitive whose elements `edge` has, all and in order, if there is one. It looks through copies.
-    fn whole<'a>(&'a self, mut edge: &'a Edge) -> Option<PrimId> {
+    /// Looks through copies that are not in memory, and have all elements in order.
+    fn copied_whole(&self, mut id: PrimId) -> PrimId {
         loop {
-            let prim = &self.prims[edge.prim];
-            match prim.kind {
-                _ if !edge.map.is_identity(prim.len) => return None,
-                Kind::Copy if self.prims[prim.operands[0].prim].len == prim.len => {
-                    edge = &prim.operands[0]
+            let prim = &self.prims[id];
+            match (&prim.kind, &prim.operands[..]) {
+                (Kind::Copy, [source])
+                    if prim.buffer.is_none()
+                        && source.map.is_identity(prim.len)
+                        && self.prims[source.prim].len == prim.len =>
+                {
+                    id = source.prim
                 }
-                _ => return Some(edge.prim),
+                _ => return id,
             }
         }
     }

@@ -24,7 +24,7 @@ mod shaped;
 mod store;
 
 pub use convolution::convolves_by_a_product;
-pub use expand::expand;
+pub use expand::{expand, output_orders};
 pub use fixed::FixedLengths;
 
 use crate::affine::{Around, Map};
@@ -32,7 +32,7 @@ use crate::body::{Calc, Join};
 use crate::plan::{Buffer, BufferId, Check, Home, Reason};
 use crate::product::Product;
 use crate::routine::Routine;
-use crate::tuning::HUGE_BYTES;
+use crate::tuning::{HUGE_BYTES, MANY_ARRAYS};
 use smallvec::SmallVec;
 use stridefuse_ir::{DType, Error, ErrorKind, Layout, NodeId, Result, limits};
 use stridefuse_lanes::Machine;
@@ -219,6 +219,31 @@ impl Flow {
         let mut ports =
             self.buffers.iter().take_while(|buffer| matches!(buffer.home, Home::Port(_)));
         bytes > HUGE_BYTES && ports.all(|port| port.bytes() < bytes)
+    }
+
+    /// Whether computing `id` passes over [many](MANY_ARRAYS) arrays of its size, which do not fit in L2 together.
+    pub fn reads_many_arrays(&self, id: PrimId) -> bool {
+        const MOST_LOOKED_AT: usize = 32;
+        let Prim { len, dtype, .. } = self.prims[id];
+        let bytes = len.saturating_mul((MANY_ARRAYS * dtype.size()) as i64);
+        if bytes < self.machine.l2_bytes as i64 {
+            return false;
+        }
+        let mut seen = SmallVec::<[PrimId; MOST_LOOKED_AT]>::from_slice(&[id]);
+        let mut arrays = 0;
+        for turn in 0..MOST_LOOKED_AT {
+            let Some(&next) = seen.get(turn) else { break };
+            if next != id && self.buffer_of(next).is_some() {
+                arrays += 1;
+            } else if matches!(self.prims[next].kind, Kind::Calc(_) | Kind::Copy) {
+                for edge in &self.prims[next].operands {
+                    if self.prims[edge.prim].len >= len && !seen.contains(&edge.prim) {
+                        seen.push(edge.prim);
+                    }
+                }
+            }
+        }
+        arrays >= MANY_ARRAYS
     }
 
     /// The buffer that holds `prim`, if one does.

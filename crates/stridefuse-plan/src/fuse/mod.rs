@@ -113,7 +113,8 @@ fn materialise_shared_values(flow: &mut Flow) {
     }
     for id in (0..flow.prims.len()).rev() {
         let Prim { cost, len, .. } = flow.prims[id];
-        if users[id] == User::Several && cost >= WORTH_SHARING && len < flow.recomputed_from {
+        let is_shared = users[id] == User::Several && len < flow.recomputed_from;
+        if is_shared && (cost >= WORTH_SHARING || flow.reads_many_arrays(id)) {
             flow.materialise(id, Reason::Shared);
         }
         let prim = &flow.prims[id];

@@ -131,7 +131,7 @@ impl Joint<'_> {
             && kernel.nanoseconds(buffers, machine) > 2.0 * NANOSECONDS_PER_THREAD;
         // A draft that is alone in its kernel may first copy an input whose fast axis is not its own.
         let loses_copies = self.bytes > machine.l2_bytes as f64
-            && matches!(&kernel.drafts[..], [draft] if draft.needs_transposing(buffers));
+            && matches!(&kernel.drafts[..], [draft] if draft.needs_transposing(buffers, self.flow.fixed));
         loses_threads || loses_copies
     }
 

@@ -225,7 +225,9 @@ pub fn needless_temporary(flow: &Flow, kernels: &[Kernel]) -> Option<i64> {
         let buffer = &flow.buffers[id];
         let is_by_choice = matches!(buffer.reason?, Reason::Shared | Reason::Table);
         let prim = buffer.prim.filter(|_| is_by_choice)?;
-        let is_cheap = buffer.bytes() > HUGE_BYTES && flow.prims[prim].cost < CHEAPER_THAN_MEMORY;
+        let is_cheap = buffer.bytes() > HUGE_BYTES
+            && flow.prims[prim].cost < CHEAPER_THAN_MEMORY
+            && !flow.reads_many_arrays(prim);
         let tiles = || kernel.most_tiles(&flow.buffers);
         let is_held =
             || !kernel.scratch.contains(&id) || buffer.bytes() as f64 / tiles() > HUGE_BYTES as f64;

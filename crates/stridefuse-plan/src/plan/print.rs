@@ -210,10 +210,8 @@ fn write_gemm(out: &mut dyn Write, gemm: &Gemm) -> fmt::Result {
     if gemm.is_unrolled {
         write!(out, ", the inner axis unrolled")?;
     }
-    if gemm.product.reads_windows_in_place() {
-        write!(out, ", windows read in place")?;
-    } else if gemm.product.windows.is_some() {
-        write!(out, ", windows gathered {} at a time", gemm.row_block)?;
+    if gemm.band.is_some() {
+        write!(out, ", a band of pixels for each {} rows", gemm.row_block)?;
     }
     write!(out, " and a work area of {}", bytes(gemm.work_area().bytes()))
 }

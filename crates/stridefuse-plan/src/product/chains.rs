@@ -146,14 +146,6 @@ impl Gemm {
         JOINING_SLOTS + if self.has_several_k_blocks { lane } else { 0 }
     }
 
-    /// The K blocks of an inner axis of this `length`. One has whole lines, or lies within a line.
-    #[inline]
-    pub(super) fn k_blocks(&self, length: usize) -> impl Iterator<Item = Range<usize>> + use<> {
-        let k_block = self.k_block;
-        let restart = self.product.own_line().filter(|&line| line > k_block).unwrap_or(length);
-        in_ranges(0..length, restart).flat_map(move |steps| in_ranges(steps, k_block))
-    }
-
     /// Gives `visit` each chain of one K `block` of an inner axis of this `length`.
     #[inline]
     pub(super) fn chains(&self, block: Range<usize>, length: usize, mut visit: impl FnMut(Chain)) {
@@ -173,8 +165,7 @@ impl Gemm {
                 }
             }
             Order::Runs => {
-                let lines = in_ranges(block, self.product.own_line().unwrap_or(length));
-                for run in lines.flat_map(|line| in_ranges(line, CONVOLUTION_RUN)) {
+                for run in in_ranges(block, CONVOLUTION_RUN) {
                     let first_step = run.start;
                     let steps = run.len();
                     let ending = Ending {

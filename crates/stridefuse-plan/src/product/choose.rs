@@ -1,9 +1,12 @@
 //! Chooses the form, the register tile and the blocking of a product. None changes a bit of the result.
 
+use super::band::SLAB;
 use super::blocks::{blocks_in_words, is_decoded_ahead};
-use super::driver::MOST_PREPARED_CHAINS;
 use super::gemm::Waiting;
-use super::{Factors, Form, Gemm, Operand, Order, Packing, PerAxis, Product, RegisterTile, Shape};
+use super::{
+    Band, Factors, Form, Gemm, Operand, Order, Orientation, Packing, PerAxis, Product,
+    RegisterTile, Shape, Windows,
+};
 use stridefuse_ir::DType;
 use stridefuse_lanes::order::{CONVOLUTION_RUN, PRODUCT_BLOCK, PRODUCT_LANES};
 use stridefuse_lanes::{Machine, SHORTEST_STRIP};
@@ -35,8 +38,8 @@ const MOST_FITTED_ROWS: usize = 64;
 const MOST_FITTED_COLUMNS: usize = 512;
 /// The most register tiles that one call takes. If that is all of them, the weights pass through the caches once.
 const MOST_TILES_PER_CALL: usize = 48;
-/// The rows of windows that are gathered at a time, unless the weights would then be packed more often.
-const GATHERED_ROWS: usize = 96;
+/// The most rows in a block that has a band. Each block packs the weights again, and copies the rim of its band again.
+const BAND_ROWS: usize = 384;
 /// The most rows, and the most columns, in a register tile of dots.
 const MOST_DOTS_EACH_WAY: usize = 4;
 /// Weights that are read in place come from this many of their rows at a time for each sum.
@@ -176,14 +179,18 @@ impl Problem {
             strips_per_panel: 1,
             row_block: self.shape.rows,
             has_odd_block,
-            has_dense_rows: self.product.windows.is_some()
-                || self.x_strides.inner == factors.run(Operand::X) as i64,
+            has_dense_rows: self.x_strides.inner == factors.run(Operand::X) as i64,
             deals_rows: false,
+            band: None,
             is_far,
             parts_pairs: false,
             epilogue: None,
             unused_columns: 0,
         };
+        if let Some(windows) = &self.product.windows {
+            block_windows(&mut gemm, windows, self.shape, machine);
+            return gemm;
+        }
         match (gemm.tile.form, gemm.packing, factors) {
             (Form::Dots, ..) => block_dots(&mut gemm, self.shape, machine),
             _ if gemm.is_unrolled => block_unrolled(&mut gemm, self.shape, machine),
@@ -223,8 +230,8 @@ impl Problem {
     fn packing_of_strips(&self) -> Packing {
         let has_few_rows = self.shape.rows <= FEW_ROWS;
         let is_ahead = self.product.packed_strip.is_some();
-        // Weights in place take many register tiles in a call, and windows in place one.
-        let can_stay = self.weight_strides.columns == 1 && !self.product.reads_windows_in_place();
+        // Weights in place take many register tiles in a call, and windows one.
+        let can_stay = self.weight_strides.columns == 1 && self.product.windows.is_none();
         match self.product.factors {
             Factors::Blocks(format) if is_ahead && is_decoded_ahead(format) => Packing::Ahead,
             Factors::Blocks(_) if self.shape.rows > MOST_ROWS_FOR_BLOCKS => Packing::Decoded,
@@ -329,15 +336,8 @@ fn in_whole_units(total: usize, wanted: usize, unit: usize) -> usize {
 /// each lane.
 fn set_k_block(gemm: &mut Gemm, inner: usize, wanted: usize) {
     let has_lanes = gemm.product.order == Order::Lanes;
-    let mut k_block = match gemm.product.own_line() {
-        _ if has_lanes => in_whole_units(inner, wanted, PRODUCT_LANES),
-        Some(line) if line <= wanted.max(CONVOLUTION_RUN) => {
-            let most_lines = fitting(MOST_PREPARED_CHAINS, line.div_ceil(CONVOLUTION_RUN));
-            in_whole_units(inner, wanted.min(most_lines * line), line)
-        }
-        Some(line) => in_whole_units(line, wanted, CONVOLUTION_RUN).min(line),
-        None => in_whole_units(inner, wanted, CONVOLUTION_RUN),
-    };
+    let unit = if has_lanes { PRODUCT_LANES } else { CONVOLUTION_RUN };
+    let mut k_block = in_whole_units(inner, wanted, unit);
     while has_lanes && k_block < inner && (1..PRODUCT_LANES).contains(&(inner % k_block)) {
         k_block += PRODUCT_LANES;
     }
@@ -399,22 +399,16 @@ fn block_quantized(gemm: &mut Gemm, shape: Shape, machine: &Machine) {
     gemm.row_block = gemm.waiting.down * gemm.tile.rows;
 }
 
-/// The weights of a chain stay in L1, and a panel in L2. Gathered rows stay in L2 for all strips.
+/// The weights of a chain stay in L1, and a panel in L2.
 fn block_packed(gemm: &mut Gemm, shape: Shape, machine: &Machine) {
     let row_tiles = shape.rows.div_ceil(gemm.tile.rows);
     let step_bytes = gemm.tile.columns * gemm.dtype().size();
     let is_ahead = gemm.packing == Packing::Ahead;
-    let gathers = gemm.product.windows.is_some();
     let lane_steps = shape.inner.div_ceil(PRODUCT_LANES);
     gemm.longest_chain = even_share(lane_steps, fitting(machine.l1_bytes * 3 / 2, step_bytes));
 
     let mut block_tiles = row_tiles;
-    if gathers {
-        let most_rows = if is_ahead { GATHERED_ROWS } else { 2 * GATHERED_ROWS };
-        block_tiles = even_share(row_tiles, (most_rows + 8).div_ceil(gemm.tile.rows));
-        let column_bytes = block_tiles * gemm.tile.rows * gemm.dtype().size();
-        set_k_block(gemm, shape.inner, fitting(machine.l2_bytes / 2, column_bytes));
-    } else if row_tiles == 1 && !is_ahead {
+    if row_tiles == 1 && !is_ahead {
         set_k_block(gemm, shape.inner, fitting(machine.l1_bytes / 2, step_bytes));
     } else if shape.inner * step_bytes > 2 * machine.l2_bytes && !is_ahead {
         let has_plain_rows = gemm.has_dense_rows && !gemm.product.is_x_dealt;
@@ -429,9 +423,31 @@ fn block_packed(gemm: &mut Gemm, shape: Shape, machine: &Machine) {
     }
     gemm.row_block = block_tiles * gemm.tile.rows;
 
-    // Each row of a tile has a place of its own in the images.
-    let most_tiles = if gemm.product.reads_windows_in_place() { 1 } else { MOST_TILES_PER_CALL };
-    gemm.tiles_per_call = even_share(block_tiles, most_tiles);
+    gemm.tiles_per_call = even_share(block_tiles, MOST_TILES_PER_CALL);
+    make_room_for_sums(gemm, shape, machine);
+}
+
+/// A band stays in L2 for all strips. Each row has a place of its own in it, so a call takes one register tile.
+fn block_windows(gemm: &mut Gemm, windows: &Windows, shape: Shape, machine: &Machine) {
+    set_k_block(gemm, shape.inner, CONVOLUTION_RUN);
+    match windows.orientation {
+        Orientation::WindowsAsRows => {
+            gemm.row_block = in_whole_units(shape.rows, BAND_ROWS, gemm.tile.rows);
+            gemm.band = Some(Band::smallest(windows, gemm.row_block, gemm.k_block));
+        }
+        Orientation::WindowsAsSteps => {
+            let slab_rows = (SLAB * windows.taps()).next_multiple_of(gemm.tile.rows);
+            let unit = if slab_rows <= BAND_ROWS { slab_rows } else { gemm.tile.rows };
+            gemm.row_block = in_whole_units(shape.rows, BAND_ROWS, unit);
+            gemm.band = Some(Band::smallest(windows, gemm.k_block, gemm.row_block));
+        }
+    }
+    make_room_for_sums(gemm, shape, machine);
+}
+
+/// With several K blocks, the sums of a whole block of rows and columns wait in L2.
+fn make_room_for_sums(gemm: &mut Gemm, shape: Shape, machine: &Machine) {
+    let block_tiles = gemm.row_block / gemm.tile.rows;
     gemm.waiting.down = if gemm.has_several_k_blocks { block_tiles } else { gemm.tiles_per_call };
     if gemm.has_several_k_blocks {
         let strips = shape.columns.div_ceil(gemm.tile.columns);

@@ -1,9 +1,8 @@
 //! How one product runs.
 
 use super::blocks::{blocks_in_words, decoded_words, group, is_decoded_ahead};
-use super::microkernel::{Finish, Microkernel, Multiply, MultiplyBlocks, Outlet};
-use super::windows::SHORT_RUN;
-use super::{Epilogue, FEW_ROWS, Factors, MOST_ARGUMENTS, Operand, Order, Product, Shape};
+use super::microkernel::{Finish, Microkernel, Multiply, MultiplyBlocks, Outlet, XSteps};
+use super::{Band, Epilogue, FEW_ROWS, Factors, MOST_ARGUMENTS, Operand, Order, Product, Shape};
 use crate::tuning::LINE_BYTES;
 use stridefuse_ir::DType;
 use stridefuse_lanes::order::PRODUCT_LANES;
@@ -11,7 +10,7 @@ use stridefuse_lanes::order::PRODUCT_LANES;
 /// The most bytes of sums that a microkernel keeps in registers.
 pub const MOST_SUM_BYTES: usize = 32 * 64;
 
-/// The weights, what is prefetched, the sums, and four that are added.
+/// The weights, what is prefetched, the sums, and four that are added. Windows add one, and have their places.
 const ARGUMENTS_BESIDE_ROWS: usize = 7;
 
 /// Which way the vectors run. The [module above](super) compares the two.
@@ -92,6 +91,8 @@ pub struct Gemm {
     /// Whether the driver [deals](super::dealt_position) each K block of `x` into the work area. It does where the rows are
     /// too long for a pass to have done that.
     pub deals_rows: bool,
+    /// How the pixels of [windows](super::Windows) lie in the work area.
+    pub band: Option<Band>,
     /// Whether the weights are [fetched from far](stridefuse_lanes::Prefetch::is_far).
     pub is_far: bool,
     /// Whether [pairs](Factors::Pairs) are taken apart for two FMAs, in place of the CPU's dot.
@@ -150,9 +151,9 @@ pub struct WorkArea {
     pub packed: usize,
     /// That K block once it is decoded.
     pub decoded: usize,
-    /// A K block of some rows of `x`, which are [windows](super::Windows) or have been [dealt](Gemm::deals_rows).
+    /// A K block of some rows of `x`, as a [band](Gemm::band) or once they have been [dealt](Gemm::deals_rows).
     pub gathered: usize,
-    /// The [places](super::Gathered::places) of their lines.
+    /// The places of that block's steps in the band, and then those of its rows.
     pub places: usize,
 }
 
@@ -207,11 +208,11 @@ impl Gemm {
         self.waiting.across * self.waiting.down * self.tile_bytes()
     }
 
-    /// The elements from one gathered row to the next. An odd number of cache lines spreads the rows over L1.
+    /// The elements from one dealt row to the next. An odd number of cache lines spreads the rows over L1.
     #[inline]
-    pub(super) fn gathered_pitch(&self) -> usize {
+    pub(super) fn dealt_pitch(&self) -> usize {
         let line = LINE_BYTES as usize / self.dtype().size();
-        ((self.k_block + SHORT_RUN).div_ceil(line) | 1) * line
+        (self.k_block.div_ceil(line) | 1) * line
     }
 
     /// The bytes that `steps` of a strip take once they are packed.
@@ -267,17 +268,19 @@ impl Gemm {
         let is_decoded = self.packing == Packing::Decoded;
         let decoded =
             if is_decoded { self.decoded_bytes(self.k_block) * self.strips_per_panel } else { 0 };
-        let copies_rows = self.product.windows.is_some() || self.deals_rows;
-        let gathered_rows = if copies_rows { self.row_block } else { 0 };
-        let gathered = gathered_rows * self.gathered_pitch() * self.dtype().size();
-        let lines = self.product.own_line().map_or(0, |line| self.k_block.div_ceil(line));
+        let gathered = match self.band.zip(self.product.windows) {
+            Some((band, windows)) => band.elements(&windows),
+            None if self.deals_rows => self.row_block * self.dealt_pitch(),
+            None => 0,
+        };
+        let places = if self.band.is_some() { self.k_block + self.row_block } else { 0 };
         let in_lines = |bytes: usize| bytes.next_multiple_of(LINE_BYTES as usize);
         WorkArea {
             sums: in_lines(sums),
             packed: in_lines(packed),
             decoded: in_lines(decoded),
-            gathered: in_lines(gathered),
-            places: in_lines(lines * gathered_rows * size_of::<usize>()),
+            gathered: in_lines(gathered * self.dtype().size()),
+            places: in_lines(places * size_of::<usize>()),
         }
     }
 
@@ -368,7 +371,11 @@ impl Gemm {
             parts_pairs: self.parts_pairs,
             weights: if self.packing == Packing::Decoded { self.dtype() } else { self.weights },
             is_in_place: self.packing == Packing::InPlace,
-            x_stride: self.has_dense_rows.then_some(x_stride),
+            x_steps: match (self.band, self.has_dense_rows) {
+                (Some(_), _) => XSteps::Listed,
+                (None, true) => XSteps::Fixed(x_stride),
+                (None, false) => XSteps::Strided,
+            },
             unrolled_steps: self.is_unrolled.then_some(self.k_block),
             is_far: self.is_far && !self.is_unrolled,
             fetched_bytes: self

@@ -3,7 +3,7 @@
 use super::blocks::{RUN, decoded_words, group, side_words, zero_code};
 use super::chains::unrolled_iterations;
 use super::decode::Block;
-use super::microkernel::{Multiply, MultiplyBlocks, Outlet, Parameter, Parameters};
+use super::microkernel::{Multiply, MultiplyBlocks, Outlet, Parameter, Parameters, XSteps};
 use super::{Argument, Epilogue, Factors, Form, Microkernel, Signature, Usage, dealt_position};
 use crate::body::{Body, Join};
 use crate::lower::{Converter, join_op, width};
@@ -198,13 +198,26 @@ impl<'b> Writer<'b> {
         let mut updates = Vec::new();
         for row in 0..multiply.tile.rows {
             for column in 0..multiply.weight_pointers() {
-                let x = self.load(Argument::XRow(row), 0).value();
+                let x = self.element_of_x(multiply, row).value();
                 let weights = self.load(Argument::Weights(column), 0).value();
                 let factors = if has_weights_first { [weights, x] } else { [x, weights] };
                 updates.push(Update { sum: updates.len(), factors });
             }
         }
         updates
+    }
+
+    fn element_of_x(&self, multiply: Multiply, row: usize) -> Int<'b> {
+        if multiply.x_steps != XSteps::Listed {
+            return self.load(Argument::XRow(row), 0);
+        }
+        let load = Inst::Load {
+            access: self.signature.position(Argument::XRow(row)),
+            part: 0,
+            offset: Some(self.load(Argument::Places, 0).value()),
+            displacement: 0,
+        };
+        self.builder.push(load, width(multiply.dtype()))
     }
 
     /// The upper halves as `f32`s, and then the lower ones.

@@ -42,9 +42,7 @@ pub struct Multiply {
     /// The dtype in which it finds the weights.
     pub weights: DType,
     pub is_in_place: bool,
-    /// The elements of `x` from one iteration to the next, if the code knows them. It then takes no load for
-    /// that, of which the loop is short.
-    pub x_stride: Option<usize>,
+    pub x_steps: XSteps,
     /// The length of the inner axis, if the code has it [unrolled](unrolled_iterations).
     pub unrolled_steps: Option<usize>,
     pub is_far: bool,
@@ -52,6 +50,17 @@ pub struct Multiply {
     pub fetched_bytes: Option<usize>,
     pub tile: RegisterTile,
     pub finish: Finish,
+}
+
+/// How a row of `x` gets from one iteration to the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum XSteps {
+    /// By so many elements. The code knows them, and so takes no load for that, of which the loop is short.
+    Fixed(usize),
+    /// By a stride that the call gives.
+    Strided,
+    /// Its pointer stands still, and [`Argument::Places`] says how far from there each element is.
+    Listed,
 }
 
 /// What a microkernel does with its sums after the last product.
@@ -91,6 +100,8 @@ pub enum Argument {
     XRow(usize),
     /// For dots the column with this number, and for strips the one strip.
     Weights(usize),
+    /// The place of each step in a row of `x`.
+    Places,
     /// What the sums start from.
     SumsIn,
     /// The waiting sums that are added with this number.
@@ -115,6 +126,7 @@ pub enum Argument {
 pub struct Signature {
     x_rows: usize,
     weights: usize,
+    places: usize,
     prefetches: usize,
     side_rows: usize,
     added: usize,
@@ -128,11 +140,12 @@ impl Signature {
     /// The place of `argument` in the list of pointers.
     #[inline(always)]
     pub fn position(&self, argument: Argument) -> usize {
-        let sums_in = self.x_rows + self.weights + self.prefetches + self.side_rows;
+        let sums_in = self.x_rows + self.weights + self.places + self.prefetches + self.side_rows;
         match argument {
             Argument::XRow(row) => row,
             Argument::Weights(column) => self.x_rows + column,
-            Argument::Prefetch => self.x_rows + self.weights,
+            Argument::Places => self.x_rows + self.weights,
+            Argument::Prefetch => self.x_rows + self.weights + self.places,
             Argument::SideRow(row) => sums_in - self.side_rows + row,
             Argument::SumsIn => sums_in,
             Argument::Added(number) => sums_in + 1 + number,
@@ -218,9 +231,11 @@ impl Multiply {
     fn parameters(&self) -> Parameters {
         let is_dots = self.tile.form == Form::Dots;
         let dtype = self.dtype();
-        let x_class = match self.unrolled_steps {
-            Some(_) => Class::Unit,
-            None => moving_by(self.x_stride),
+        let x_class = match self.x_steps {
+            _ if self.unrolled_steps.is_some() => Class::Unit,
+            XSteps::Fixed(stride) => dense(1, stride),
+            XSteps::Strided => Class::Strided,
+            XSteps::Listed => Class::Splat,
         };
         let weights_class = match self.tile.form {
             Form::Dots => dense(1, PRODUCT_LANES),
@@ -235,6 +250,9 @@ impl Multiply {
         }
         for argument in (0..self.weight_pointers()).map(Argument::Weights) {
             all.push(whole_strip(argument, self.weights, weights_class));
+        }
+        if self.x_steps == XSteps::Listed {
+            all.push(single(Argument::Places, DType::U64, Class::Unit));
         }
         if !is_dots && self.unrolled_steps.is_none() {
             // In place, a whole strip is fetched in each iteration.
@@ -345,6 +363,7 @@ impl Microkernel {
             match parameter.argument {
                 Argument::XRow(_) => signature.x_rows += 1,
                 Argument::Weights(_) => signature.weights += 1,
+                Argument::Places => signature.places += 1,
                 Argument::Prefetch => signature.prefetches += 1,
                 Argument::SideRow(_) => signature.side_rows += 1,
                 Argument::Added(_) => signature.added += 1,

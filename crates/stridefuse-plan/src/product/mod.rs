@@ -19,7 +19,7 @@
 //! | `gemm` | [`Gemm`], which says how one product runs |
 //! | `choose`, `tiles` | Choose that, and the tiles that threads share. They have the thresholds |
 //! | `chains` | Cuts the inner axis into the sums that a strip computes in turn |
-//! | `windows` | Gathers the rows of a convolution |
+//! | `windows`, `band` | The `x` of a convolution, and the padded pixels that it is read from |
 //! | `epilogue` | What follows while the sums are in registers |
 //! | `microkernel` | Each microkernel's parameters, which its code and its callers both follow |
 //! | `lower`, `decode` | Their code, in Lanes |
@@ -29,6 +29,7 @@
 //! Nothing here knows of graphs or plans. `flow`, `group` and `schedule` each have one file,
 //! `products.rs`, that brings a product through that stage.
 
+mod band;
 pub(crate) mod blocks;
 mod chains;
 mod choose;
@@ -42,6 +43,7 @@ mod rehearse;
 pub(crate) mod tiles;
 mod windows;
 
+pub use band::{Band, Gathered};
 pub use blocks::is_decoded_ahead;
 pub use chains::{LANES_IN_TURN, dealt_position};
 pub(crate) use choose::{
@@ -55,10 +57,9 @@ pub use epilogue::{Epilogue, EpilogueOperand, MOST_EPILOGUE_OPERANDS, Usage};
 pub use gemm::{Duty, Form, Gemm, MOST_SUM_BYTES, Packing, RegisterTile, WorkArea};
 pub use microkernel::{Argument, MOST_ARGUMENTS, Microkernel, Signature};
 pub(crate) use rehearse::rehearse;
-pub use windows::{COPIED, Gather, Gathered, WindowAxis, Windows};
+pub use windows::{Gather, Orientation, WindowAxis, Windows};
 
 use stridefuse_ir::op::BlockFormat;
-use stridefuse_lanes::order::SHORTEST_OWN_LINE;
 
 /// What is multiplied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -142,18 +143,6 @@ impl Product {
             (Operand::X, _, Some(windows)) => windows.span,
             _ => self.factors.run(operand),
         }
-    }
-
-    /// The steps after which a new [run](Order::Runs) starts, however short the last one is.
-    #[inline]
-    pub(crate) fn own_line(&self) -> Option<usize> {
-        self.windows.as_ref().map(Windows::line_steps).filter(|&steps| steps >= SHORTEST_OWN_LINE)
-    }
-
-    /// Whether it has windows that [stay where they are](Windows::are_read_in_place).
-    #[inline]
-    pub fn reads_windows_in_place(&self) -> bool {
-        self.windows.as_ref().is_some_and(Windows::are_read_in_place)
     }
 
     /// The columns in one iteration of its loops.

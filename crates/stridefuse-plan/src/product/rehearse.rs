@@ -25,6 +25,7 @@ pub fn rehearse(job: &Job) -> Verdict {
         job,
         rooms: rooms(job),
         microkernels: Duty::ALL.map(described),
+        gathered: Gather::default(),
         verdict: Ok(()),
     };
     job.drive(&mut rehearsal);
@@ -51,8 +52,13 @@ fn check_premises(job: &Job) -> Verdict {
     require(!has_lanes || job.ends_with_every_lane(), "every sum of a strip gets a product")?;
     let has_several = shape.inner > gemm.k_block;
     require(has_several == gemm.has_several_k_blocks, "sums wait if there are several K blocks")?;
-    let x_stands_still = x == Strides::default() && side.inner == 0 && side.rows >= 0;
-    require(gemm.product.windows.is_none() || x_stands_still, "only a counter tells windows apart")
+    let has_windows = gemm.product.windows.is_some();
+    require(has_windows == gemm.band.is_some(), "windows have a band")?;
+    let counts_rows = side.inner == 0 && (side.rows == 1 || shape.rows == 1);
+    require(
+        !has_windows || x == Strides::default() && counts_rows,
+        "only a counter tells windows apart",
+    )
 }
 
 /// The bytes that each area has.
@@ -91,6 +97,7 @@ fn rooms(job: &Job) -> [Range<i128>; Area::COUNT] {
     rooms[Area::Packed.index()] = 0..work_area.packed as i128;
     rooms[Area::Decoded.index()] = 0..work_area.decoded as i128;
     rooms[Area::Gathered.index()] = 0..work_area.gathered as i128;
+    rooms[Area::Places.index()] = 0..work_area.places as i128;
     rooms[Area::Zeros.index()] = 0..MOST_SUM_BYTES as i128;
     for (number, operand) in job.gemm.epilogue.iter().flat_map(Epilogue::operands) {
         let strides = job.epilogue[number];
@@ -143,6 +150,8 @@ struct Rehearsal<'a> {
     rooms: [Range<i128>; Area::COUNT],
     /// For each duty.
     microkernels: [Option<Described>; Duty::ALL.len()],
+    /// The last block of windows.
+    gathered: Gather,
     /// The first fault.
     verdict: Verdict,
 }
@@ -151,7 +160,8 @@ struct Recorded {
     duty: Duty,
     counts: Counts,
     arguments: SmallVec<[(Argument, Pointer); MOST_ARGUMENTS]>,
-    reads_windows: bool,
+    /// The first row, if it reads windows.
+    first_window_row: Option<usize>,
 }
 
 impl Call for Recorded {
@@ -159,15 +169,15 @@ impl Call for Recorded {
         self.duty = duty;
         self.counts = counts;
         self.arguments.clear();
-        self.reads_windows = false;
+        self.first_window_row = None;
     }
 
     fn pass(&mut self, argument: Argument, pointer: Pointer) {
         self.arguments.push((argument, pointer));
     }
 
-    fn reads_windows(&mut self, _first_row: usize, _first_step: usize) {
-        self.reads_windows = true;
+    fn reads_windows(&mut self, first_row: usize) {
+        self.first_window_row = Some(first_row);
     }
 }
 
@@ -195,9 +205,12 @@ impl Rehearsal<'_> {
             Area::Epilogue(number) if self.is_stored(number.into()) => {
                 self.check_columns(self.job.epilogue[usize::from(number)], start.offset, loops, run)
             }
-            Area::X | Area::Weights | Area::Side | Area::Zeros | Area::Epilogue(_) => {
-                Err(format!("{:?} is written", start.area))
-            }
+            Area::X
+            | Area::Weights
+            | Area::Side
+            | Area::Places
+            | Area::Zeros
+            | Area::Epilogue(_) => Err(format!("{:?} is written", start.area)),
         }
     }
 
@@ -227,15 +240,10 @@ impl Rehearsal<'_> {
             return Err(format!("it has no microkernel to {:?}", call.duty));
         };
         require(!call.counts.contains(&0), "each loop of a microkernel has an iteration")?;
-        let gemm = &self.job.gemm;
-        if gemm.product.reads_windows_in_place() && matches!(microkernel, Microkernel::Multiply(_))
-        {
-            // The runtime checks one range of the images for each row.
-            let takes_one_range =
-                call.counts[1..] == [1, 1] && gemm.has_dense_rows && !gemm.is_unrolled;
-            require(call.reads_windows && takes_one_range, "windows in place go tile by tile")?;
+        if self.job.gemm.band.is_some() && matches!(microkernel, Microkernel::Multiply(_)) {
+            self.check_windows(call, times)?;
         } else {
-            require(!call.reads_windows, "only windows are read in place")?;
+            require(call.first_window_row.is_none(), "only windows have places")?;
         }
         let count = call.arguments.len();
         require(
@@ -253,6 +261,26 @@ impl Rehearsal<'_> {
             };
             verdict.map_err(|fault| format!("{:?} of {:?}: {fault}", parameter.argument, call.duty))
         })
+    }
+
+    /// The runtime checks that each row's place in the last band, plus each step's, is within that.
+    fn check_windows(&self, call: &Recorded, times: usize) -> Verdict {
+        let Gather { rows, steps } = &self.gathered;
+        let last_row = |first: usize| first + (times - 1) * self.job.gemm.tile.rows;
+        let has_those_rows = call
+            .first_window_row
+            .is_some_and(|first| rows.contains(&first) && rows.contains(&last_row(first)));
+        require(has_those_rows && call.counts[1..] == [1, 1], "windows go tile by tile")?;
+        let has_those_steps = |&(argument, pointer): &(Argument, Pointer)| {
+            let Pointer { start, advance, .. } = pointer;
+            let first = start.offset as usize / size_of::<usize>();
+            argument == Argument::Places
+                && start.area == Area::Places
+                && (start.offset as usize).is_multiple_of(size_of::<usize>())
+                && advance == 0
+                && first + call.counts[0] <= steps.len()
+        };
+        require(call.arguments.iter().any(has_those_steps), "each step has been given its place")
     }
 
     fn check_argument(
@@ -315,7 +343,7 @@ impl Executor for Rehearsal<'_> {
             duty: Duty::Multiply,
             counts: [0; 3],
             arguments: SmallVec::new(),
-            reads_windows: false,
+            first_window_row: None,
         }
     }
 
@@ -334,9 +362,10 @@ impl Executor for Rehearsal<'_> {
     }
 
     fn gather(&mut self, gather: Gather) {
-        let bytes = gather.rows.len() * gather.pitch * self.job.gemm.dtype().size();
-        self.note(require(self.job.gemm.product.windows.is_some(), "only windows are gathered"));
-        self.note(self.check_write(Address { area: Area::Gathered, offset: 0 }, &[], bytes));
+        let gemm = &self.job.gemm;
+        let fits = gather.rows.len() <= gemm.row_block && gather.steps.len() <= gemm.k_block;
+        self.note(require(gemm.band.is_some() && fits, "a block of windows fits its band"));
+        self.gathered = gather;
     }
 
     fn copy(&mut self, from: Address, to: Address, bytes: usize) {

@@ -1,23 +1,24 @@
-//! The rows of a convolution's `x`, which are gathered a few at a time and never held whole.
+//! The matrix of a convolution's windows, which is never written out.
 //!
-//! The images are channels-last. A row has one *tap* for each position of the kernel, and a tap has the
-//! channels of one pixel. With one channel, 3 taps and a padding of 1:
+//! It has a row for each window, and an *entry* for each tap of each channel. With one channel, 3 taps and a padding
+//! of 1, every element is in one padded copy of the image, at the *place* of its window plus that of its entry:
 //!
 //! ```text
-//! image  a b c d        rows  0 a b
-//!                             a b c
-//!                             b c d
-//!                             c d 0
+//! image  a b c d          matrix  0 a b       places of the windows  0 1 2 3
+//! band   0 a b c d 0              a b c       places of the entries  0 1 2
+//!                                 b c d
+//!                                 c d 0
 //! ```
 //!
-//! A *line* is the taps of a window that differ only along the width. Most lines are one range of the image. A long
-//! one of those is not copied: its place is noted, and the microkernel reads it there.
-//!
-//! All of it works on slices, so no geometry can lead outside the images.
+//! [`band`](super::band) makes that copy for a few hundred windows at a time. A microkernel has a pointer to the place
+//! of each of its rows, and reads the place of each step from a table.
 
-use std::mem::MaybeUninit;
 use std::ops::Range;
-use stridefuse_lanes::order::SHORTEST_OWN_LINE;
+use stridefuse_lanes::order::WINDOWS_IN_A_BLOCK;
+
+pub(super) const DEPTH: usize = 0;
+pub(super) const HEIGHT: usize = 1;
+pub(super) const WIDTH: usize = 2;
 
 /// One spatial axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -30,8 +31,8 @@ pub struct WindowAxis {
     pub stride: usize,
     /// The taps of a window.
     pub taps: usize,
-    /// The pixels from one tap to the next.
-    pub dilation: usize,
+    /// The pixels from one tap to the next. In a transposed convolution it is negative.
+    pub dilation: isize,
     /// The pixel of the first window's first tap. It is negative in the padding.
     pub first: isize,
 }
@@ -44,26 +45,77 @@ impl WindowAxis {
     /// The pixel of a tap, which may be in the padding.
     #[inline]
     pub fn position(&self, window: usize, tap: usize) -> isize {
-        self.first + (window * self.stride + tap * self.dilation) as isize
+        self.first + (window * self.stride) as isize + tap as isize * self.dilation
     }
 
-    /// The same, unless it is in the padding.
+    /// From the lowest pixel that any window has, to the highest.
     #[inline]
-    fn pixel(&self, window: usize, tap: usize) -> Option<usize> {
-        usize::try_from(self.position(window, tap)).ok().filter(|&pixel| pixel < self.length)
+    pub fn covered(&self) -> Range<isize> {
+        let last_window = self.outputs - 1;
+        let last_tap = self.taps - 1;
+        let lowest = self.position(0, 0).min(self.position(0, last_tap));
+        let highest = self.position(last_window, 0).max(self.position(last_window, last_tap));
+        lowest..highest + 1
     }
 }
 
-/// The windows of dense images. Rows are numbered as `[image, depth, height, width]`.
+/// A position along the three axes of an image.
+#[derive(Clone, Copy)]
+pub(super) struct Position {
+    pub image: usize,
+    pub along: [usize; 3],
+}
+
+impl Position {
+    /// The one with this `number`, among images of these `extents`.
+    #[inline]
+    pub fn numbered(number: usize, extents: [usize; 3]) -> Self {
+        let row = number / extents[WIDTH];
+        let plane = row / extents[HEIGHT];
+        let along = [plane % extents[DEPTH], row % extents[HEIGHT], number % extents[WIDTH]];
+        Self { image: plane / extents[DEPTH], along }
+    }
+
+    /// Undoes that.
+    #[inline]
+    pub fn number(self, extents: [usize; 3]) -> usize {
+        (0..3).fold(self.image, |number, axis| number * extents[axis] + self.along[axis])
+    }
+
+    /// Goes to the start of the next row.
+    #[inline]
+    pub fn next_row(&mut self, extents: [usize; 3]) {
+        self.along[WIDTH] = 0;
+        for axis in [HEIGHT, DEPTH] {
+            self.along[axis] += 1;
+            if self.along[axis] < extents[axis] {
+                return;
+            }
+            self.along[axis] = 0;
+        }
+        self.image += 1;
+    }
+}
+
+/// Which way the matrix of windows is the `x` of its product.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Orientation {
+    /// The windows are the rows, and the entries the inner axis.
+    WindowsAsRows,
+    /// The transpose, for the gradient of the weights. Each [block](WINDOWS_IN_A_BLOCK) of windows is a matrix of
+    /// its own, and the rows are numbered on from one to the next.
+    WindowsAsSteps,
+}
+
+/// The windows of dense, channels-last images. They are numbered as `[image, depth, height, width]`, and their
+/// entries as `[channel, depth, height, width]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Windows {
-    /// The slowest axis.
-    pub depth: WindowAxis,
-    /// The next.
-    pub height: WindowAxis,
-    /// The fastest axis.
-    pub width: WindowAxis,
-    /// The elements of a tap, which are the channels of one group.
+    /// The depth, the height and the width.
+    pub axes: [WindowAxis; 3],
+    /// Which way they are multiplied.
+    pub orientation: Orientation,
+    /// Those of one group.
     pub channels: usize,
     /// The elements of a pixel, which are the channels of all groups.
     pub pixel_elements: usize,
@@ -73,232 +125,64 @@ pub struct Windows {
     pub filling: u32,
 }
 
-/// A block of `x` to gather.
+/// A block of a product's `x`.
 #[derive(Clone, Debug, Default)]
 pub struct Gather {
     /// Its rows, within the job.
     pub rows: Range<usize>,
     /// Its steps of the inner axis.
     pub steps: Range<usize>,
-    /// The elements from one gathered row to the next.
-    pub pitch: usize,
 }
 
-/// Where [`Windows::gather`] puts a block.
-pub struct Gathered<'a, T> {
-    /// Its rows, [`Gather::pitch`] apart.
-    pub rows: &'a mut [MaybeUninit<T>],
-    /// If the windows are [read in place](Windows::are_read_in_place): for each line of the block, and within that for
-    /// each row, the element of the images that has its first step in the block, or else [`COPIED`].
-    pub places: &'a mut [MaybeUninit<usize>],
-}
-
-/// The place of a line that has been copied to its row.
-pub const COPIED: usize = usize::MAX;
-
-/// Windows that follow one another along the width.
-struct Segment {
-    image: usize,
-    depth: usize,
-    height: usize,
-    widths: Range<usize>,
-    /// The row of its first window, within the block.
-    first_row: usize,
-}
-
-/// A gathered row has room for so many more elements, which a short copy may write.
-pub(super) const SHORT_RUN: usize = 24;
-
-/// Copies `LENGTH` elements from every `stride`th of `source` to every `pitch`th of `target`, so many `times`. A
-/// length that the compiler knows takes no call.
-fn copy_runs<T: Copy, const LENGTH: usize>(
-    source: &[T],
-    stride: usize,
-    target: &mut [MaybeUninit<T>],
-    pitch: usize,
-    times: usize,
-) {
-    for number in 0..times {
-        target[number * pitch..][..LENGTH]
-            .write_copy_of_slice(&source[number * stride..][..LENGTH]);
-    }
-}
-
-/// [`copy_runs`] for any `length`. It may copy up to [`SHORT_RUN`] elements in place of fewer.
-fn copy_lines<T: Copy>(
-    source: &[T],
-    stride: usize,
-    target: &mut [MaybeUninit<T>],
-    pitch: usize,
-    times: usize,
-    length: usize,
-) {
-    let in_last_run = source.len() - (times - 1) * stride;
-    match length {
-        ..=12 if in_last_run >= 12 => copy_runs::<T, 12>(source, stride, target, pitch, times),
-        ..=SHORT_RUN if in_last_run >= SHORT_RUN => {
-            copy_runs::<T, SHORT_RUN>(source, stride, target, pitch, times)
-        }
-        _ => {
-            for number in 0..times {
-                target[number * pitch..][..length]
-                    .write_copy_of_slice(&source[number * stride..][..length]);
-            }
-        }
-    }
+/// A block of the matrix of windows.
+#[derive(Clone, Debug)]
+pub(super) struct Part {
+    pub windows: Range<usize>,
+    pub entries: Range<usize>,
 }
 
 impl Windows {
-    /// The steps of the inner axis in a line.
+    /// The taps of a window.
     #[inline]
-    pub fn line_steps(&self) -> usize {
-        self.width.taps * self.channels
+    pub fn taps(&self) -> usize {
+        self.axes.iter().map(|axis| axis.taps).product()
     }
 
-    /// Whether a line that has no padding is one range of the image.
-    fn taps_touch(&self) -> bool {
-        self.width.taps == 1 || self.width.dilation == 1 && self.channels == self.pixel_elements
-    }
-
-    /// Whether such lines stay where they are.
-    #[inline]
-    pub fn are_read_in_place(&self) -> bool {
-        self.taps_touch() && self.line_steps() >= SHORTEST_OWN_LINE
-    }
-
-    /// Fills `block` with what `gather` asks for. Row `r` of the job is window `first_window + r * row_stride`.
-    pub fn gather<T: Copy + From<u32>>(
-        &self,
-        images: &[T],
-        first_window: usize,
-        row_stride: usize,
-        gather: &Gather,
-        mut block: Gathered<T>,
-    ) {
-        let mut row = gather.rows.start;
-        while row < gather.rows.end {
-            let most = if row_stride == 1 { gather.rows.end - row } else { 1 };
-            let segment =
-                self.segment(first_window + row * row_stride, most, row - gather.rows.start);
-            self.gather_segment(images, &segment, gather, &mut block);
-            row += segment.widths.len();
+    /// The elements of the images that the block after this one will be the first to read, if it has most channels. Few
+    /// channels take so little arithmetic that a band would otherwise wait for them.
+    pub fn upcoming(&self, first_row: usize, block: &Gather) -> Range<usize> {
+        let Part { windows, entries } = self.part(first_row, block);
+        if 2 * entries.len() <= self.pixel_elements * self.taps() {
+            return 0..0;
         }
+        let end_of = |window: usize| {
+            let window = Position::numbered(window, self.axes.map(|axis| axis.outputs));
+            let along = std::array::from_fn(|number| {
+                let axis = &self.axes[number];
+                let [first, last] =
+                    [0, axis.taps - 1].map(|tap| axis.position(window.along[number], tap));
+                first.max(last).clamp(0, axis.length as isize - 1) as usize
+            });
+            let pixel = Position { along, ..window }.number(self.axes.map(|axis| axis.length));
+            ((pixel + 1) * self.pixel_elements).min(self.span)
+        };
+        end_of(windows.end - 1)..end_of(windows.end - 1 + windows.len())
     }
 
-    /// The one that starts with `window`, and has `most` windows at most.
-    fn segment(&self, window: usize, most: usize, first_row: usize) -> Segment {
-        let first = window % self.width.outputs;
-        let line = window / self.width.outputs;
-        let plane = line / self.height.outputs;
-        Segment {
-            image: plane / self.depth.outputs,
-            depth: plane % self.depth.outputs,
-            height: line % self.height.outputs,
-            widths: first..self.width.outputs.min(first + most),
-            first_row,
-        }
-    }
-
-    /// Takes one line of all the segment's windows at a time, since those come from one row of the image.
-    fn gather_segment<T: Copy + From<u32>>(
-        &self,
-        images: &[T],
-        segment: &Segment,
-        gather: &Gather,
-        block: &mut Gathered<T>,
-    ) {
-        let Gather { rows, steps, pitch } = gather;
-        let widths = &segment.widths;
-        let line_steps = self.line_steps();
-        let whole = self.windows_with_whole_lines();
-        let first_whole = whole.start.clamp(widths.start, widths.end);
-        let whole = first_whole..whole.end.clamp(first_whole, widths.end);
-        let row_of = |window: usize| segment.first_row + window - widths.start;
-        let window_apart = self.width.stride * self.pixel_elements;
-
-        let lines = steps.start / line_steps..steps.end.div_ceil(line_steps);
-        for (number, line) in lines.enumerate() {
-            let line_start = line * line_steps;
-            let wanted = steps.start.max(line_start)..steps.end.min(line_start + line_steps);
-            let within_line = wanted.start - line_start..wanted.end - line_start;
-            let target_of = |window: usize| row_of(window) * pitch + wanted.start - steps.start;
-            let image_row = self.image_row(segment, line);
-            let whole = if image_row.is_some() { whole.clone() } else { widths.end..widths.end };
-
-            for window in (widths.start..whole.start).chain(whole.end..widths.end) {
-                let target = &mut block.rows[target_of(window)..][..wanted.len()];
-                match image_row {
-                    Some(start) => {
-                        self.gather_taps(&images[start..], window, within_line.clone(), target)
-                    }
-                    None => target.fill(MaybeUninit::new(self.filling.into())),
-                }
-                if self.are_read_in_place() {
-                    block.places[number * rows.len() + row_of(window)].write(COPIED);
+    /// What a `block` of `x` is, in a job whose first row has the number `first_row`.
+    pub(super) fn part(&self, first_row: usize, block: &Gather) -> Part {
+        let moved = |range: &Range<usize>, by: usize| range.start + by..range.end + by;
+        match self.orientation {
+            Orientation::WindowsAsRows => {
+                Part { windows: moved(&block.rows, first_row), entries: block.steps.clone() }
+            }
+            Orientation::WindowsAsSteps => {
+                let entries = self.channels * self.taps();
+                Part {
+                    windows: moved(&block.steps, first_row / entries * WINDOWS_IN_A_BLOCK),
+                    entries: moved(&block.rows, first_row % entries),
                 }
             }
-            let Some(start) = image_row.filter(|_| !whole.is_empty()) else { continue };
-            let first_pixel = self.width.position(whole.start, 0) as usize;
-            let first = start + first_pixel * self.pixel_elements + within_line.start;
-            if self.are_read_in_place() {
-                let places =
-                    &mut block.places[number * rows.len() + row_of(whole.start)..][..whole.len()];
-                for (place, element) in places.iter_mut().zip((first..).step_by(window_apart)) {
-                    place.write(element);
-                }
-            } else {
-                let target = &mut block.rows[target_of(whole.start)..];
-                copy_lines(
-                    &images[first..],
-                    window_apart,
-                    target,
-                    *pitch,
-                    whole.len(),
-                    wanted.len(),
-                );
-            }
-        }
-    }
-
-    /// Where the row of the image starts that a `line` of the segment lies in, unless that is padding.
-    fn image_row(&self, segment: &Segment, line: usize) -> Option<usize> {
-        let depth = self.depth.pixel(segment.depth, line / self.height.taps)?;
-        let height = self.height.pixel(segment.height, line % self.height.taps)?;
-        let row = (segment.image * self.depth.length + depth) * self.height.length + height;
-        Some(row * self.width.length * self.pixel_elements)
-    }
-
-    /// Those along the width whose lines are each one run of the image.
-    fn windows_with_whole_lines(&self) -> Range<usize> {
-        let WindowAxis { length, stride, taps, first, .. } = self.width;
-        match usize::try_from(length as isize - taps as isize - first) {
-            Ok(last_start) if self.taps_touch() => {
-                ((-first).max(0) as usize).div_ceil(stride)..last_start / stride + 1
-            }
-            _ => 0..0,
-        }
-    }
-
-    /// Gathers those `steps` of a line of the `window` with this number along the width.
-    fn gather_taps<T: Copy + From<u32>>(
-        &self,
-        pixels: &[T],
-        window: usize,
-        steps: Range<usize>,
-        mut target: &mut [MaybeUninit<T>],
-    ) {
-        let Self { width, channels, pixel_elements, .. } = self;
-        for tap in steps.start / channels..steps.end.div_ceil(*channels) {
-            let first_channel = steps.start.saturating_sub(tap * channels);
-            let (of_tap, rest) = target.split_at_mut(target.len().min(channels - first_channel));
-            match width.pixel(window, tap) {
-                Some(pixel) => {
-                    let source = &pixels[pixel * pixel_elements + first_channel..][..of_tap.len()];
-                    of_tap.write_copy_of_slice(source);
-                }
-                None => of_tap.fill(MaybeUninit::new(self.filling.into())),
-            }
-            target = rest;
         }
     }
 }

@@ -68,7 +68,7 @@ pub fn schedule(flow: Flow, kernels: Vec<Kernel>) -> Plan {
         let result = kernel.drafts[kernel.drafts.len() - 1].store().buffer;
         // Pieces are better cut each on its own if they have no axis in common, or need transposing.
         let transposes =
-            || kernel.drafts.iter().any(|draft| draft.needs_transposing(&plan.buffers));
+            || kernel.drafts.iter().any(|draft| draft.needs_transposing(&plan.buffers, fixed));
         let apart = kernel.scratch.is_empty()
             && (kernel.drafts.len() == 1 || kernel.axes.is_empty() || transposes());
         let sweeps = if apart {
@@ -87,7 +87,7 @@ pub fn schedule(flow: Flow, kernels: Vec<Kernel>) -> Plan {
 
 fn lone_sweep(draft: Draft, fixed: FixedLengths, plan: &mut Plan) -> Sweep {
     let draft = loops::simplify(draft, &plan.buffers);
-    if let Some(transposed) = transpose::Transposed::find(&draft, &plan.buffers) {
+    if let Some(transposed) = transpose::Transposed::find(&draft, &plan.buffers, fixed) {
         let tiles = transposed.tiles(&draft);
         let kernel = transposed.kernel(draft, &tiles, &mut plan.buffers);
         let tilings = transpose::tilings(&kernel, &tiles);

@@ -108,10 +108,11 @@ fn order_levels(loops: &mut Loops, product: &Product) {
     let columns = (COLUMNS..loops.levels.len()).find(is_columns);
     bring(loops, columns, COLUMNS);
 
-    // The groups of a convolution have other images, even if they share their weights.
+    // The rows of a convolution are numbered in turn. Its groups have other images, even if they share their weights.
     let is_rows = |&at: &usize| {
-        let has_the_same_images = product.windows.is_none() || stride(loops, Operand::X, at) == 0;
-        stride(loops, Operand::Weights, at) == 0 && has_the_same_images
+        let suits_windows =
+            || stride(loops, Operand::X, at) == 0 && stride(loops, Operand::Side, at) == 1;
+        stride(loops, Operand::Weights, at) == 0 && (product.windows.is_none() || suits_windows())
     };
     let rows =
         (ROWS..loops.levels.len()).filter(is_rows).max_by_key(|&at| loops.levels[at].length());

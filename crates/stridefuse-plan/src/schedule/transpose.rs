@@ -5,6 +5,7 @@
 //! that is all there is to do, the copy writes the output itself.
 
 use crate::affine::{Affine, PerLoop};
+use crate::flow::FixedLengths;
 use crate::fuse::{Draft, DraftWork, Region};
 use crate::group::{Kernel, SharedAxis, Tiling};
 use crate::plan::{Buffer, Home, Reason};
@@ -29,8 +30,8 @@ pub struct Transposed {
 }
 
 impl Transposed {
-    pub fn find(draft: &Draft, buffers: &[Buffer]) -> Option<Self> {
-        let across_of = |region: &Region| draft.transposed_loop(region, FAST, buffers);
+    pub fn find(draft: &Draft, buffers: &[Buffer], fixed: FixedLengths) -> Option<Self> {
+        let across_of = |region: &Region| draft.transposed_loop(region, FAST, buffers, fixed);
         let across = draft.regions.iter().find_map(across_of)?;
         let alike =
             (0..draft.regions.len()).filter(|&at| across_of(&draft.regions[at]) == Some(across));

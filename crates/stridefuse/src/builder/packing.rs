@@ -121,11 +121,9 @@ impl Packing {
                 packed.bitcast(DType::U8).reshape([shape[0].div_ceil(strip), count, step * strip])
             }
             Self::Convolution { groups } => {
-                let channels_last: Vec<_> =
-                    [0].into_iter().chain(2..shape.len() as isize).chain([1]).collect();
                 let sizes = [groups, shape[0] / groups, shape[1..].iter().product()];
                 let strip = strip_columns(machine, sum_bytes, sizes[1], None);
-                in_strips(weights.permute(channels_last).reshape(sizes), &sizes, strip)
+                in_strips(weights.reshape(sizes), &sizes, strip)
             }
         }
     }
@@ -204,13 +202,7 @@ fn unpacked<'g>(packed: Value<'g>, dtype: DType, shape: &[usize]) -> Value<'g> {
             let rounds_of_lanes = graph.concat(&Vec::from_iter((0..PRODUCT_LANES).map(lane)), 2);
             rounds_of_lanes.reshape((columns, -1)).slice(1, ..inner).transpose(0, 1)
         }
-        _ => {
-            let features = out_of_strips(packed, &sizes, shape[0] / sizes[0]);
-            let channels_last = [&shape[..1], &shape[2..], &shape[1..2]].concat();
-            let last = shape.len() as isize - 1;
-            let order: Vec<_> = [0, last].into_iter().chain(1..last).collect();
-            features.reshape(&channels_last[..]).permute(order)
-        }
+        _ => out_of_strips(packed, &sizes, shape[0] / sizes[0]).reshape(shape),
     }
 }
 

@@ -34,6 +34,7 @@ use std::fmt;
 use std::hash::BuildHasher;
 use std::sync::Arc;
 use stridefuse_ir::Extents;
+use stridefuse_ir::layout::row_major;
 
 /// A graph that is ready to run, at any length and on any strides.
 ///
@@ -168,6 +169,36 @@ impl Program {
     /// If a tensor does not fit its [`Port`], or the graph does not work at these sizes.
     pub fn shapes_for(&self, inputs: &[View], updated: &[View]) -> Result<Shapes> {
         Ok(self.0.interface.port_shapes(&self.resolve_inputs(inputs, updated)?.shapes))
+    }
+
+    /// For each output of that call, the order of its axes in memory that costs the least, from the slowest to the
+    /// fastest. It is for a caller that may choose the strides of what it allocates. Any others give the same values.
+    ///
+    /// ```
+    /// use stridefuse::{Graph, Tensor};
+    ///
+    /// let text = "x = input f32[1, 2, 5]\nw = input f32[8, 2, 3]\ny = conv(x, w)\noutput y";
+    /// let program = Graph::parse(text)?.compile()?;
+    /// let x = Tensor::from_vec(vec![0.0f32; 10], &[1, 2, 5])?;
+    /// let w = Tensor::from_vec(vec![0.0f32; 48], &[8, 2, 3])?;
+    /// assert_eq!(program.output_orders(&[x.view(), w.view()], &[])?, [[0, 2, 1]]);
+    /// # Ok::<(), stridefuse::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As for [`Self::shapes_for`].
+    pub fn output_orders(&self, inputs: &[View], updated: &[View]) -> Result<Vec<Vec<usize>>> {
+        let interface = &self.0.interface;
+        let sizes = self.resolve_inputs(inputs, updated)?;
+        let outputs = interface.graph.outputs().iter();
+        let outputs: Vec<_> =
+            outputs.map(|output| row_major(&sizes.shapes[output.node.index()])).collect();
+        let layouts =
+            inputs.iter().map(View::layout).chain(&outputs).chain(updated.iter().map(View::layout));
+        let machine = self.backend().emitter().machine(stridefuse_codegen::Target::Host);
+        let orders =
+            interface.request(&sizes, &Vec::from_iter(layouts), machine).output_orders()?;
+        Ok(orders.iter().map(|order| order.to_vec()).collect())
     }
 
     /// How much it has compiled so far.

@@ -6,6 +6,7 @@
 use super::arguments::{Counts, Steps, steps_of};
 use super::{pairs, transpose};
 use std::mem::MaybeUninit;
+use std::ops::Range;
 use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
 use std::slice;
 use std::sync::Arc;
@@ -13,11 +14,14 @@ use stridefuse_codegen::{Code, Entry};
 use stridefuse_lanes::Machine;
 use stridefuse_plan::product::driver::{self, Address, Area, Executor, Job, Pack, Pointer};
 use stridefuse_plan::product::{
-    Argument, COPIED, Duty, Gather, Gathered, Gemm, MOST_ARGUMENTS, MOST_SUM_BYTES, Operand, Shape,
+    Argument, Duty, Gather, Gathered, Gemm, MOST_ARGUMENTS, MOST_SUM_BYTES, Operand, Shape,
     Signature, WorkArea, dealt_position,
 };
 
 const LINE_BYTES: usize = 64;
+/// A longer burst of prefetches would hold up the arithmetic.
+const MOST_FETCHED_BYTES: usize = 32 * LINE_BYTES;
+const TWO_LINES_BYTES: usize = 128;
 const WIDEST_STRIP_BYTES: usize = 256;
 
 /// [`Area::Zeros`].
@@ -89,6 +93,7 @@ impl CompiledProduct {
         bases[Area::Packed.index()] = sums + self.work_area.sums;
         bases[Area::Decoded.index()] = sums + self.work_area.sums + self.work_area.packed;
         bases[Area::Gathered.index()] = bases[Area::Decoded.index()] + self.work_area.decoded;
+        bases[Area::Places.index()] = bases[Area::Gathered.index()] + self.work_area.gathered;
         bases[Area::Zeros.index()] = ZEROS.0.as_ptr().expose_provenance();
         bases[Area::Epilogue(0).index()..][..in_epilogue].copy_from_slice(of_epilogue);
 
@@ -115,7 +120,8 @@ impl CompiledProduct {
             product: self,
             microkernels,
             bases: Bases(&bases),
-            gathered: Gather::default(),
+            gathered_rows: 0..0,
+            upcoming: Upcoming::default(),
         });
     }
 }
@@ -137,15 +143,27 @@ struct Runner<'a> {
     product: &'a CompiledProduct,
     microkernels: &'a Microkernels,
     bases: Bases<'a>,
-    /// The last block of windows.
-    gathered: Gather,
+    /// Those of the last block of windows.
+    gathered_rows: Range<usize>,
+    upcoming: Upcoming,
 }
 
-/// The rows of a call that [reads windows](driver::Call::reads_windows).
-#[derive(Clone, Copy)]
-struct WindowRows {
-    first_row: usize,
-    first_step: usize,
+/// The pixels of the next block of windows. Each register tile of this block prefetches a few.
+#[derive(Default)]
+struct Upcoming {
+    addresses: Range<usize>,
+    bytes_per_tile: usize,
+}
+
+impl Upcoming {
+    #[inline]
+    fn fetch_a_share(&mut self) {
+        let start = self.addresses.start;
+        self.addresses.start = self.addresses.end.min(start + self.bytes_per_tile);
+        (start..self.addresses.start)
+            .step_by(LINE_BYTES)
+            .for_each(|line| transpose::fetch(line, 2));
+    }
 }
 
 type Pointers = [MaybeUninit<usize>; MOST_ARGUMENTS];
@@ -160,7 +178,8 @@ struct Invocation<'a> {
     pointers: Pointers,
     steps: [MaybeUninit<Steps>; MOST_ARGUMENTS],
     advances: [MaybeUninit<isize>; MOST_ARGUMENTS],
-    windows: Option<WindowRows>,
+    /// The first row of its register tile, if it [reads windows](driver::Call::reads_windows).
+    first_window_row: Option<usize>,
 }
 
 impl driver::Call for Invocation<'_> {
@@ -171,7 +190,7 @@ impl driver::Call for Invocation<'_> {
         self.entry = Some(entry);
         self.signature = signature;
         self.counts = counts;
-        self.windows = None;
+        self.first_window_row = None;
     }
 
     // With a known argument, little of it is left.
@@ -184,8 +203,8 @@ impl driver::Call for Invocation<'_> {
     }
 
     #[inline]
-    fn reads_windows(&mut self, first_row: usize, first_step: usize) {
-        self.windows = Some(WindowRows { first_row, first_step });
+    fn reads_windows(&mut self, first_row: usize) {
+        self.first_window_row = Some(first_row);
     }
 }
 
@@ -203,24 +222,21 @@ impl<'a> Executor for Runner<'a> {
             pointers: [MaybeUninit::uninit(); MOST_ARGUMENTS],
             steps: [MaybeUninit::uninit(); MOST_ARGUMENTS],
             advances: [MaybeUninit::uninit(); MOST_ARGUMENTS],
-            windows: None,
+            first_window_row: None,
         }
     }
 
     #[inline]
     fn run(&mut self, call: &mut Invocation) {
-        let redirected;
-        let mut pointers = &call.pointers;
-        if let Some(rows) = &mut call.windows {
-            redirected =
-                self.with_rows_in_place(call.pointers, call.signature, *rows, call.counts[0]);
-            pointers = &redirected;
-            rows.first_row += self.product.job.gemm.tile.rows;
+        if let Some(first_row) = call.first_window_row {
+            self.point_to_windows(call, first_row);
+            self.upcoming.fetch_a_share();
+            call.first_window_row = Some(first_row + self.product.job.gemm.tile.rows);
         }
         let entry = call.entry.expect("the call has begun");
-        // SAFETY: in the rehearsal, this call had every argument, and all that those lead to was in its area. A row
-        // that lies in the images has been checked for as many elements as the call takes.
-        unsafe { entry(pointers.as_ptr().cast(), call.steps.as_ptr().cast(), &call.counts) }
+        // SAFETY: in the rehearsal, this call had every argument, and all that those lead to was in its area. Windows
+        // are read at places of the last band, which `gather_as` has found within that.
+        unsafe { entry(call.pointers.as_ptr().cast(), call.steps.as_ptr().cast(), &call.counts) }
     }
 
     #[inline]
@@ -250,6 +266,7 @@ impl<'a> Executor for Runner<'a> {
             // A length that the compiler knows takes no call.
             match columns * element_bytes {
                 LINE_BYTES => copy_rows(LINE_BYTES),
+                TWO_LINES_BYTES => copy_rows(TWO_LINES_BYTES),
                 WIDEST_STRIP_BYTES => copy_rows(WIDEST_STRIP_BYTES),
                 bytes => copy_rows(bytes),
             }
@@ -269,7 +286,7 @@ impl<'a> Executor for Runner<'a> {
             4 => self.gather_as::<u32>(&gather),
             _ => self.gather_as::<u64>(&gather),
         }
-        self.gathered = gather;
+        self.gathered_rows = gather.rows;
     }
 
     #[inline]
@@ -288,68 +305,67 @@ impl<'a> Executor for Runner<'a> {
     }
 }
 
+fn zeroed(words: &mut [MaybeUninit<usize>]) -> &mut [usize] {
+    words.fill(MaybeUninit::new(0));
+    // SAFETY: each has just been written.
+    unsafe { words.assume_init_mut() }
+}
+
 impl Runner<'_> {
     /// `T` has the size of an element.
-    fn gather_as<T: Copy + From<u32>>(&self, gather: &Gather) {
-        let Job { gemm, side, .. } = &self.product.job;
+    fn gather_as<T: Copy + From<u32>>(&mut self, gather: &Gather) {
+        let gemm = &self.product.job.gemm;
         let windows = gemm.product.windows.as_ref().expect("the rehearsal has found them");
-        let start_of = |area: Area| self.bases.0[area.index()];
+        let layout = gemm.band.as_ref().expect("the rehearsal has found it");
+        let bases = self.bases;
+        let start_of = |area: Area| bases.0[area.index()];
         // SAFETY: the verifier has found the whole span of the images in their buffer, which has been written and
         // which no tile writes.
         let images = unsafe {
-            slice::from_raw_parts(with_exposed_provenance::<T>(start_of(Area::X)), windows.span)
+            slice::from_raw_parts(with_exposed_provenance(start_of(Area::X)), windows.span)
         };
-        let rows = with_exposed_provenance_mut::<MaybeUninit<T>>(start_of(Area::Gathered));
-        // SAFETY: the rehearsal has found these rows in the work area, which is this thread's. The places are another
-        // part of it.
-        let block = unsafe {
-            Gathered {
-                rows: slice::from_raw_parts_mut(rows, gather.rows.len() * gather.pitch),
-                places: &mut *self.places(),
-            }
+        let room = self.product.work_area.gathered / size_of::<T>();
+        let band = with_exposed_provenance_mut(start_of(Area::Gathered));
+        let places = with_exposed_provenance_mut(start_of(Area::Places));
+        // SAFETY: these are two parts of the work area, which is this thread's.
+        let (band, places) = unsafe {
+            let count = gemm.k_block + gemm.row_block;
+            (slice::from_raw_parts_mut(band, room), slice::from_raw_parts_mut(places, count))
         };
-        windows.gather(images, start_of(Area::Side), side.rows as usize, gather, block);
+        let (step_places, row_places) = places.split_at_mut(gemm.k_block);
+        let step_places = zeroed(&mut step_places[..gather.steps.len()]);
+        let row_places = zeroed(&mut row_places[..gather.rows.len()]);
+        let filling = MaybeUninit::new(T::from(windows.filling));
+        let target = Gathered { band, filling, row_places, step_places };
+        layout.gather(windows, images, start_of(Area::Side), gather, target);
+        let greatest = |places: &[usize]| places.iter().copied().max().unwrap_or(0);
+        assert!(greatest(row_places).saturating_add(greatest(step_places)) < room);
+
+        let upcoming = windows.upcoming(start_of(Area::Side), gather);
+        let address = |element: usize| start_of(Area::X) + element * size_of::<T>();
+        let addresses = address(upcoming.start)..address(upcoming.end);
+        let tiles = gather.rows.len().div_ceil(gemm.tile.rows);
+        let bytes_per_tile = addresses.len().div_ceil(tiles).next_multiple_of(LINE_BYTES);
+        self.upcoming =
+            Upcoming { addresses, bytes_per_tile: bytes_per_tile.min(MOST_FETCHED_BYTES) };
     }
 
-    /// [`WorkArea::places`].
-    fn places(&self) -> *mut [MaybeUninit<usize>] {
-        let WorkArea { gathered, places, .. } = self.product.work_area;
-        let start = with_exposed_provenance_mut(self.bases.0[Area::Gathered.index()] + gathered);
-        std::ptr::slice_from_raw_parts_mut(start, places / size_of::<usize>())
-    }
-
-    /// The `pointers` of a call over so many `steps`, with each of its `rows` that has not been copied pointing into the
-    /// images.
+    /// Points each row of a `call` to its place in the band. The last row of the block stands in for those past it.
     #[inline]
-    fn with_rows_in_place(
-        &self,
-        mut pointers: Pointers,
-        signature: Signature,
-        rows: WindowRows,
-        steps: usize,
-    ) -> Pointers {
+    fn point_to_windows(&self, call: &mut Invocation, first_row: usize) {
         let gemm = &self.product.job.gemm;
-        let windows = gemm.product.windows.as_ref().expect("the rehearsal has found them");
-        let block = &self.gathered;
-        assert!(block.steps.contains(&rows.first_step) && block.rows.contains(&rows.first_row));
-        // A block starts with a line, unless it lies within one.
-        let line = (rows.first_step - block.steps.start) / windows.line_steps();
-        let steps_before = rows.first_step - block.steps.start - line * windows.line_steps();
-        // SAFETY: that part of the work area is this thread's, and `gather` is done with it.
-        let places = unsafe { &*self.places() };
-        let places = &places[line * block.rows.len()..][..block.rows.len()];
+        let rows = &self.gathered_rows;
+        let all_places = with_exposed_provenance::<usize>(self.bases.0[Area::Places.index()]);
+        // SAFETY: `gather_as` has written the place of each row there, in this thread's work area.
+        let places = unsafe { slice::from_raw_parts(all_places.add(gemm.k_block), rows.len()) };
+        let places = &places[first_row - rows.start..];
+        let band = self.bases.0[Area::Gathered.index()];
+        let element_bytes = gemm.dtype().size();
         for number in 0..gemm.tile.rows {
-            let row = (rows.first_row - block.rows.start + number).min(places.len() - 1);
-            // SAFETY: `gather` has written the place of each row in each line of its block.
-            let place = unsafe { places[row].assume_init() };
-            if place != COPIED {
-                let first = place + steps_before;
-                assert!(first + steps <= windows.span);
-                let address = self.bases.0[Area::X.index()] + first * gemm.dtype().size();
-                pointers[signature.position(Argument::XRow(number))].write(address);
-            }
+            let place = places[number.min(places.len() - 1)];
+            call.pointers[call.signature.position(Argument::XRow(number))]
+                .write(band + place * element_bytes);
         }
-        pointers
     }
 
     /// Packs weights that are contiguous along the inner axis.

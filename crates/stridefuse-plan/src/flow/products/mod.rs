@@ -206,7 +206,7 @@ impl Expander<'_> {
         let has_blocks =
             product.order == Order::Lanes || matches!(product.factors, Factors::Blocks(_));
         if has_blocks && operands[0].inner() > block {
-            return self.long_product(product.factors, dtype, operands, block);
+            return self.long_product(product.factors, operands, block);
         }
         let rank = operands[0].layout.rank();
         let inner = operands[0].inner();
@@ -244,7 +244,6 @@ impl Expander<'_> {
     fn long_product(
         &mut self,
         factors: Factors,
-        dtype: DType,
         operands: &[Shaped],
         block: usize,
     ) -> Result<Shaped> {
@@ -260,12 +259,20 @@ impl Expander<'_> {
                 self.product(Product::of(factors), &blocks)?
             });
         }
-        let results = self.concat(&Vec::from_iter(&results), 0);
+        self.add_up_blocks(&results)
+    }
+
+    /// Adds up the `results` along their first axis, as the products of a `matmul` are. None of them is -0.
+    pub(super) fn add_up_blocks(&mut self, results: &[Shaped]) -> Result<Shaped> {
+        let results = self.concat(&Vec::from_iter(results), 0);
         let count = results.shape()[0];
         let shape = Extents::from_slice(&results.shape()[1..]);
+        if count == 1 {
+            return self.reshape(&results, &shape);
+        }
         let elements = results.layout.len() / count;
         let matrix = self.reshape(&results, &[count, elements])?;
-        let ones = self.number(dtype, 1.0)?.broadcast(&[count])?;
+        let ones = self.number(self.dtype(&results), 1.0)?.broadcast(&[count])?;
         let sums = self.matmul(&ones, &matrix, &[elements])?;
         self.reshape(&sums, &shape)
     }

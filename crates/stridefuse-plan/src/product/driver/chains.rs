@@ -12,7 +12,8 @@ use smallvec::SmallVec;
 use stridefuse_lanes::order::PRODUCT_LANES;
 
 /// One for each lane.
-pub(in crate::product) const MOST_PREPARED_CHAINS: usize = PRODUCT_LANES;
+const MOST_PREPARED_CHAINS: usize = PRODUCT_LANES;
+const PLACE_BYTES: usize = size_of::<usize>();
 /// One more call copies a narrow strip to the result.
 const PREPARED_CALLS: usize = MOST_PREPARED_CHAINS + 1;
 
@@ -217,8 +218,11 @@ impl Job {
             let row = Pointer::new(start, [stride, tile_apart, 0]);
             call.pass(Argument::XRow(number), row.advancing(tile_apart * tiles.per_call as isize));
         }
-        if product.reads_windows_in_place() {
-            call.reads_windows(tiles.first_row, chain.first_step);
+        if self.gemm.band.is_some() {
+            let place = (chain.first_step - operands.panel.first_step) * PLACE_BYTES;
+            let places = Pointer::new(Area::Places.at(place), [PLACE_BYTES as isize, 0, 0]);
+            call.pass(Argument::Places, places);
+            call.reads_windows(tiles.first_row);
         }
     }
 

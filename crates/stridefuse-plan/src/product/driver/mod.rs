@@ -11,8 +11,6 @@ mod dots;
 mod packing;
 mod strips;
 
-pub(super) use chains::MOST_PREPARED_CHAINS;
-
 use super::{Argument, Duty, Form, Gather, Gemm, MOST_EPILOGUE_OPERANDS, Shape, Strides};
 
 /// The iterations of a microkernel's three loops, the innermost first. None is 0.
@@ -37,6 +35,8 @@ pub enum Area {
     Decoded,
     /// [`WorkArea::gathered`](super::WorkArea::gathered).
     Gathered,
+    /// [`WorkArea::places`](super::WorkArea::places).
+    Places,
     /// [`MOST_SUM_BYTES`](super::MOST_SUM_BYTES) of zeros, which sums start from.
     Zeros,
     /// The operand of the [`Epilogue`](super::Epilogue) with this number.
@@ -59,8 +59,9 @@ impl Area {
             Self::Packed => 5,
             Self::Decoded => 6,
             Self::Gathered => 7,
-            Self::Zeros => 8,
-            Self::Epilogue(operand) => 9 + operand as usize,
+            Self::Places => 8,
+            Self::Zeros => 9,
+            Self::Epilogue(operand) => 10 + operand as usize,
         }
     }
 
@@ -150,9 +151,9 @@ pub trait Call {
     fn begin(&mut self, duty: Duty, counts: Counts);
     /// Gives it one argument.
     fn pass(&mut self, argument: Argument, pointer: Pointer);
-    /// Says that its rows of `x` are those of the last [`Executor::gather`], which may have left them in the images.
+    /// Says that its rows of `x` are those of the last [`Executor::gather`], from this one on, and are at their places.
     /// The call then takes one register tile, and the one below each time that it is repeated.
-    fn reads_windows(&mut self, first_row: usize, first_step: usize);
+    fn reads_windows(&mut self, first_row: usize);
 }
 
 /// What does the things that the driver asks for.
@@ -168,7 +169,7 @@ pub trait Executor {
     fn run_in_turn(&mut self, calls: &mut [Self::Call], times: usize);
     /// See [`Pack`].
     fn pack(&mut self, pack: Pack);
-    /// Gathers the job's [windows](super::Windows) into [`Area::Gathered`].
+    /// Fills [`Area::Gathered`] and [`Area::Places`] for a block of the job's [windows](super::Windows).
     fn gather(&mut self, gather: Gather);
     /// Copies from an operand to the work area.
     fn copy(&mut self, from: Address, to: Address, bytes: usize);

@@ -4,7 +4,7 @@
 //! for each block of columns                    the sums of one such pair of blocks fit the work area
 //!     for each block of rows
 //!         for each K block
-//!             gather those rows of x if they are windows, or deal them if they are long
+//!             gather a band if the rows of x are windows, or deal them if they are long
 //!             for each few strips of columns   a *panel* is one K block of those
 //!                 pack the panel
 //!                 for each few register tiles of the rows
@@ -38,7 +38,7 @@ pub(super) struct Operands {
     pub panel: Panel,
     /// What [`Job::prepare`] gave.
     pub weights: Matrix,
-    /// Its row numbers are those of the whole job, even if only a few rows have been gathered.
+    /// Its row numbers are those of the whole job, even if only a few rows have been dealt.
     pub x: Matrix,
 }
 
@@ -64,7 +64,7 @@ impl Job {
         };
         for columns in in_ranges(0..self.shape.columns, block_columns) {
             for rows in in_ranges(0..self.shape.rows, gemm.row_block) {
-                for steps in gemm.k_blocks(self.shape.inner) {
+                for steps in in_ranges(0..self.shape.inner, gemm.k_block) {
                     self.multiply_block(
                         executor,
                         &Block { columns: columns.clone(), rows: rows.clone(), steps },
@@ -123,22 +123,22 @@ impl Job {
 
     /// Copies the block's rows to the work area if they need that, and says where they are.
     fn rows_of_x(&self, executor: &mut impl Executor, block: &Block) -> Matrix {
-        let pitch = self.gemm.gathered_pitch();
+        if self.gemm.band.is_some() {
+            executor.gather(Gather { rows: block.rows.clone(), steps: block.steps.clone() });
+            return Matrix { start: Area::Gathered.at(0), strides: Strides::default() };
+        }
+        if !self.gemm.deals_rows {
+            return self.x();
+        }
         let element_bytes = self.gemm.dtype().size() as isize;
-        let strides =
-            Strides { inner: element_bytes, columns: 0, rows: pitch as isize * element_bytes };
+        let row_bytes = self.gemm.dealt_pitch() as isize * element_bytes;
+        let strides = Strides { inner: element_bytes, columns: 0, rows: row_bytes };
         let before =
             block.steps.start as isize * strides.inner + block.rows.start as isize * strides.rows;
         let copy = Matrix { start: Area::Gathered.at(0).plus(-before), strides };
-        if self.gemm.product.windows.is_some() {
-            executor.gather(Gather { rows: block.rows.clone(), steps: block.steps.clone(), pitch });
-        } else if self.gemm.deals_rows {
-            for row in block.rows.clone() {
-                let start_in = |matrix: Matrix| matrix.at(block.steps.start, 0, row);
-                self.deal_row(executor, start_in(self.x()), start_in(copy), block.steps.len());
-            }
-        } else {
-            return self.x();
+        for row in block.rows.clone() {
+            let start_in = |matrix: Matrix| matrix.at(block.steps.start, 0, row);
+            self.deal_row(executor, start_in(self.x()), start_in(copy), block.steps.len());
         }
         copy
     }
