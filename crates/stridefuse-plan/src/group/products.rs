@@ -75,8 +75,7 @@ fn demand<'a>(
         demand.cuts_rows |= role == Role::Rows;
         let shortest = (least + digit.unit - 1) / digit.unit;
         demand.shortest = demand.shortest.max(shortest);
-        // An eighth of the least tile is 12 rows or 6, which fill most register tiles.
-        let multiple = (least / 8).max(1);
+        let multiple = outline.row_multiple(least);
         let whole_tiles = multiple / gcd(multiple, digit.unit);
         let granule = if role == Role::Rows { whole_tiles.min(shortest) } else { shortest };
         demand.granule = demand.granule.max(granule);

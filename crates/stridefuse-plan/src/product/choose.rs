@@ -1,6 +1,5 @@
 //! Chooses the form, the register tile and the blocking of a product. None changes a bit of the result.
 
-use super::band::SLAB;
 use super::blocks::{blocks_in_words, is_decoded_ahead};
 use super::gemm::Waiting;
 use super::{
@@ -430,18 +429,13 @@ fn block_packed(gemm: &mut Gemm, shape: Shape, machine: &Machine) {
 /// A band stays in L2 for all strips. Each row has a place of its own in it, so a call takes one register tile.
 fn block_windows(gemm: &mut Gemm, windows: &Windows, shape: Shape, machine: &Machine) {
     set_k_block(gemm, shape.inner, CONVOLUTION_RUN);
-    match windows.orientation {
-        Orientation::WindowsAsRows => {
-            gemm.row_block = in_whole_units(shape.rows, BAND_ROWS, gemm.tile.rows);
-            gemm.band = Some(Band::smallest(windows, gemm.row_block, gemm.k_block));
-        }
-        Orientation::WindowsAsSteps => {
-            let slab_rows = (SLAB * windows.taps()).next_multiple_of(gemm.tile.rows);
-            let unit = if slab_rows <= BAND_ROWS { slab_rows } else { gemm.tile.rows };
-            gemm.row_block = in_whole_units(shape.rows, BAND_ROWS, unit);
-            gemm.band = Some(Band::smallest(windows, gemm.k_block, gemm.row_block));
-        }
-    }
+    let unit = windows.rows_of_a_slab().unwrap_or(1).next_multiple_of(gemm.tile.rows);
+    let all_rows = shape.rows.next_multiple_of(gemm.tile.rows);
+    gemm.row_block = in_whole_units(shape.rows, BAND_ROWS, unit).min(all_rows);
+    gemm.band = Some(match windows.orientation {
+        Orientation::WindowsAsRows => Band::smallest(windows, gemm.row_block, gemm.k_block),
+        Orientation::WindowsAsSteps => Band::smallest(windows, gemm.k_block, gemm.row_block),
+    });
     make_room_for_sums(gemm, shape, machine);
 }
 

@@ -80,6 +80,13 @@ impl Outline {
         }
     }
 
+    /// What the rows in a tile are a multiple of, if they are at least so many. An eighth of the least tile is 12 rows or 6,
+    /// which fill most register tiles.
+    pub fn row_multiple(&self, least: i64) -> i64 {
+        let of_a_slab = self.product.windows.and_then(|windows| windows.rows_of_a_slab());
+        of_a_slab.map_or((least / 8).max(1), |rows| rows as i64)
+    }
+
     /// The fewest iterations in a tile of a loop that has this `role`.
     pub fn least_tile(&self, role: Role, weights_stride: i64) -> i64 {
         let columns = self.extents.columns;
@@ -94,8 +101,12 @@ impl Outline {
         let is_streamed = has_few_rows && weights_stride == 1 && !self.has_computed_weights;
         let takes_dots =
             has_few_rows && weights_stride > 1 && self.product.factors == Factors::Floats;
+        let slab_rows = self.product.windows.and_then(|windows| windows.rows_of_a_slab());
         match role {
             Role::Batch => 1,
+            Role::Rows if let Some(rows) = slab_rows => {
+                (LEAST_ROWS as usize).next_multiple_of(rows) as i64
+            }
             // A second tile would pack the weights again for few rows.
             Role::Rows if is_small => self.extents.rows,
             Role::Rows if self.product.packed_strip.is_some() && self.has_computed_weights => {

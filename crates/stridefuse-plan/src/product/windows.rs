@@ -13,6 +13,7 @@
 //! [`band`](super::band) makes that copy for a few hundred windows at a time. A microkernel has a pointer to the place
 //! of each of its rows, and reads the place of each step from a table.
 
+use super::band::SLAB;
 use std::ops::Range;
 use stridefuse_lanes::order::WINDOWS_IN_A_BLOCK;
 
@@ -146,6 +147,14 @@ impl Windows {
     #[inline]
     pub fn taps(&self) -> usize {
         self.axes.iter().map(|axis| axis.taps).product()
+    }
+
+    /// If the entries are the rows, how many of those have one slab of a band. To cut them elsewhere copies a slab twice.
+    /// Large windows have so many that this does not count.
+    pub(super) fn rows_of_a_slab(&self) -> Option<usize> {
+        const MOST_TAPS: usize = 16;
+        let counts = self.orientation == Orientation::WindowsAsSteps && self.taps() <= MOST_TAPS;
+        counts.then(|| SLAB * self.taps())
     }
 
     /// The elements of the images that the block after this one will be the first to read, if it has most channels. Few
