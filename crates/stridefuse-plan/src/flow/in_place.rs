@@ -56,7 +56,7 @@ impl Flow {
         let target = &self.buffers[root.buffer];
         let is_large =
             matches!(prim.kind, Kind::Scatter { .. } | Kind::Routine(..) | Kind::Product(..))
-                || temporary.reason == Some(Reason::Multiplied);
+                || matches!(temporary.reason, Some(Reason::Multiplied | Reason::Transposed));
         (is_large
             && temporary.home == Home::Temporaries
             && (target.dtype, target.len) == (prim.dtype, prim.len)
