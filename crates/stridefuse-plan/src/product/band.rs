@@ -19,12 +19,16 @@
 #[cfg(test)]
 mod tests;
 
-use super::windows::{DEPTH, HEIGHT, Part, Position, WIDTH};
+use super::windows::Part;
 use super::{Gather, Orientation, WindowAxis, Windows};
 use std::ops::Range;
 
 /// The channels in a slab.
 pub(super) const SLAB: usize = 16;
+
+const DEPTH: usize = 0;
+const HEIGHT: usize = 1;
+const WIDTH: usize = 2;
 
 /// How the bands of a product are laid out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -95,6 +99,44 @@ struct Line<'a> {
     axes: [LaidAxis; 3],
 }
 
+/// A position along the three axes of an image.
+#[derive(Clone, Copy)]
+struct Position {
+    image: usize,
+    along: [usize; 3],
+}
+
+impl Position {
+    /// The one with this `number`, among images of these `extents`.
+    #[inline]
+    fn numbered(number: usize, extents: [usize; 3]) -> Self {
+        let row = number / extents[WIDTH];
+        let plane = row / extents[HEIGHT];
+        let along = [plane % extents[DEPTH], row % extents[HEIGHT], number % extents[WIDTH]];
+        Self { image: plane / extents[DEPTH], along }
+    }
+
+    /// Undoes that.
+    #[inline]
+    fn number(self, extents: [usize; 3]) -> usize {
+        (0..3).fold(self.image, |number, axis| number * extents[axis] + self.along[axis])
+    }
+
+    /// Goes to the start of the next row.
+    #[inline]
+    fn next_row(&mut self, extents: [usize; 3]) {
+        self.along[WIDTH] = 0;
+        for axis in [HEIGHT, DEPTH] {
+            self.along[axis] += 1;
+            if self.along[axis] < extents[axis] {
+                return;
+            }
+            self.along[axis] = 0;
+        }
+        self.image += 1;
+    }
+}
+
 impl<'a> Line<'a> {
     fn new(windows: &'a Windows, shares_pixels: [bool; 3]) -> Self {
         let laid = |axis: usize| LaidAxis::new(&windows.axes[axis], shares_pixels[axis]);
@@ -128,6 +170,9 @@ impl<'a> Line<'a> {
 
     /// No stretch of so many `windows` is longer than this. From one window to the next it grows by a step along the
     /// width. At the end of a row, of a plane or of an image, it grows by a gap too.
+    ///
+    /// For rows of 32 windows in 34 pixels and 3 by 3 taps, 100 windows take at most 1 + 99 steps + 4 gaps of 2 + a reach
+    /// of 70, and a gap of 68 for the next image. Floats keep a layout that would be absurdly large from overflowing.
     fn longest_stretch(&self, windows: usize) -> usize {
         let mut pixels = 1.0;
         // Those of the line, and the windows, in one index of the axis.

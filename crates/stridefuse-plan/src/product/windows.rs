@@ -17,10 +17,6 @@ use super::band::SLAB;
 use std::ops::Range;
 use stridefuse_lanes::order::WINDOWS_IN_A_BLOCK;
 
-pub(super) const DEPTH: usize = 0;
-pub(super) const HEIGHT: usize = 1;
-pub(super) const WIDTH: usize = 2;
-
 /// One spatial axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct WindowAxis {
@@ -57,44 +53,6 @@ impl WindowAxis {
         let lowest = self.position(0, 0).min(self.position(0, last_tap));
         let highest = self.position(last_window, 0).max(self.position(last_window, last_tap));
         lowest..highest + 1
-    }
-}
-
-/// A position along the three axes of an image.
-#[derive(Clone, Copy)]
-pub(super) struct Position {
-    pub image: usize,
-    pub along: [usize; 3],
-}
-
-impl Position {
-    /// The one with this `number`, among images of these `extents`.
-    #[inline]
-    pub fn numbered(number: usize, extents: [usize; 3]) -> Self {
-        let row = number / extents[WIDTH];
-        let plane = row / extents[HEIGHT];
-        let along = [plane % extents[DEPTH], row % extents[HEIGHT], number % extents[WIDTH]];
-        Self { image: plane / extents[DEPTH], along }
-    }
-
-    /// Undoes that.
-    #[inline]
-    pub fn number(self, extents: [usize; 3]) -> usize {
-        (0..3).fold(self.image, |number, axis| number * extents[axis] + self.along[axis])
-    }
-
-    /// Goes to the start of the next row.
-    #[inline]
-    pub fn next_row(&mut self, extents: [usize; 3]) {
-        self.along[WIDTH] = 0;
-        for axis in [HEIGHT, DEPTH] {
-            self.along[axis] += 1;
-            if self.along[axis] < extents[axis] {
-                return;
-            }
-            self.along[axis] = 0;
-        }
-        self.image += 1;
     }
 }
 
@@ -155,27 +113,6 @@ impl Windows {
         const MOST_TAPS: usize = 16;
         let counts = self.orientation == Orientation::WindowsAsSteps && self.taps() <= MOST_TAPS;
         counts.then(|| SLAB * self.taps())
-    }
-
-    /// The elements of the images that the block after this one will be the first to read, if it has most channels. Few
-    /// channels take so little arithmetic that a band would otherwise wait for them.
-    pub fn upcoming(&self, first_row: usize, block: &Gather) -> Range<usize> {
-        let Part { windows, entries } = self.part(first_row, block);
-        if 2 * entries.len() <= self.pixel_elements * self.taps() {
-            return 0..0;
-        }
-        let end_of = |window: usize| {
-            let window = Position::numbered(window, self.axes.map(|axis| axis.outputs));
-            let along = std::array::from_fn(|number| {
-                let axis = &self.axes[number];
-                let [first, last] =
-                    [0, axis.taps - 1].map(|tap| axis.position(window.along[number], tap));
-                first.max(last).clamp(0, axis.length as isize - 1) as usize
-            });
-            let pixel = Position { along, ..window }.number(self.axes.map(|axis| axis.length));
-            ((pixel + 1) * self.pixel_elements).min(self.span)
-        };
-        end_of(windows.end - 1)..end_of(windows.end - 1 + windows.len())
     }
 
     /// What a `block` of `x` is, in a job whose first row has the number `first_row`.

@@ -19,8 +19,6 @@ use stridefuse_plan::product::{
 };
 
 const LINE_BYTES: usize = 64;
-/// A longer burst of prefetches would hold up the arithmetic.
-const MOST_FETCHED_BYTES: usize = 32 * LINE_BYTES;
 const TWO_LINES_BYTES: usize = 128;
 const WIDEST_STRIP_BYTES: usize = 256;
 
@@ -121,7 +119,6 @@ impl CompiledProduct {
             microkernels,
             bases: Bases(&bases),
             gathered_rows: 0..0,
-            upcoming: Upcoming::default(),
         });
     }
 }
@@ -145,25 +142,6 @@ struct Runner<'a> {
     bases: Bases<'a>,
     /// Those of the last block of windows.
     gathered_rows: Range<usize>,
-    upcoming: Upcoming,
-}
-
-/// The pixels of the next block of windows. Each register tile of this block prefetches a few.
-#[derive(Default)]
-struct Upcoming {
-    addresses: Range<usize>,
-    bytes_per_tile: usize,
-}
-
-impl Upcoming {
-    #[inline]
-    fn fetch_a_share(&mut self) {
-        let start = self.addresses.start;
-        self.addresses.start = self.addresses.end.min(start + self.bytes_per_tile);
-        (start..self.addresses.start)
-            .step_by(LINE_BYTES)
-            .for_each(|line| transpose::fetch(line, 2));
-    }
 }
 
 type Pointers = [MaybeUninit<usize>; MOST_ARGUMENTS];
@@ -230,7 +208,6 @@ impl<'a> Executor for Runner<'a> {
     fn run(&mut self, call: &mut Invocation) {
         if let Some(first_row) = call.first_window_row {
             self.point_to_windows(call, first_row);
-            self.upcoming.fetch_a_share();
             call.first_window_row = Some(first_row + self.product.job.gemm.tile.rows);
         }
         let entry = call.entry.expect("the call has begun");
@@ -313,12 +290,11 @@ fn zeroed(words: &mut [MaybeUninit<usize>]) -> &mut [usize] {
 
 impl Runner<'_> {
     /// `T` has the size of an element.
-    fn gather_as<T: Copy + From<u32>>(&mut self, gather: &Gather) {
+    fn gather_as<T: Copy + From<u32>>(&self, gather: &Gather) {
         let gemm = &self.product.job.gemm;
         let windows = gemm.product.windows.as_ref().expect("the rehearsal has found them");
         let layout = gemm.band.as_ref().expect("the rehearsal has found it");
-        let bases = self.bases;
-        let start_of = |area: Area| bases.0[area.index()];
+        let start_of = |area: Area| self.bases.0[area.index()];
         // SAFETY: the verifier has found the whole span of the images in their buffer, which has been written and
         // which no tile writes.
         let images = unsafe {
@@ -340,14 +316,6 @@ impl Runner<'_> {
         layout.gather(windows, images, start_of(Area::Side), gather, target);
         let greatest = |places: &[usize]| places.iter().copied().max().unwrap_or(0);
         assert!(greatest(row_places).saturating_add(greatest(step_places)) < room);
-
-        let upcoming = windows.upcoming(start_of(Area::Side), gather);
-        let address = |element: usize| start_of(Area::X) + element * size_of::<T>();
-        let addresses = address(upcoming.start)..address(upcoming.end);
-        let tiles = gather.rows.len().div_ceil(gemm.tile.rows);
-        let bytes_per_tile = addresses.len().div_ceil(tiles).next_multiple_of(LINE_BYTES);
-        self.upcoming =
-            Upcoming { addresses, bytes_per_tile: bytes_per_tile.min(MOST_FETCHED_BYTES) };
     }
 
     /// Points each row of a `call` to its place in the band. The last row of the block stands in for those past it.

@@ -3,8 +3,6 @@
 
 mod vectors;
 
-pub use vectors::fetch;
-
 use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
 use stridefuse_codegen::Entry;
 use stridefuse_lanes::Machine;
