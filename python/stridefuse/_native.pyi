@@ -101,7 +101,7 @@ class Program:
         """The same with a size for each of `free_dims`. The two share their kernels."""
 
     def target_shapes(self, inputs: list[_Array], updated: list[_Array]) -> list[list[int]]: ...
-    def output_orders(self, inputs: list[_Array]) -> list[list[int]]:
+    def output_orders(self, inputs: list[_Array], targets: list[_Array]) -> list[list[int]]:
         """For each output, the axes from the slowest to the fastest, in the layout that costs the least."""
 
     def run(self, inputs: list[_Array], targets: list[_Array]) -> None:

@@ -58,7 +58,8 @@ def test_a_net_is_one_region_with_the_same_bits_in_any_form(memory_format):
     assert torch.equal(frozen(x[1:]), plain[1:])
 
 
-def test_training_gives_eagers_losses_and_statistics():
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_training_gives_eagers_losses_and_statistics(dynamic):
     ours = Net()
     theirs = copy.deepcopy(ours)
     x = torch.randn(4, 3, 22, 22)
@@ -74,7 +75,8 @@ def test_training_gives_eagers_losses_and_statistics():
             yield loss.detach()
 
     with reporting() as report:
-        assert_close(list(train(compiled(ours))), list(train(theirs)))
+        function = torch.compile(ours, backend="stridefuse", fullgraph=True, dynamic=dynamic)
+        assert_close(list(train(function)), list(train(theirs)))
     assert_close(ours.state_dict(), theirs.state_dict())
     assert (report.regions, report.left) == (2, {})
 
@@ -105,10 +107,27 @@ def test_only_tensors_that_nobody_sees_are_saved_channels_last(dynamic):
     for batch in (2, 4):
         inputs = layer_inputs(batch)
         with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
-            assert_close(function(*inputs), two_layers(*[x.detach() for x in inputs]), check_stride=True)
+            assert_close(
+                function(*inputs), two_layers(*[x.detach() for x in inputs]), check_stride=True
+            )
         assert saved[batch, 8, 6, 5] == (240, 1, 40, 8)
         assert saved[batch, 9, 6, 5] == (270, 30, 5, 1)
-        assert_close(gradients_of(function, inputs), gradients_of(two_layers, inputs), check_stride=True)
+        assert_close(
+            gradients_of(function, inputs), gradients_of(two_layers, inputs), check_stride=True
+        )
+
+
+@pytest.mark.parametrize("norm", [nn.GroupNorm(2, 4), nn.BatchNorm1d(4), nn.LayerNorm(64)])
+def test_a_norm_of_bf16_with_f32_parameters_keeps_f32_statistics(norm):
+    # In 16 bits the mean would be off by a good part of the deviation.
+    x = (torch.randn(3, 4, 64) + 100).bfloat16().requires_grad_()
+    dy = torch.randn(3, 4, 64).bfloat16()
+
+    def gradients(function, dtype):
+        return torch.autograd.grad(function(x.to(dtype)), [x, norm.weight], dy.to(dtype))
+
+    found = gradients(compiled(norm), torch.bfloat16)
+    assert_close(found, gradients(norm, torch.float32), rtol=1e-2, atol=1e-2)
 
 
 class FlatSlope(torch.autograd.Function):

@@ -121,16 +121,15 @@ impl Program {
         shapes().map(|shapes| shapes.targets).map_err(exception)
     }
 
-    fn output_orders(&self, inputs: Arrays) -> PyResult<Vec<Vec<usize>>> {
-        let ports = self.native.inputs();
-        let orders = || {
-            let lend = |(array, port)| self.lend(array, port);
-            let loans =
-                inputs.iter().zip(ports).map(lend).collect::<stridefuse::Result<Vec<_>>>()?;
-            let views = loans.iter().map(Loan::view).collect::<stridefuse::Result<Vec<_>>>()?;
-            self.native.output_orders(&views, &[])
-        };
-        orders().map_err(exception)
+    fn output_orders<'py>(
+        &self,
+        inputs: Arrays<'py>,
+        targets: Arrays<'py>,
+    ) -> PyResult<Vec<Vec<usize>>> {
+        let inputs = Few::from_iter(&inputs);
+        let targets = Few::from_iter(&targets);
+        with_views(self, &inputs, &targets, 0, |inputs, _| self.native.output_orders(inputs, &[]))
+            .map_err(exception)
     }
 
     pub fn free_dims(&self) -> Vec<&str> {

@@ -3,7 +3,7 @@
 A decomposition that returns `NotImplemented` keeps its op.
 """
 
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -36,15 +36,32 @@ _BACKWARD_OPS = [
 ]
 
 
+_NORMS = [
+    _aten._native_batch_norm_legit_functional.default,
+    _aten.native_group_norm.default,
+    _aten.native_layer_norm.default,
+]
+
+
 @cache
 def decompositions() -> dict[Any, Any]:
     return {
         **get_decompositions([getattr(_aten, name) for name in _BACKWARD_OPS]),
         **_strides.DECOMPOSITIONS,
+        **{norm: partial(_mixed_norm, norm) for norm in _NORMS},
         _aten.native_dropout_backward.default: _dropout_backward,
         _aten.threshold_backward.default: _threshold_backward,
         _aten._transformer_encoder_layer_fwd.default: _encoder_layer,
     }
+
+
+def _mixed_norm(norm: Any, x: Any, *args: Any) -> Any:
+    """Beside f32 parameters, as under autocast, the kernel gives f32 statistics. PyTorch's examples have 16 bits."""
+    dtypes = {arg.dtype for arg in args if isinstance(arg, torch.Tensor)}
+    if x.dtype not in _HALVES or dtypes != {torch.float32} or not x.is_cpu:
+        return NotImplemented
+    y, *statistics = norm(x.float(), *args)
+    return y.to(x.dtype), *statistics
 
 
 def _dropout_backward(gradient: Any, mask: Any, scale: float) -> Any:

@@ -61,6 +61,15 @@ class _Layout(NamedTuple):
     strides: list[int]
     dtype: Any
 
+    def empty(self) -> Any:
+        return torch.empty_strided(self.shape, self.strides, dtype=self.dtype, device=_CPU)
+
+    def in_order(self, order: Sequence[int]) -> "_Layout":
+        """The dense layout whose axes are in this order, from the slowest to the fastest."""
+        sizes = [max(self.shape[axis], 1) for axis in order]
+        strides = [math.prod(sizes[order.index(axis) + 1 :]) for axis in range(len(order))]
+        return self._replace(strides=strides)
+
 
 class _Call(NamedTuple):
     """All that calls with the same forms and numbers share."""
@@ -93,18 +102,10 @@ class _Output:
         return _Layout(shape, strides, self._dtype)
 
 
-def _in_order(layout: _Layout, order: Sequence[int]) -> _Layout:
-    """The dense layout whose axes are in this order, from the slowest to the fastest."""
-    sizes = [max(layout.shape[axis], 1) for axis in order]
-    strides = [math.prod(sizes[order.index(axis) + 1 :]) for axis in range(len(order))]
-    return layout._replace(strides=strides)
-
-
 def _with_eagers_strides(node: Node, given: Any) -> Any:
-    if not node.meta.get(HAS_ANY_STRIDES):
+    if HAS_ANY_STRIDES not in node.meta:
         return given
-    shape, strides, dtype = _Output(example(node)).layout(list(given.shape))
-    return torch.empty_strided(shape, strides, dtype=dtype, device=_CPU).copy_(given)
+    return _Output(example(node)).layout(list(given.shape)).empty().copy_(given)
 
 
 class Region:
@@ -154,7 +155,9 @@ class Region:
             return outputs
 
     def _run_in_pytorch(self, args: Sequence[Any]) -> list[Any]:
-        values = {node: _with_eagers_strides(node, args[place]) for node, place in self._inputs.items()}
+        values = {
+            node: _with_eagers_strides(node, args[place]) for node, place in self._inputs.items()
+        }
         value_of = values.__getitem__
         for node in self._nodes:
             values[node] = node.target(
@@ -177,10 +180,7 @@ class Region:
             call = weights.calls[key] = self._prepare(forms | weights.forms, numbers, weights, args)
         if isinstance(call, str):
             raise Left(call)
-        outputs = [
-            torch.empty_strided(shape, strides, dtype=dtype, device=_CPU)
-            for shape, strides, dtype in call.outputs
-        ]
+        outputs = [layout.empty() for layout in call.outputs]
 
         def lend(place: int) -> Any:
             if place in tensors:
@@ -208,20 +208,32 @@ class Region:
             binding = traced.replay(*numbers)
         outputs = list(map(_Output.layout, self._outputs.values(), binding.shapes))
         if not weights.places:
-            program = traced.program.with_dims(binding.free_dims)
-            if any(node.meta.get(HAS_ANY_STRIDES) for node in self._outputs):
-                inputs = [
-                    _memory.lend(_memory.stored(args[source]), forms[source]) if type(source) is int else source
-                    for source in binding.sources
-                ]
-                orders = program.output_orders(inputs)
-                for place, node in enumerate(self._outputs):
-                    if node.meta.get(HAS_ANY_STRIDES):
-                        outputs[place] = _in_order(outputs[place], orders[place])
-            return _Call(program, binding.sources, outputs)
+            call = _Call(traced.program.with_dims(binding.free_dims), binding.sources, outputs)
+            return self._with_cheapest_layouts(call, forms, args)
         folded = weights.folded(traced.program, binding.sources, args)
         sources = [binding.sources[place] for place in folded.needed_inputs()]
         return _Call(folded.with_dims(binding.free_dims), sources, outputs)
+
+    def _with_cheapest_layouts(
+        self, call: _Call, forms: dict[int, Form], args: Sequence[Any]
+    ) -> _Call:
+        """Each output that may have any strides gets the order of memory in which the program computes it."""
+        are_free = [HAS_ANY_STRIDES in node.meta for node in self._outputs]
+        if not any(are_free) or isinstance(call.program, _native.Folded):
+            return call
+        inputs = [
+            _memory.lend(_memory.stored(args[source]), forms[source])
+            if type(source) is int
+            else source
+            for source in call.sources
+        ]
+        targets = [to_dlpack(_memory.as_real(layout.empty())) for layout in call.outputs]
+        orders = call.program.output_orders(inputs, targets)
+        outputs = [
+            layout.in_order(order) if is_free else layout
+            for layout, order, is_free in zip(call.outputs, orders, are_free, strict=True)
+        ]
+        return call._replace(outputs=outputs)
 
     def _trace(self, forms: dict[int, Form], numbers: Sequence[Any]) -> _Traced:
         tape = Tape(len(numbers))

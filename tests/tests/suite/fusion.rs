@@ -124,3 +124,20 @@ fn kernels_are_vector_loops_without_calls() {
         assert!(!listing.split_whitespace().any(|word| calls.contains(&word)), "{listing}");
     }
 }
+
+#[test]
+fn a_chain_of_residuals_is_not_read_again_for_each_link() {
+    let plan = |links: usize| {
+        let graph = Graph::new();
+        let array = |name: &str| graph.input::<f32>(name, (1024, 1024));
+        let mut gradient = array("first");
+        for link in 0..links {
+            gradient = gradient + array(&format!("branch{link}"));
+            let weights = graph.input::<f32>(&format!("weights{link}"), (1024, 16));
+            graph.output(&format!("y{link}"), (gradient * 2.0).matmul(weights));
+        }
+        graph.compile().unwrap().explain(&[]).unwrap()
+    };
+    assert_eq!(plan(3).temporary_bytes(), 0);
+    assert!(plan(6).stage(Stage::Loops).unwrap().contains("several passes use it"));
+}

@@ -1,7 +1,11 @@
 //! What convolution, pooling and resizing give, what they refuse, and how they fuse.
 
-use stridefuse::{Backend, Element, ErrorKind, Graph, Interpolation, Stage, Tensor, Window};
-use stridefuse_tests::{assert_backends_agree, assert_same_bits, backends, compile_for, views};
+use stridefuse::{
+    Backend, Element, ErrorKind, Graph, Interpolation, Layout, Stage, Tensor, ViewMut, Window,
+};
+use stridefuse_tests::{
+    assert_backends_agree, assert_same_bits, backends, compile_for, jits, views,
+};
 
 fn tensor<T: Element>(values: &[T], shape: &[usize]) -> Tensor {
     Tensor::from_slice(values, shape).unwrap()
@@ -251,5 +255,28 @@ fn a_transposed_convolution_moves_no_weight_by_itself() {
         let plan = compile_for(&text, Backend::Auto).explain(&[]).unwrap().to_string();
         assert!(!plan.contains("each element of w moves by itself"), "{plan}");
         assert_backends_agree(&text, &[], stride);
+    }
+}
+
+#[test]
+fn channels_last_outputs_need_no_temporary_beside_them() {
+    let text = "x = input f32[4, 20, 20, 16]\nw = input f32[16, 16, 3, 3]
+        images = permute(x, axes=[0, 3, 1, 2])\na = conv(images, w, padding=1)\nb = relu(a)\nc = conv(b, w)
+        output a\noutput b\noutput c";
+    let inputs = [counting(&[4, 20, 20, 16]), counting(&[16, 16, 3, 3])];
+    let inputs = [inputs[0].view(), inputs[1].view()];
+    let expected = compile_for(text, Backend::Interpreter).eval(&inputs).unwrap();
+    for backend in jits() {
+        let program = compile_for(text, backend);
+        assert_eq!(program.output_orders(&inputs, &[]).unwrap(), [[0, 2, 3, 1]; 3]);
+        let mut outputs = [20, 20, 18].map(|side| (side, vec![0.0f32; 4 * side * side * 16]));
+        let mut targets = outputs.each_mut().map(|(side, memory)| {
+            let layout = Layout::contiguous(&[4, *side, *side, 16]).unwrap();
+            ViewMut::strided(memory, layout.permute(&[0, 3, 1, 2]).unwrap()).unwrap()
+        });
+        assert_eq!(program.explain_call(&inputs, &targets).unwrap().temporary_bytes(), 0);
+        program.run(&inputs, &mut targets).unwrap();
+        let found = targets.map(|target| target.view().to_tensor().unwrap());
+        assert_same_bits(&found, &expected);
     }
 }

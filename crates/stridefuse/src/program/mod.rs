@@ -175,12 +175,12 @@ impl Program {
     /// fastest. It is for a caller that may choose the strides of what it allocates. Any others give the same values.
     ///
     /// ```
-    /// use stridefuse::{Graph, Tensor};
+    /// use stridefuse::{DType, Graph, Tensor};
     ///
     /// let text = "x = input f32[1, 2, 5]\nw = input f32[8, 2, 3]\ny = conv(x, w)\noutput y";
     /// let program = Graph::parse(text)?.compile()?;
-    /// let x = Tensor::from_vec(vec![0.0f32; 10], &[1, 2, 5])?;
-    /// let w = Tensor::from_vec(vec![0.0f32; 48], &[8, 2, 3])?;
+    /// let x = Tensor::zeros(DType::F32, &[1, 2, 5])?;
+    /// let w = Tensor::zeros(DType::F32, &[8, 2, 3])?;
     /// assert_eq!(program.output_orders(&[x.view(), w.view()], &[])?, [[0, 2, 1]]);
     /// # Ok::<(), stridefuse::Error>(())
     /// ```
