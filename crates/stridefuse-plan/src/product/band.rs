@@ -202,7 +202,8 @@ impl<'a> Line<'a> {
 impl Band {
     /// The smallest layout for blocks of so many windows and entries.
     pub(super) fn smallest(windows: &Windows, most_windows: usize, most_entries: usize) -> Self {
-        let layouts = Self::layouts(windows, most_windows, most_entries);
+        // A single window would not show that the windows are far apart, and the line too long to be numbered.
+        let layouts = Self::layouts(windows, most_windows.max(2), most_entries);
         layouts.min_by_key(|band| band.elements(windows)).expect("there are eight")
     }
 
