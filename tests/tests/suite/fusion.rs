@@ -132,7 +132,7 @@ fn a_chain_of_residuals_is_not_read_again_for_each_link() {
         let array = |name: &str| graph.input::<f32>(name, (1024, 1024));
         let mut gradient = array("first");
         for link in 0..links {
-            gradient = gradient + array(&format!("branch{link}"));
+            gradient += array(&format!("branch{link}"));
             let weights = graph.input::<f32>(&format!("weights{link}"), (1024, 16));
             graph.output(&format!("y{link}"), (gradient * 2.0).matmul(weights));
         }
