@@ -20,6 +20,7 @@ from ._lowering import example, faster_axes, lower
 from ._memory import Form
 from ._report import OPEN
 from ._rules import Left
+from ._strides import dense_strides
 from ._threads import programs
 
 HAS_ANY_STRIDES = "stridefuse_has_any_strides"
@@ -66,9 +67,8 @@ class _Layout(NamedTuple):
 
     def in_order(self, order: Sequence[int]) -> "_Layout":
         """The dense layout whose axes are in this order, from the slowest to the fastest."""
-        sizes = [max(self.shape[axis], 1) for axis in order]
-        strides = [math.prod(sizes[order.index(axis) + 1 :]) for axis in range(len(order))]
-        return self._replace(strides=strides)
+        sizes = [max(size, 1) for size in self.shape]
+        return self._replace(strides=dense_strides(sizes, order))
 
 
 class _Call(NamedTuple):
@@ -208,32 +208,37 @@ class Region:
             binding = traced.replay(*numbers)
         outputs = list(map(_Output.layout, self._outputs.values(), binding.shapes))
         if not weights.places:
-            call = _Call(traced.program.with_dims(binding.free_dims), binding.sources, outputs)
-            return self._with_cheapest_layouts(call, forms, args)
+            program = traced.program.with_dims(binding.free_dims)
+            outputs = self._cheapest_layouts(program, binding.sources, outputs, forms, args)
+            return _Call(program, binding.sources, outputs)
         folded = weights.folded(traced.program, binding.sources, args)
         sources = [binding.sources[place] for place in folded.needed_inputs()]
         return _Call(folded.with_dims(binding.free_dims), sources, outputs)
 
-    def _with_cheapest_layouts(
-        self, call: _Call, forms: dict[int, Form], args: Sequence[Any]
-    ) -> _Call:
+    def _cheapest_layouts(
+        self,
+        program: _native.Program,
+        sources: Sequence[Any],
+        outputs: list[_Layout],
+        forms: dict[int, Form],
+        args: Sequence[Any],
+    ) -> list[_Layout]:
         """Each output that may have any strides gets the order of memory in which the program computes it."""
         are_free = [HAS_ANY_STRIDES in node.meta for node in self._outputs]
-        if not any(are_free) or isinstance(call.program, _native.Folded):
-            return call
+        if not any(are_free):
+            return outputs
         inputs = [
             _memory.lend(_memory.stored(args[source]), forms[source])
             if type(source) is int
             else source
-            for source in call.sources
+            for source in sources
         ]
-        targets = [to_dlpack(_memory.as_real(layout.empty())) for layout in call.outputs]
-        orders = call.program.output_orders(inputs, targets)
-        outputs = [
+        targets = [to_dlpack(_memory.as_real(layout.empty())) for layout in outputs]
+        orders = program.output_orders(inputs, targets)
+        return [
             layout.in_order(order) if is_free else layout
-            for layout, order, is_free in zip(call.outputs, orders, are_free, strict=True)
+            for layout, order, is_free in zip(outputs, orders, are_free, strict=True)
         ]
-        return call._replace(outputs=outputs)
 
     def _trace(self, forms: dict[int, Form], numbers: Sequence[Any]) -> _Traced:
         tape = Tape(len(numbers))

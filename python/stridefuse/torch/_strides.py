@@ -7,7 +7,7 @@ a copy to eager's strides, which costs nothing in a region.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from functools import partial
 from typing import Any
@@ -18,6 +18,14 @@ from torch.fx.experimental.symbolic_shapes import guard_or_false, statically_kno
 
 _aten = torch.ops.aten
 _is_tracing_the_op = ContextVar("is_tracing_the_op", default=False)
+
+
+def dense_strides(shape: Sequence[Any], order: Sequence[int]) -> list[Any]:
+    """Those of a tensor whose axes are in this order, from the slowest to the fastest."""
+    return [
+        math.prod(shape[faster] for faster in order[order.index(axis) + 1 :])
+        for axis in range(len(shape))
+    ]
 
 
 def _with_eagers_strides(
@@ -36,10 +44,7 @@ def _with_eagers_strides(
     if not (operands := operands_of(result.shape, *args)):
         return result
     order = compute_elementwise_output_logical_to_physical_perm(*operands)[0]
-    strides = [
-        math.prod(result.shape[faster] for faster in order[order.index(axis) + 1 :])
-        for axis in range(result.dim())
-    ]
+    strides = dense_strides(result.shape, order)
     is_right = all(
         statically_known_true(size == 1) or statically_known_true(found == expected)
         for size, found, expected in zip(result.shape, result.stride(), strides, strict=True)

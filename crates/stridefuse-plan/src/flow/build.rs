@@ -220,9 +220,14 @@ impl Expander<'_> {
 
     pub fn iota(&mut self, dtype: DType, length: usize) -> Result<Shaped> {
         let counted = if i32::try_from(length).is_ok() { DType::I32 } else { DType::I64 };
-        let counter = Kind::Counter(self.buffer(Home::Nowhere, 0, DType::U8, length));
-        let count = self.push(counter, counted, &[length], []);
+        let count = self.counter(counted, &[length]);
         self.cast(&count, dtype)
+    }
+
+    /// 0, 1, 2 and so on in row-major order, in no memory.
+    pub fn counter(&mut self, dtype: DType, shape: &[usize]) -> Shaped {
+        let buffer = self.buffer(Home::Nowhere, 0, DType::U8, shape.iter().product());
+        self.push(Kind::Counter(buffer), dtype, shape, [])
     }
 
     /// [`Self::concat`], laid out as the largest part is if that has another fastest axis than the last. So

@@ -83,8 +83,11 @@ impl Outline {
     /// What the rows in a tile are a multiple of, if they are at least so many. An eighth of the least tile is 12 rows or 6,
     /// which fill most register tiles.
     pub fn row_multiple(&self, least: i64) -> i64 {
-        let of_a_slab = self.product.windows.and_then(|windows| windows.rows_of_a_slab());
-        of_a_slab.map_or((least / 8).max(1), |rows| rows as i64)
+        self.rows_of_a_slab().map_or((least / 8).max(1), |rows| rows as i64)
+    }
+
+    fn rows_of_a_slab(&self) -> Option<usize> {
+        self.product.windows?.rows_of_a_slab()
     }
 
     /// The fewest iterations in a tile of a loop that has this `role`.
@@ -101,10 +104,9 @@ impl Outline {
         let is_streamed = has_few_rows && weights_stride == 1 && !self.has_computed_weights;
         let takes_dots =
             has_few_rows && weights_stride > 1 && self.product.factors == Factors::Floats;
-        let slab_rows = self.product.windows.and_then(|windows| windows.rows_of_a_slab());
         match role {
             Role::Batch => 1,
-            Role::Rows if let Some(rows) = slab_rows => {
+            Role::Rows if let Some(rows) = self.rows_of_a_slab() => {
                 (LEAST_ROWS as usize).next_multiple_of(rows) as i64
             }
             // A second tile would pack the weights again for few rows.

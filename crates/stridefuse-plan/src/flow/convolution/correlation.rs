@@ -8,11 +8,10 @@
 
 use super::WindowAxes;
 use crate::body::Calc;
-use crate::flow::Kind;
 use crate::flow::expand::Expander;
 use crate::flow::products::Weights;
 use crate::flow::shaped::Shaped;
-use crate::plan::{Home, Reason};
+use crate::plan::Reason;
 use crate::product::{Factors, Order, Orientation, Product, WindowAxis, Windows, strip_columns};
 use stridefuse_ir::op::{BinaryOp, Pad, Padding};
 use stridefuse_ir::{Axis, DType, Extents, Layout, Result};
@@ -249,17 +248,11 @@ impl Expander<'_> {
             let x = WindowMatrices {
                 images: &images,
                 windows: windows_of(&images, axes, Orientation::WindowsAsRows, filling),
-                numbers: self.row_numbers(&[rows, 1]).broadcast(&matrices)?,
+                numbers: self.counter(DType::I64, &[rows, 1]).broadcast(&matrices)?,
             };
             self.multiply_window_matrices(x, factors, kernel, *features)?
         };
         self.reshape(&sums.moved(0, 1)?, &result_shape)
-    }
-
-    /// 0, 1, 2 and so on, in no memory.
-    pub(super) fn row_numbers(&mut self, shape: &[usize]) -> Shaped {
-        let counter = self.buffer(Home::Nowhere, 0, DType::U8, shape.iter().product());
-        self.push(Kind::Counter(counter), DType::I64, shape, [])
     }
 
     pub(super) fn multiply_window_matrices(

@@ -67,7 +67,8 @@ impl Expander<'_> {
         let &[count, groups, columns] = features.shape() else { unreachable!("it has three axes") };
         let entries = windows.channels * windows.taps();
         let is_one_strip = groups == 1 && self.strip_of(features, columns) == Some(columns);
-        let row_numbers = self.row_numbers(&[count.div_ceil(WINDOWS_IN_A_BLOCK), 1, entries, 1]);
+        let row_numbers =
+            self.counter(DType::I64, &[count.div_ceil(WINDOWS_IN_A_BLOCK), 1, entries, 1]);
         let whole = count / WINDOWS_IN_A_BLOCK * WINDOWS_IN_A_BLOCK;
         let mut results = Vec::new();
         for range in [0..whole, whole..count].into_iter().filter(|range| !range.is_empty()) {
